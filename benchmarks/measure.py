@@ -1,0 +1,71 @@
+"""Timing and memory for the benchmarks."""
+
+import importlib.metadata
+import multiprocessing
+import os
+import platform
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import jax
+
+
+def timed(job: Callable[[], Any]) -> tuple[float, Any]:
+    """The seconds that one call takes, and its result."""
+    start = time.perf_counter()
+    result = jax.block_until_ready(job())
+    return time.perf_counter() - start, result
+
+
+def warm(job: Callable[[], Any], repeats: int = 7) -> tuple[float, Any]:
+    """The median seconds of the calls after the first, and the result."""
+    _, result = timed(job)
+    return statistics.median(timed(job)[0] for _ in range(repeats)), result
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has held."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
+
+
+def in_fresh_process(job: Callable[..., Any], *arguments: Any) -> Any:
+    """Runs `job` with no compiled code and no earlier peak of memory."""
+    # A spawned process would inherit this one's peak; the fork server's is small.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([])
+    with ProcessPoolExecutor(1, mp_context=context) as pool:
+        return pool.submit(job, *arguments).result()
+
+
+def table(title: str, *columns: str) -> None:
+    print(f"\n### {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def duration(seconds: float) -> str:
+    for unit, scale in (("s", 1), ("ms", 1e3)):
+        if seconds * scale >= 1:
+            return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds * 1e6:.3g} µs"
+
+
+def describe_machine() -> None:
+    versions = (
+        f"{p} {importlib.metadata.version(p)}" for p in ("jax", "pandas", "scipy")
+    )
+    print(
+        f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores, {platform.machine()};",
+        f"Python {platform.python_version()},",
+        ", ".join(versions),
+    )

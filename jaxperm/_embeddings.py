@@ -1,0 +1,81 @@
+"""Orders as n × n matrices, whose inner products are the kernels."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jaxperm import _inputs
+from jaxperm._inputs import ArrayLike
+from jaxperm._keys import Orders, to_orders
+from jaxperm._positions import tied_blocks
+
+
+def permutation_matrix(x: ArrayLike, *, descending: bool = False) -> Array:
+    """The matrix Π with Π[a, i] = 1 if item i stands at position a, in O(n²).
+
+    Tied items share their positions equally, so Π is doubly stochastic. `Π @ x` is
+    `x` sorted, and the inner product of two such matrices is `position_kernel`.
+
+    Args:
+      x: scores or ranks, `(..., n)`.
+      descending: whether position 0 goes to the largest value, not the smallest.
+
+    Returns:
+      Floats, `(..., n, n)`; all NaN for a sample with NaN.
+
+    Examples:
+      >>> print(jaxperm.permutation_matrix([7, 3, 7]))
+      [[0.  1.  0. ]
+       [0.5 0.  0.5]
+       [0.5 0.  0.5]]
+    """
+    x = _inputs.as_samples(x, "x")
+    orders = to_orders(x, descending=descending)
+    return _permutation_matrix(orders, _inputs.float_dtype(x))
+
+
+def kendall_embedding(x: ArrayLike, *, descending: bool = False) -> Array:
+    """The matrix Φ with Φ[i, j] = 1 if item i comes strictly before item j, in O(n²).
+
+    The inner product of two such matrices is `concordant_pairs`, not tau.
+
+    Args:
+      x: scores or ranks, `(..., n)`.
+      descending: whether the larger value comes first, not the smaller.
+
+    Returns:
+      Floats, `(..., n, n)`; all NaN for a sample with NaN.
+
+    Examples:
+      >>> print(jaxperm.kendall_embedding([7, 3, 7]))
+      [[0. 0. 0.]
+       [1. 0. 1.]
+       [0. 0. 0.]]
+    """
+    x = _inputs.as_samples(x, "x")
+    orders = to_orders(x, descending=descending)
+    return _kendall_embedding(orders, _inputs.float_dtype(x))
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _permutation_matrix(orders: Orders, dtype: DTypeLike) -> Array:
+    start, stop = (bound[..., None, :] for bound in tied_blocks(orders))
+    shape = (*orders.keys.shape, orders.keys.shape[-1])
+    position = lax.broadcasted_iota(jnp.int32, shape, len(shape) - 2)
+    share = 1 / (stop - start).astype(dtype)
+    return _mark_nan(
+        orders, jnp.where((start <= position) & (position < stop), share, 0)
+    )
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _kendall_embedding(orders: Orders, dtype: DTypeLike) -> Array:
+    before = orders.keys[..., :, None] < orders.keys[..., None, :]
+    return _mark_nan(orders, before.astype(dtype))
+
+
+def _mark_nan(orders: Orders, matrices: Array) -> Array:
+    return jnp.where(orders.has_nan[..., None, None], jnp.nan, matrices)

@@ -1,0 +1,170 @@
+"""The one place where arguments are checked and converted."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpy.typing as npt
+from jax import Array
+
+ArrayLike: TypeAlias = jax.typing.ArrayLike | npt.ArrayLike
+AnyArray: TypeAlias = Array | npt.NDArray[Any]
+
+
+def as_array(value: ArrayLike, name: str) -> AnyArray:
+    """A real array. Host data stays on the host, at its own width."""
+    if isinstance(value, jax.Array):
+        array: AnyArray = value
+    elif np.ma.is_masked(value):
+        raise TypeError(f"`{name}` is a masked array; fill its masked entries first.")
+    else:
+        try:
+            array = np.asarray(value)
+            if array.dtype == object:  # As frames with nullable columns give.
+                array = np.asarray(array.tolist())
+        except jax.errors.TracerArrayConversionError:
+            array = jnp.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"`{name}` has rows of unequal lengths.") from error
+    kinds = (jnp.floating, jnp.integer, jnp.bool_)
+    if array.dtype.kind == "m" or not any(
+        jnp.issubdtype(array.dtype, k) for k in kinds
+    ):
+        raise TypeError(
+            f"`{name}` must hold real numbers, but has dtype {array.dtype}."
+        )
+    return array
+
+
+def as_samples(value: ArrayLike, name: str) -> AnyArray:
+    """A real array whose last axis holds at least one item."""
+    array = as_array(value, name)
+    if array.ndim == 0 or array.shape[-1] == 0:
+        raise ValueError(
+            f"`{name}` needs a last axis with at least one item, "
+            f"but has shape {array.shape}."
+        )
+    return array
+
+
+def as_kernel_samples(
+    x: ArrayLike, y: ArrayLike | None
+) -> tuple[AnyArray, AnyArray | None]:
+    """The two arguments of a kernel. `y` comes back as `None` if it is `x`."""
+
+    def one_or_many(value: ArrayLike, name: str) -> AnyArray:
+        array = as_samples(value, name)
+        if array.ndim > 2:
+            raise ValueError(
+                f"`{name}` must have shape (n,) or (m, n), but has {array.ndim} axes: "
+                f"{array.shape}. Use `jax.vmap` for further axes."
+            )
+        return array
+
+    left = one_or_many(x, "x")
+    # scikit-learn asks for a training Gram as k(x, x).
+    if y is None or y is x:
+        return left, None
+    right = one_or_many(y, "y")
+    check_same_items(x=left, y=right)
+    x_names, y_names = (list(getattr(table, "columns", ())) for table in (x, y))
+    if x_names != y_names and sorted(map(str, x_names)) == sorted(map(str, y_names)):
+        raise ValueError(
+            "`x` and `y` have the same columns in different orders, and items are "
+            "matched by place. Pass `y[x.columns]`."
+        )
+    return left, right
+
+
+def as_indices(value: ArrayLike, name: str) -> Array:
+    """Item numbers as int32. Those that do not fit stay out of range."""
+    array = as_array(value, name)
+    if array.size and not jnp.issubdtype(array.dtype, jnp.integer):
+        raise TypeError(f"`{name}` must hold integers, but has dtype {array.dtype}.")
+    if array.ndim == 0:
+        raise ValueError(f"`{name}` needs a last axis of items, but is a scalar.")
+    if array.size and not np.can_cast(array.dtype, np.int32):
+        limits = np.iinfo(np.int32)
+        lowest = max(limits.min, np.iinfo(array.dtype).min)
+        array = array.clip(lowest, limits.max)
+    return jnp.asarray(array.astype(np.int32))
+
+
+def as_mask(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
+    """A boolean array, broadcast to `shape`."""
+    array = as_array(value, name)
+    if array.dtype != bool:
+        raise TypeError(f"`{name}` must be boolean, but has dtype {array.dtype}.")
+    try:
+        return jnp.broadcast_to(array, shape)
+    except ValueError as error:
+        raise ValueError(
+            f"`{name}` has shape {array.shape}, which does not broadcast to {shape}."
+        ) from error
+
+
+def as_count(value: Any, name: str) -> int:
+    """A static integer of at least 1."""
+    try:
+        count = operator.index(value)
+    except TypeError as error:
+        raise TypeError(
+            f"`{name}` must be an integer, static under `jit`, but is {value!r}."
+        ) from error
+    if count < 1:
+        raise ValueError(f"`{name}` must be at least 1, but is {count}.")
+    return count
+
+
+def as_non_negative(value: ArrayLike, name: str) -> AnyArray | float:
+    """A real scalar, checked if concrete. Python numbers stay weakly typed."""
+    array = as_array(value, name)
+    if array.ndim:
+        raise ValueError(f"`{name}` must be a scalar, but has shape {array.shape}.")
+    refuse(~(array >= 0), f"`{name}` must not be negative or NaN.")
+    return array if hasattr(value, "dtype") else float(array)
+
+
+def check_option(value: Any, name: str, choices: Sequence[Any]) -> None:
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError(f"`{name}` must be static under `jit`.")
+    if not (np.isscalar(value) and value in choices):
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"`{name}` must be one of {listed}, but is {value!r}.")
+
+
+def check_flag(value: Any, name: str) -> None:
+    check_option(value, name, (False, True))
+
+
+def check_same_items(**arrays: AnyArray) -> None:
+    (first, a), (second, b) = arrays.items()
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(
+            f"`{first}` and `{second}` must have the same number of items (the length "
+            f"of the last axis), but have {a.shape[-1]} and {b.shape[-1]}."
+        )
+
+
+def refuse(bad: AnyArray, message: str) -> None:
+    """Raises if any of `bad` is set. For a tracer, the caller marks its result."""
+    if not isinstance(bad, jax.core.Tracer) and np.any(np.asarray(bad)):
+        raise ValueError(message)
+
+
+def float_dtype(*arguments: Any) -> np.dtype[Any]:
+    """The type of a result: the widest float argument, from 32 bits, or the default."""
+    width = max(
+        (
+            leaf.dtype.itemsize
+            for leaf in jax.tree.leaves(arguments)
+            if hasattr(leaf, "dtype")
+            and jnp.issubdtype(leaf.dtype, jnp.floating)
+            and not getattr(leaf, "weak_type", False)
+        ),
+        default=0,
+    )
+    return jax.dtypes.canonicalize_dtype(np.float32 if width == 4 else np.float64)

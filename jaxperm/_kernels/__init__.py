@@ -1,0 +1,1 @@
+"""The kernels' formulas, over the pair-counting layer."""

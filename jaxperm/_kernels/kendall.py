@@ -1,0 +1,211 @@
+"""Kernels that count concordant and discordant pairs."""
+
+import functools
+from typing import Literal, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxperm import _inputs
+from jaxperm._inputs import ArrayLike
+from jaxperm._kernels.frame import Operands, cosine
+from jaxperm._pairs import wide
+from jaxperm._pairs.choose import count_pairs
+
+
+def concordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
+    """The number of item pairs that two samples put in the same order, n_c.
+
+    This is the Kendall kernel of Jiao and Vert (2015), and the inner product of two
+    `kendall_embedding`s. A pair that either sample ties is not counted. The cost is
+    that of `kendall`, or up to twice as much where both samples have long ties.
+
+    Args:
+      x: scores or ranks, `(n,)` or `(m, n)`.
+      y: `(n,)` or `(p, n)`; by default, `x`.
+
+    Returns:
+      Exact integers, shaped as `jnp.inner(x, y)`. Under `jit`, a sample with NaN
+      gives -1.
+
+    Raises:
+      ValueError: for NaN, and for n > 65,536 unless x64 is on.
+
+    Examples:
+      >>> print(jaxperm.concordant_pairs([5, 4, 3, 2, 1], [4, 5, 1, 3, 2]))
+      7
+    """
+    return _pairs_that(+1, _countable(x, y))
+
+
+def discordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
+    """The number of item pairs that two samples put in opposite orders, n_d.
+
+    A pair that either sample ties is not counted, whereas `kendall_distance` counts
+    a part of it. The cost is that of `concordant_pairs`.
+
+    Args:
+      x: scores or ranks, `(n,)` or `(m, n)`.
+      y: `(n,)` or `(p, n)`; by default, `x`.
+
+    Returns:
+      Exact integers, shaped as `jnp.inner(x, y)`. Under `jit`, a sample with NaN
+      gives -1.
+
+    Raises:
+      ValueError: for NaN, and for n > 65,536 unless x64 is on.
+
+    Examples:
+      >>> print(jaxperm.discordant_pairs([5, 4, 3, 2, 1], [4, 5, 1, 3, 2]))
+      3
+    """
+    return _pairs_that(-1, _countable(x, y))
+
+
+def kendall(
+    x: ArrayLike, y: ArrayLike | None = None, *, variant: Literal["a", "b"] = "b"
+) -> Array:
+    """Kendall's tau, a positive semidefinite kernel on orders.
+
+    With S(x, y) = n_c - n_d, tau-b is S(x, y) / √(S(x, x) S(y, y)) and tau-a is
+    S(x, y) / C, where C = n(n - 1)/2. They differ only with ties. Pairs are counted
+    exactly at any n, in O(n log² n) for each entry.
+
+    Args:
+      x: scores or ranks, `(n,)` or `(m, n)`.
+      y: `(n,)` or `(p, n)`; by default `x`, at half the cost.
+      variant: `"b"`, as in SciPy and pandas, or `"a"`.
+
+    Returns:
+      Values in [-1, 1], shaped as `jnp.inner(x, y)`. NaN for a sample with NaN, for
+      n = 1, and, in tau-b, for a constant sample.
+
+    Examples:
+      >>> print(jaxperm.kendall([[1, 2, 3, 4, 5], [2, 1, 3, 5, 4]]).round(3))
+      [[1.  0.6]
+       [0.6 1. ]]
+
+    References:
+      Jiao and Vert, The Kendall and Mallows kernels for permutations, 2015.
+    """
+    _inputs.check_option(variant, "variant", ("a", "b"))
+    return _kendall(Operands.of(x, y), variant)
+
+
+def kendall_distance(
+    x: ArrayLike, y: ArrayLike | None = None, *, normalize: bool = False
+) -> Array:
+    """The Kendall distance d = (S(x, x) + S(y, y) - 2 S(x, y)) / 4.
+
+    A discordant pair counts 1, and a pair that just one sample ties counts 1/4. So d
+    is n_d without ties, and always a squared Euclidean distance. It is formed
+    exactly and then rounded, at the cost of `kendall`.
+
+    Args:
+      x: scores or ranks, `(n,)` or `(m, n)`.
+      y: `(n,)` or `(p, n)`; by default, `x`.
+      normalize: whether to divide by the number of pairs, n(n - 1)/2.
+
+    Returns:
+      Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
+
+    Examples:
+      >>> print(jaxperm.kendall_distance([1, 2, 3], [[3, 2, 1], [1, 1, 3]]))
+      [3.   0.25]
+    """
+    _inputs.check_flag(normalize, "normalize")
+    return _kendall_distance(Operands.of(x, y), normalize)
+
+
+def mallows(
+    x: ArrayLike, y: ArrayLike | None = None, *, lam: ArrayLike, normalize: bool = False
+) -> Array:
+    """The Mallows kernel exp(-lam · d), for the `kendall_distance` d.
+
+    It is the Gaussian kernel of the pairs' signs, at the cost of `kendall`.
+
+    Args:
+      x: scores or ranks, `(n,)` or `(m, n)`.
+      y: `(n,)` or `(p, n)`; by default, `x`.
+      lam: a scalar ≥ 0. It is differentiable, and a new value does not recompile.
+      normalize: whether to divide d by n(n - 1)/2, so that one `lam` suits any n.
+
+    Returns:
+      Values in [0, 1], shaped as `jnp.inner(x, y)`. NaN for a sample with NaN and,
+      under `jit`, for a negative `lam`.
+
+    Examples:
+      >>> print(f"{jaxperm.mallows([1, 2, 3], [1, 3, 2], lam=0.5):.4f}")
+      0.6065
+
+    References:
+      Jiao and Vert, The Kendall and Mallows kernels for permutations, 2015.
+    """
+    _inputs.check_flag(normalize, "normalize")
+    lam = _inputs.as_non_negative(lam, "lam")
+    return _mallows(Operands.of(x, y, lam), lam, normalize)
+
+
+def _countable(x: ArrayLike, y: ArrayLike | None) -> Operands:
+    """Operands whose counts are sure to be integers of the default type."""
+    n = _inputs.as_samples(x, "x").shape[-1]
+    if wide.num_pairs(n) > np.iinfo(jax.dtypes.canonicalize_dtype(int)).max:
+        raise ValueError(
+            f"`x` has {n} items, whose pairs do not fit in int32. Turn on x64 "
+            "(JAX_ENABLE_X64=1), or use `kendall` or `kendall_distance`."
+        )
+    operands = Operands.of(x, y)
+    for name, orders in (("x", operands.x), ("y", operands.y)):
+        if orders is not None:
+            _inputs.refuse(orders.missing, f"`{name}` holds NaN, which has no order.")
+    return operands
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _pairs_that(sign: int, operands: Operands) -> Array:
+    counts = count_pairs(*operands.rows, untied=True)
+    twice = cast(Array, counts.untied) + sign * counts.score
+    pairs = wide.halve_to_integer(twice, int)
+    return operands.finish(pairs, bad=-1)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _kendall(operands: Operands, variant: str) -> Array:
+    counts = count_pairs(*operands.rows)
+    score, _, x_untied, y_untied = jax.tree.map(
+        lambda count: wide.to_float(count, operands.dtype), counts
+    )
+    if variant == "a":
+        return operands.finish(_share_of_pairs(score, operands.n))
+    return operands.finish(cosine(score, x_untied, y_untied))
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _kendall_distance(operands: Operands, normalize: bool) -> Array:
+    return operands.finish(_distance(operands, normalize))
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _mallows(operands: Operands, lam: Array, normalize: bool) -> Array:
+    lam = jnp.asarray(lam, operands.dtype)
+    # Capped, so that an infinite `lam` gives 1 at distance 0 rather than NaN.
+    rate = jnp.where(lam > jnp.finfo(lam.dtype).max, jnp.finfo(lam.dtype).max, lam)
+    gram = jnp.exp(-rate * _distance(operands, normalize))
+    return operands.finish(gram * jnp.where(lam >= 0, 1, jnp.nan))
+
+
+def _distance(operands: Operands, normalize: bool) -> Array:
+    counts = count_pairs(*operands.rows)
+    squared = counts.x_untied[:, None] + counts.y_untied[None, :] - 2 * counts.score
+    distance = wide.to_float(squared, operands.dtype) / 4
+    return _share_of_pairs(distance, operands.n) if normalize else distance
+
+
+def _share_of_pairs(count: Array, n: int) -> Array:
+    pairs = float(wide.num_pairs(n))
+    if not pairs:
+        return jnp.full_like(count, jnp.nan)
+    # XLA multiplies by the reciprocal, which can miss ±1.
+    return jnp.where(jnp.abs(count) == pairs, jnp.sign(count), count / pairs)

@@ -1,0 +1,119 @@
+"""Kernels that compare each item's position, in O(n) for each pair of samples."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm import _inputs
+from jaxperm._inputs import ArrayLike
+from jaxperm._kernels.frame import Operands, cosine
+from jaxperm._keys import Orders
+from jaxperm._pairs.products import symmetrize
+from jaxperm._pairs.tiles import ceil_div, even_size
+from jaxperm._positions import tied_blocks
+
+_TERMS_PER_STEP = 2**20
+_ITEMS_PER_PRODUCT = 2**12
+
+
+def position_kernel(
+    x: ArrayLike, y: ArrayLike | None = None, *, degree: int = 1
+) -> Array:
+    """The inner product of two `permutation_matrix`es, to the power `degree`.
+
+    Without ties, it counts the items that stand at the same position in both
+    samples. It is the kernel of SUQUAN's embedding Π, and of the Kronecker powers of
+    Π. An entry costs O(n), after each sample is sorted.
+
+    Args:
+      x: scores or ranks, `(n,)` or `(m, n)`.
+      y: `(n,)` or `(p, n)`; by default, `x`.
+      degree: an integer ≥ 1, static under `jit`.
+
+    Returns:
+      Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
+
+    Examples:
+      >>> print(jaxperm.position_kernel([1, 2, 3, 4], [1, 2, 4, 3], degree=3))
+      8.0
+
+    References:
+      Le Morvan and Vert, Supervised quantile normalisation, 2017.
+    """
+    degree = _inputs.as_count(degree, "degree")
+    return _position_kernel(Operands.of(x, y), degree)
+
+
+def spearman(x: ArrayLike, y: ArrayLike | None = None) -> Array:
+    """Spearman's rho: the correlation of two samples' average ranks, as in SciPy.
+
+    An entry costs O(n), after each sample is sorted.
+
+    Args:
+      x: scores or ranks, `(n,)` or `(m, n)`.
+      y: `(n,)` or `(p, n)`; by default, `x`.
+
+    Returns:
+      Values in [-1, 1], shaped as `jnp.inner(x, y)`. NaN for a sample that is
+      constant or holds NaN.
+
+    Examples:
+      >>> print(f"{jaxperm.spearman([1, 2, 3, 4], [1, 2, 4, 3]):.4f}")
+      0.8000
+    """
+    return _spearman(Operands.of(x, y))
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _position_kernel(operands: Operands, degree: int) -> Array:
+    def blocks(orders: Orders) -> tuple[Array, Array, Array]:
+        start, stop = tied_blocks(orders)
+        return start, stop, 1 / (stop - start).astype(operands.dtype)
+
+    x, y = operands.rows
+    left = blocks(x)
+    start, stop, density = left if y is None else blocks(y)
+
+    def row(own: tuple[Array, Array, Array]) -> Array:
+        own_start, own_stop, own_density = (part[None] for part in own)
+        overlap = jnp.maximum(
+            jnp.minimum(stop, own_stop) - jnp.maximum(start, own_start), 0
+        )
+        return (overlap.astype(operands.dtype) * (density * own_density)).sum(axis=-1)
+
+    gram = lax.map(row, left, batch_size=max(_TERMS_PER_STEP // max(start.size, 1), 1))
+    return operands.finish((symmetrize(gram) if y is None else gram) ** degree)
+
+
+@jax.jit
+def _spearman(operands: Operands) -> Array:
+    def centred_ranks(orders: Orders) -> Array:
+        start, stop = tied_blocks(orders)
+        return (start + stop - operands.n).astype(operands.dtype)
+
+    x, y = operands.rows
+    gram = _correlation(centred_ranks(x), None if y is None else centred_ranks(y))
+    return operands.finish(gram)
+
+
+def _correlation(x: Array, y: Array | None) -> Array:
+    """The cosines of rows of x and y, summed in stretches to limit rounding."""
+    n = x.shape[-1]
+    width = even_size(n, _ITEMS_PER_PRODUCT)
+    steps = ceil_div(n, width)
+
+    def stretches(rows: Array) -> Array:
+        padded = jnp.pad(rows, [(0, 0), (0, steps * width - n)])
+        return padded.reshape(len(rows), steps, width).swapaxes(0, 1)
+
+    def add(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
+        return total + jnp.inner(*pair, precision=lax.Precision.HIGHEST), None
+
+    right = x if y is None else y
+    blank = jnp.zeros_like(x, shape=(len(x), len(right)))
+    gram, _ = lax.scan(add, blank, (stretches(x), stretches(right)))
+    if y is None:
+        return cosine(symmetrize(gram), jnp.diagonal(gram), jnp.diagonal(gram))
+    return cosine(gram, (x * x).sum(axis=-1), (y * y).sum(axis=-1))

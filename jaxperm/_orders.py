@@ -1,0 +1,155 @@
+"""Ranks: from scores, and from lists of items."""
+
+import functools
+from typing import Literal, get_args
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxperm import _inputs
+from jaxperm._inputs import ArrayLike
+from jaxperm._keys import Orders, to_orders
+from jaxperm._positions import positions_like, sort_items
+
+Ties = Literal["average", "min", "max", "dense", "ordinal"]
+
+
+def rank(
+    x: ArrayLike,
+    *,
+    ties: Ties = "average",
+    descending: bool = False,
+    where: ArrayLike | None = None,
+) -> Array:
+    """The 0-based position of each item in its sample, from one sort.
+
+    Args:
+      x: scores, `(..., n)`.
+      ties: what tied items get: the `"average"`, `"min"` or `"max"` of their
+        positions; the number of distinct values before them (`"dense"`); or
+        positions in order of item number (`"ordinal"`).
+      descending: whether position 0 goes to the largest value, not the smallest.
+      where: a boolean mask that broadcasts to `x`. Other items are left out.
+
+    Returns:
+      Floats, `(..., n)`. NaN outside `where`, and in the whole of a sample that has
+      NaN inside it. float32 holds every rank up to n = 2**23.
+
+    Examples:
+      >>> print(jaxperm.rank([0.3, 0.1, 0.3, 0.9]))
+      [1.5 0.  1.5 3. ]
+      >>> print(jaxperm.rank([5, 7, 9], descending=True, where=[True, False, True]))
+      [ 1. nan  0.]
+    """
+    _inputs.check_option(ties, "ties", get_args(Ties))
+    x = _inputs.as_samples(x, "x")
+    mask = None if where is None else _inputs.as_mask(where, "where", x.shape)
+    orders = to_orders(x, descending=descending)
+    return _rank(orders, mask, ties, _inputs.float_dtype(x))
+
+
+def to_permutation(x: ArrayLike, *, descending: bool = False) -> Array:
+    """The permutation σ that takes each item to its position, from one sort.
+
+    Ties are broken by item number.
+
+    Args:
+      x: scores, `(..., n)`.
+      descending: whether position 0 goes to the largest value, not the smallest.
+
+    Returns:
+      Integers, `(..., n)`. Under `jit`, a sample with NaN is all -1.
+
+    Raises:
+      ValueError: for NaN.
+
+    Examples:
+      >>> print(jaxperm.to_permutation([0.3, 0.1, 0.3, 0.9]))
+      [1 0 2 3]
+    """
+    orders = to_orders(_inputs.as_samples(x, "x"), descending=descending)
+    _inputs.refuse(orders.missing, "`x` holds NaN, which has no position.")
+    return _to_permutation(orders)
+
+
+def from_ordering(items: ArrayLike, n: int) -> Array:
+    """Ranks from lists of items by position, such as an `argsort` or a ballot.
+
+    Args:
+      items: item numbers from 0 to n - 1, `(..., k)`, the top one first. A shorter
+        list is padded at its end with -1.
+      n: the number of items, static under `jit`.
+
+    Returns:
+      0-based ranks as floats, `(..., n)`, with NaN for the items not listed. Under
+      `jit`, a bad list is all NaN.
+
+    Raises:
+      ValueError: for an item that is out of range, repeated or after the padding.
+
+    Examples:
+      >>> print(jaxperm.from_ordering([[2, 0, 1], [1, -1, -1]], 3))
+      [[ 1.  2.  0.]
+       [nan  0. nan]]
+    """
+    n = _inputs.as_count(n, "n")
+    ranks, (out_of_range, repeated, gap) = _from_ordering(
+        _inputs.as_indices(items, "items"), n
+    )
+    _inputs.refuse(
+        out_of_range, f"`items` must lie in 0..{n - 1}, or be -1 for padding."
+    )
+    _inputs.refuse(repeated, "`items` repeats an item within one list.")
+    _inputs.refuse(gap, "`items` has an item after -1; padding must come last.")
+    return ranks
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _rank(orders: Orders, mask: Array | None, ties: Ties, dtype: DTypeLike) -> Array:
+    ordered = sort_items(orders)
+    position = positions_like(orders.keys)
+    start, stop, opens_block = ordered.start, ordered.stop, ordered.start == position
+    missing = orders.missing
+    if mask is not None:
+        # Count positions among the kept items alone.
+        kept = jnp.take_along_axis(mask, ordered.items, axis=-1)
+        through = jnp.cumsum(kept, axis=-1, dtype=jnp.int32)
+        position = through - kept.astype(jnp.int32)
+        start = jnp.take_along_axis(position, start, axis=-1)
+        stop = jnp.take_along_axis(through, stop - 1, axis=-1)
+        opens_block, missing = kept & (start == position), missing & mask
+    if ties == "average":
+        ranks = (start + stop - 1).astype(dtype) / 2
+    elif ties == "dense":
+        ranks = jnp.cumsum(opens_block, axis=-1, dtype=jnp.int32) - 1
+    else:
+        ranks = {"min": start, "max": stop - 1, "ordinal": position}[ties]
+    ranks = ordered.by_item(ranks.astype(dtype))
+    ranks = jnp.where(missing.any(axis=-1, keepdims=True), jnp.nan, ranks)
+    return ranks if mask is None else jnp.where(mask, ranks, jnp.nan)
+
+
+@jax.jit
+def _to_permutation(orders: Orders) -> Array:
+    positions = sort_items(orders).by_item(positions_like(orders.keys))
+    return jnp.where(orders.has_nan[..., None], -1, positions).astype(int)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _from_ordering(items: Array, n: int) -> tuple[Array, tuple[Array, Array, Array]]:
+    def one_list(items: Array) -> tuple[Array, Array, Array, Array]:
+        listed = items >= 0
+        ranks = jnp.full(n, jnp.nan, float)
+        ranks = ranks.at[jnp.where(listed, items, n)].set(
+            jnp.arange(len(items), dtype=float), mode="drop"
+        )
+        out_of_range = ((items < -1) | (items >= n)).any()
+        repeated = (~jnp.isnan(ranks)).sum() < listed.sum()
+        gap = (listed[1:] & ~listed[:-1]).any()
+        ranks = jnp.where(out_of_range | repeated | gap, jnp.nan, ranks)
+        return ranks, out_of_range, repeated, gap
+
+    ranks, *faults = jnp.vectorize(one_list, signature="(k)->(n),(),(),()")(items)
+    return ranks, tuple(faults)

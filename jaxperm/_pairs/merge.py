@@ -1,0 +1,168 @@
+"""Pair counts for large n: put y in the order of x, and count its inversions.
+
+Ties in y need only their number, since inversions are strict. Ties in x are first
+broken by item number, and what those pairs added to the score is then taken out.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm._keys import Orders
+from jaxperm._pairs import network, wide
+from jaxperm._pairs.tiles import Tiling, even_size, take_rows
+from jaxperm._positions import gather_rows, positions_like, sort_items
+
+_MOST_LANES = 512
+# XLA unrolls shorter rows into scalar code.
+_FEWEST_LANES = 64
+_FEWEST_PAIRS_FOR_LANES = 10
+# Enough keys to share among threads, and few enough to stay in cache.
+_KEYS_PER_STEP = 2**21
+_MOST_KEYS = 2**23
+# Up to this size, comparing within x's tied blocks is cheaper than a second sort.
+_SHORT_BLOCK = 16
+
+
+_Runs: TypeAlias = tuple[Array, tuple[Array, Array]]
+
+
+class _Ranked(NamedTuple):
+    """One side's samples, sorted once for all their pairs, in strips of a tiling."""
+
+    # (2, strips, n, tile): items by position, ties by rising and by falling number.
+    orderings: Array
+    # (1 or 2, strips, n, tile): positions by item, with ties shared, then broken.
+    ranks: Array
+    # (strips, n, tile): by position, how many later ones tie, up to _SHORT_BLOCK.
+    tied_after: Array
+    # (strips,): the largest of those.
+    longest: Array
+    # (strips, tile, digits): S(x, x).
+    untied: Array
+
+
+def count(x: Orders, y: Orders | None, untied: bool) -> wide.Counts:
+    """Counts pairs for x `(b, m, n)` and y `(b, p, n)`."""
+    n = x.shape[-1]
+    tiling, tiles_per_step = plan_lanes(x, y)
+    left = _rank(tiling.split(x, 0), untied)
+    right = left if y is None else _rank(tiling.split(y, 1), untied)
+
+    def step(tiles: Array) -> list[Array]:
+        rows, columns = tiling.strips(tiles)
+        inversions, lean, joint_ties = _count_tiles(left, right, rows, columns, untied)
+        x_untied, y_untied = (
+            left.untied[rows][:, :, None],
+            right.untied[columns][:, None],
+        )
+        counts = [y_untied - 2 * inversions - lean]
+        if untied:
+            all_pairs = jnp.broadcast_to(
+                wide.constant(wide.num_pairs(n), n), lean.shape
+            )
+            counts.append(x_untied + y_untied - all_pairs + joint_ties)
+        return counts
+
+    grams = tiling.map(step, tiles_per_step)
+    return wide.Counts(
+        score=grams[0],
+        untied=grams[1] if untied else None,
+        x_untied=tiling.join(left.untied, 0),
+        y_untied=tiling.join(right.untied, 1),
+    )
+
+
+def plan_lanes(x: Orders, y: Orders | None) -> tuple[Tiling, int]:
+    """A tiling, and how many of its tiles fill the network's lanes."""
+    n = x.shape[-1]
+    singles = Tiling.of(x, y, lambda _: 1)
+    if singles.num_tiles < _FEWEST_PAIRS_FOR_LANES or n * _FEWEST_LANES > _MOST_KEYS:
+        return singles, 1
+    # A tile shares each look-up of x's order among a row of y's samples.
+    tiling = Tiling.of(x, y, lambda m: 8 if m >= 64 else 4 if m >= 16 else 1)
+    area = tiling.tile[0] * tiling.tile[1]
+    most = min(max(_KEYS_PER_STEP // n // area * area, _FEWEST_LANES), _MOST_LANES)
+    lanes = even_size(tiling.num_tiles * area, most, max(area, 16))
+    return tiling, max(lanes, _FEWEST_LANES) // area
+
+
+def _rank(orders: Orders, break_ties: bool) -> _Ranked:
+    n = orders.shape[-1]
+    dtype = network.key_dtype(n)
+    ordered, position = sort_items(orders), positions_like(orders.keys)
+    tied_after = ordered.stop - 1 - position
+    falling = gather_rows(ordered.items, ordered.start + tied_after)
+    ranks = [ordered.start, position][: 1 + break_ties]
+    return _Ranked(
+        orderings=jnp.stack([ordered.items.mT, falling.mT]).astype(dtype),
+        ranks=jnp.stack([ordered.by_item(r.astype(dtype)).mT for r in ranks]),
+        tied_after=jnp.minimum(tied_after, _SHORT_BLOCK).astype(jnp.uint8).mT,
+        longest=tied_after.max(axis=(1, 2)),
+        untied=wide.total(jnp.moveaxis(ordered.start, -1, 0), n),
+    )
+
+
+def _count_tiles(
+    x: _Ranked, y: _Ranked, rows: Array, columns: Array, joint: bool
+) -> tuple[Array, Array, Array]:
+    """Three `(tiles, *tile, digits)` counts, with x's ties broken by item number.
+
+    They are y's inversions; the lean, which is the score among the pairs that x
+    ties; and, if `joint`, the pairs that both tie.
+    """
+    _, y_strips, n, width = y.ranks.shape
+    shape = (len(rows), x.untied.shape[1], width, x.untied.shape[2])
+    longest = x.longest[rows].max()
+    short = longest < _SHORT_BLOCK
+    zero = jnp.zeros_like(x.untied, shape=shape)
+
+    def compare_neighbours(ranks: Array) -> tuple[Array, Array]:
+        tied_after = jnp.repeat(
+            x.tied_after[rows].swapaxes(0, 1).reshape(n, -1), width, axis=1
+        )
+        lean, equal = _within_short_blocks(ranks, tied_after, longest)
+        return lean.reshape(shape), equal.reshape(shape) if joint else zero
+
+    def run(number: Array, state: _Runs) -> _Runs:
+        runs, _ = state
+        items = x.orderings[number % 2, rows].swapaxes(0, 1).astype(jnp.uint32)
+        first = ((number // 2 * y_strips + columns) * n).astype(jnp.uint32)
+        ranks = take_rows(
+            y.ranks.reshape(-1, width), first[None, :, None] + items
+        ).reshape(n, -1)
+        near = lax.cond(
+            short & (longest > 0), compare_neighbours, lambda _: (zero, zero), ranks
+        )
+        return runs.at[number].set(network.inversions(ranks).reshape(shape)), near
+
+    # Reversing x's tied blocks changes the inversions by the lean. With y's ties
+    # broken too, they change by the lean and the joint ties.
+    y_tied = joint & (y.longest[columns].max() > 0)
+    num_runs = jnp.where(short, 1, jnp.where(y_tied, 4, 2)).astype(jnp.int32)
+    runs, (lean, joint_ties) = lax.fori_loop(
+        jnp.int32(0), num_runs, run, (jnp.stack([zero] * 4), (zero, zero))
+    )
+    lean = jnp.where(short, lean, runs[1] - runs[0])
+    return runs[0], lean, jnp.where(num_runs == 4, runs[3] - runs[2] - lean, joint_ties)
+
+
+def _within_short_blocks(
+    ranks: Array, tied_after: Array, longest: Array
+) -> tuple[Array, Array]:
+    """The lean and the joint ties of each lane, by comparing neighbours."""
+    n = len(ranks)
+
+    def compare(distance: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+        later = take_rows(
+            ranks, jnp.minimum(jnp.arange(n, dtype=jnp.int32) + distance, n - 1)
+        )
+        tied = tied_after >= distance.astype(jnp.uint8)
+        sign = (later > ranks).astype(jnp.int8) - (later < ranks).astype(jnp.int8)
+        equal = tied & (later == ranks)
+        return sums[0] + jnp.where(tied, sign, 0), sums[1] + equal.astype(jnp.int8)
+
+    blank = jnp.zeros_like(ranks, jnp.int8)
+    lean, equal = lax.fori_loop(jnp.int32(1), longest + 1, compare, (blank, blank))
+    return wide.total(lean.astype(jnp.int32), n), wide.total(equal.astype(jnp.int32), n)

@@ -1,0 +1,83 @@
+"""Where each item stands in its sample, from one sort."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm._keys import Orders
+
+
+class Sorted(NamedTuple):
+    """Samples in rising order. Each field is `(..., n)`, indexed by position.
+
+    Attributes:
+      items: the item at each position, ties broken by item number.
+      start: the first position of its tied block.
+      stop: one past the last position of that block.
+    """
+
+    items: Array
+    start: Array
+    stop: Array
+
+    def by_item(self, values: Array) -> Array:
+        """Moves `values` from positions to the items that stand there."""
+        return scatter_rows(self.items, values)
+
+
+def positions_like(x: Array) -> Array:
+    """0, 1, ..., n - 1 along the last axis of `x`."""
+    return lax.broadcasted_iota(jnp.int32, x.shape, x.ndim - 1)
+
+
+def scatter_rows(places: Array, values: Array) -> Array:
+    """`out[..., places[..., i]] = values[..., i]`, for rows that are permutations."""
+
+    def scatter(places: Array, values: Array) -> Array:
+        blank = jnp.zeros_like(values)
+        return blank.at[places].set(
+            values, unique_indices=True, wrap_negative_indices=False
+        )
+
+    return jnp.vectorize(scatter, signature="(n),(n)->(n)")(places, values)
+
+
+def gather_rows(values: Array, places: Array) -> Array:
+    """`values[..., places[..., i]]`, for places known to be in range."""
+    return jnp.take_along_axis(
+        values, places.astype(jnp.uint32), -1, mode="promise_in_bounds"
+    )
+
+
+def sort_items(orders: Orders) -> Sorted:
+    """Sorts the last axis and finds its tied blocks."""
+    keys, _, items = orders
+    position = positions_like(keys)
+    if items is None:
+        keys, items = lax.sort((keys, position), num_keys=1, is_stable=True)
+    else:
+        keys = gather_rows(keys, items)
+    tied = (keys[..., 1:] == keys[..., :-1]).astype(jnp.int32)
+    leading = [(0, 0)] * (keys.ndim - 1)
+    first = position - jnp.pad(tied, [*leading, (1, 0)])
+    last = position + jnp.pad(tied, [*leading, (0, 1)])
+
+    # Pointer jumping takes log(longest block) passes: far fewer, on most data, than
+    # XLA spends on a running maximum.
+    def jump(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        reach, first, last = state
+        return 2 * reach, gather_rows(first, first), gather_rows(last, last)
+
+    _, first, last = lax.while_loop(
+        lambda state: (state[2] - state[1] > state[0]).any(),
+        jump,
+        (jnp.int32(1), first, last),
+    )
+    return Sorted(items, first, last + 1)
+
+
+def tied_blocks(orders: Orders) -> tuple[Array, Array]:
+    """For each item, the first position of its tied block and one past the last."""
+    ordered = sort_items(orders)
+    return ordered.by_item(ordered.start), ordered.by_item(ordered.stop)

@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import hypothesis
+import jax
+import numpy as np
+import pytest
+
+from jaxperm._pairs import choose
+
+hypothesis.settings.register_profile(
+    "quick",
+    max_examples=25,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[
+        hypothesis.HealthCheck.function_scoped_fixture,
+        hypothesis.HealthCheck.too_slow,
+    ],
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _strict_promotion():
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        yield
+
+
+@pytest.fixture(params=[False, True], ids=["x32", "x64"])
+def x64(request):
+    with jax.enable_x64(request.param):
+        yield request.param
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=choose.ALGORITHMS)
+def algorithm(request, monkeypatch):
+    """Forces each counting algorithm in turn, whatever the shape and platform."""
+    asked = []
+
+    def forced(*shape, cpu):
+        asked.append(shape)
+        return request.param
+
+    monkeypatch.setattr(choose, "fastest", forced)
+    jax.clear_caches()
+    yield request.param
+    jax.clear_caches()
+    assert asked, "the test ran without choosing an algorithm"
+
+
+@pytest.fixture
+def data():
+    """The folder of real data sets, which are not ours to distribute."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("no ../shared/data")
+    return folder
