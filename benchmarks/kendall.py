@@ -15,6 +15,7 @@ from measure import (
     peak_megabytes,
     row,
     table,
+    take_turns,
     timed,
     warm,
 )
@@ -67,9 +68,9 @@ def other_shapes() -> None:
 
     for dtype in ("float32", "float64"):
         x, y = rng.standard_normal((2, 10**6)).astype(dtype)
-        ours, tau = warm(partial(jaxperm.kendall, x, y))
-        theirs, expected = warm(partial(stats.kendalltau, x, y))
-        check(tau, expected.statistic)
+        jobs = partial(jaxperm.kendall, x, y), partial(stats.kendalltau, x, y)
+        ours, theirs = take_turns(*jobs)
+        check(jobs[0](), jobs[1]().statistic)
         report(f"One pair, n = 1,000,000, {dtype}", "SciPy", theirs, ours)
 
     # pandas has only the square Gram, so its time for a pair comes from one.
@@ -137,8 +138,8 @@ def growth() -> None:
         ((256, 100), (256, 1000)),
         ((48, 3000), (48, 30_000)),
     ]:
-        before, after = (
-            warm(partial(jaxperm.kendall, scores(*s)))[0] for s in (small, large)
+        before, after = take_turns(
+            *(partial(jaxperm.kendall, scores(*shape)) for shape in (small, large))
         )
         row(
             label(*small),

@@ -24,8 +24,13 @@ def timed(job: Callable[[], Any]) -> tuple[float, Any]:
 
 def warm(job: Callable[[], Any], repeats: int = 7) -> tuple[float, Any]:
     """The median seconds of the calls after the first, and the result."""
-    _, result = timed(job)
-    return statistics.median(timed(job)[0] for _ in range(repeats)), result
+    return take_turns(job, repeats=repeats)[0], job()
+
+
+def take_turns(*jobs: Callable[[], Any], repeats: int = 7) -> list[float]:
+    """Each job's median warm seconds. Taking turns spreads the noise evenly."""
+    rounds = [[timed(job)[0] for job in jobs] for _ in range(repeats + 1)]
+    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
 
 
 def peak_megabytes() -> float:
@@ -65,7 +70,8 @@ def describe_machine() -> None:
         f"{p} {importlib.metadata.version(p)}" for p in ("jax", "pandas", "scipy")
     )
     print(
-        f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores, {platform.machine()};",
+        f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores,",
+        f"{platform.machine()};",
         f"Python {platform.python_version()},",
         ", ".join(versions),
     )

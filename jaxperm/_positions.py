@@ -77,6 +77,19 @@ def sort_items(orders: Orders) -> Sorted:
     return Sorted(items, first, last + 1)
 
 
+def sort_together(x: Orders, y: Orders) -> tuple[Orders, Orders]:
+    """Fills in `items` for `(b, m, n)` and `(b, p, n)` orders with a single sort.
+
+    XLA shares the rows of one sort among threads, but runs two sorts in turn.
+    """
+    if x.items is not None or y.items is not None or x.keys.dtype != y.keys.dtype:
+        return x, y
+    keys = jnp.concatenate([x.keys, y.keys], axis=1)
+    _, items = lax.sort((keys, positions_like(keys)), num_keys=1, is_stable=True)
+    m = x.shape[1]
+    return x._replace(items=items[:, :m]), y._replace(items=items[:, m:])
+
+
 def tied_blocks(orders: Orders) -> tuple[Array, Array]:
     """For each item, the first position of its tied block and one past the last."""
     ordered = sort_items(orders)

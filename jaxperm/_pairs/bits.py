@@ -24,6 +24,8 @@ _MOST_SHIFTS = 32
 _VECTOR = 8
 # Enough sums in one step to repay waking the other threads.
 _SUMS_PER_STEP = 2**17
+# But few enough keys to stay in cache.
+_KEYS_PER_STEP = 2**19
 
 
 class _Sums(NamedTuple):
@@ -38,22 +40,39 @@ class _Sums(NamedTuple):
 def count(x: Orders, y: Orders | None, untied: bool) -> wide.Counts:
     """Counts pairs for x `(b, m, n)` and y `(b, p, n)`, with 2 ≤ n ≤ 2**15."""
     n = x.shape[-1]
-    tiling = Tiling.of(x, y, _tile_side)
+    # A batch of single pairs is one long column, whose rows each have their own y.
+    paired = y is not None and x.shape[1] == y.shape[1] == 1
+    if paired:
+        x, y = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), (x, y))
+        tiling = Tiling(1, (x.shape[1], 1), (tile_side(x.shape[1]), 1), False)
+    else:
+        tiling = Tiling.of(x, y, tile_side)
+    y_side = 0 if paired else 1
     shifts = even_size(n // 2, _MOST_SHIFTS)
     blocks_per_turn = ceil_div(n, _WORD)
     num_blocks = blocks_per_turn * ceil_div(n // 2, shifts)
     sums_per_block = tiling.num_tiles * tiling.tile[0] * tiling.tile[1]
-    blocks_per_step = even_size(num_blocks, _SUMS_PER_STEP // sums_per_block)
+    keys_per_block = (
+        3 * _WORD * x.shape[0] * (x.shape[1] + (0 if y is None else y.shape[1]))
+    )
+    most = min(_SUMS_PER_STEP // sums_per_block, _KEYS_PER_STEP // keys_per_block)
+    blocks_per_step = even_size(num_blocks, most)
     # Keys as (strips, items, tile), going on round the circle as far as shifts reach.
     items = jnp.arange(n + n // 2 + shifts + _WORD, dtype=jnp.int32) % n
     circles = [
         tiling.split(orders.keys, side).swapaxes(1, 2)[:, items]
-        for side, orders in enumerate([x] if y is None else [x, y])
+        for side, orders in ((0, x), (y_side, y))
+        if orders is not None
     ]
     strips = tiling.strips()
 
     def meet(sides: list[Array], combine: Callable[..., Array]) -> list[Array]:
         """Combines x's words with y's: a `(tiles, blocks, rows, columns)` a shift."""
+        if paired:
+            left, right = sides
+            return [
+                combine(left[:, :, s], right[:, :, s])[..., None] for s in range(shifts)
+            ]
         left, right = lax.optimization_barrier(
             (take_rows(sides[0], strips[0]), take_rows(sides[-1], strips[1]))
         )
@@ -113,15 +132,16 @@ def count(x: Orders, y: Orders | None, untied: bool) -> wide.Counts:
         tiles = parts.sum(axis=1, dtype=jnp.int32)
         return tiling.assemble(tiles)[..., None] + sums.plain
 
-    return wide.Counts(
+    counts = wide.Counts(
         score=gram(sums.score),
         untied=None if sums.untied is None else gram(sums.untied),
         x_untied=tiling.join(sums.own_untied[0] + sums.plain, 0)[..., None],
-        y_untied=tiling.join(sums.own_untied[-1] + sums.plain, 1)[..., None],
+        y_untied=tiling.join(sums.own_untied[-1] + sums.plain, y_side)[..., None],
     )
+    return jax.tree.map(lambda c: c.swapaxes(0, 1), counts) if paired else counts
 
 
-def _tile_side(samples: int) -> int:
+def tile_side(samples: int) -> int:
     """Long rows run faster, but a Gram's diagonal tiles count their pairs twice."""
     return even_size(samples, min(max(samples // 8, 64), 256), _VECTOR)
 

@@ -6,10 +6,11 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
 from jaxperm._keys import Orders
 from jaxperm._pairs import bits, merge, signs, wide
+from jaxperm._pairs.tiles import even_size, map_in_steps, take_rows
 from jaxperm._pairs.wide import Counts
 
 Algorithm: TypeAlias = Callable[[Orders, Orders | None, bool], Counts]
@@ -32,11 +33,13 @@ def fastest(batch: int, m: int, p: int | None, n: int, *, cpu: bool) -> str:
     if cpu:
         # Nanoseconds, fitted to timings. The constant terms leave tiny jobs to the
         # sign product, which compiles soonest.
+        # Diagonal tiles hold both halves, and a short side still fills a vector.
+        tiled = entries + (batch * m * bits.tile_side(m) / 2 if p is None else 0)
+        vectors = max(samples, 16 * (1 if m == p == 1 else batch))
+        bit_cost = 0.15 * vectors + 0.0025 * tiled
         times = {
             "signs": item_pairs * (samples + 0.02 * entries),
-            "bits": 1e5
-            + (item_pairs + 8 * n)
-            * (0.15 * max(samples, 16 * batch) + 0.003 * entries),
+            "bits": 1e5 + (item_pairs + 8 * n) * bit_cost,
             "merge": 1e5 + n * (40 * samples + (1 + 0.06 * stages) * entries),
         }
     else:
@@ -67,13 +70,31 @@ def _count(x: Orders, y: Orders | None, untied: bool) -> Counts:
     if y is not None and m > y.shape[1]:
         # The algorithms run their vectors along y.
         return _transpose(_count(y, x, untied))
-    on_cpu, elsewhere = (fastest(batch, m, p, n, cpu=cpu) for cpu in (True, False))
-    if on_cpu == elsewhere:
-        return ALGORITHMS[on_cpu](x, y, untied)
+    if batch == 1 and n > wide.MAX_ITEMS_FOR_ONE_DIGIT:
+        # Every platform merges, so one trace will do.
+        return _run(x, y, untied=untied, cpu=True)
     return lax.platform_dependent(
-        cpu=lambda: ALGORITHMS[on_cpu](x, y, untied),
-        default=lambda: ALGORITHMS[elsewhere](x, y, untied),
+        x,
+        y,
+        cpu=functools.partial(_run, untied=untied, cpu=True),
+        default=functools.partial(_run, untied=untied, cpu=False),
     )
+
+
+def _run(x: Orders, y: Orders | None, *, untied: bool, cpu: bool) -> Counts:
+    batch, m, n = x.shape
+    p = None if y is None else y.shape[1]
+    # A long batch goes through in parts, whose working arrays stay in cache.
+    size = even_size(batch, (2**18 if cpu else 2**26) // ((m + (p or 0)) * n))
+    algorithm = ALGORITHMS[fastest(size, m, p, n, cpu=cpu)]
+    if size == batch:
+        return algorithm(x, y, untied)
+
+    def part(grams: Array) -> Counts:
+        left, right = jax.tree.map(lambda leaf: take_rows(leaf, grams), (x, y))
+        return algorithm(left, right, untied)
+
+    return map_in_steps(part, batch, size)
 
 
 def _transpose(counts: Counts) -> Counts:

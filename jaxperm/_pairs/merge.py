@@ -12,11 +12,11 @@ from jax import Array, lax
 from jaxperm._keys import Orders
 from jaxperm._pairs import network, wide
 from jaxperm._pairs.tiles import Tiling, even_size, take_rows
-from jaxperm._positions import gather_rows, positions_like, sort_items
+from jaxperm._positions import gather_rows, positions_like, sort_items, sort_together
 
 _MOST_LANES = 512
-# XLA unrolls shorter rows into scalar code.
-_FEWEST_LANES = 64
+# XLA leaves shorter rows, and the rest of a longer one, as scalar code.
+_LANE_MULTIPLE = 64
 _FEWEST_PAIRS_FOR_LANES = 10
 # Enough keys to share among threads, and few enough to stay in cache.
 _KEYS_PER_STEP = 2**21
@@ -47,6 +47,8 @@ def count(x: Orders, y: Orders | None, untied: bool) -> wide.Counts:
     """Counts pairs for x `(b, m, n)` and y `(b, p, n)`."""
     n = x.shape[-1]
     tiling, tiles_per_step = plan_lanes(x, y)
+    if y is not None and tiles_per_step == 1:
+        x, y = sort_together(x, y)
     left = _rank(tiling.split(x, 0), untied)
     right = left if y is None else _rank(tiling.split(y, 1), untied)
 
@@ -78,14 +80,16 @@ def plan_lanes(x: Orders, y: Orders | None) -> tuple[Tiling, int]:
     """A tiling, and how many of its tiles fill the network's lanes."""
     n = x.shape[-1]
     singles = Tiling.of(x, y, lambda _: 1)
-    if singles.num_tiles < _FEWEST_PAIRS_FOR_LANES or n * _FEWEST_LANES > _MOST_KEYS:
+    if singles.num_tiles < _FEWEST_PAIRS_FOR_LANES or n * _LANE_MULTIPLE > _MOST_KEYS:
         return singles, 1
     # A tile shares each look-up of x's order among a row of y's samples.
     tiling = Tiling.of(x, y, lambda m: 8 if m >= 64 else 4 if m >= 16 else 1)
     area = tiling.tile[0] * tiling.tile[1]
-    most = min(max(_KEYS_PER_STEP // n // area * area, _FEWEST_LANES), _MOST_LANES)
-    lanes = even_size(tiling.num_tiles * area, most, max(area, 16))
-    return tiling, max(lanes, _FEWEST_LANES) // area
+    most = min(round(_KEYS_PER_STEP / n / _LANE_MULTIPLE) * _LANE_MULTIPLE, _MOST_LANES)
+    lanes = even_size(
+        tiling.num_tiles * area, max(most, _LANE_MULTIPLE), _LANE_MULTIPLE
+    )
+    return tiling, lanes // area
 
 
 def _rank(orders: Orders, break_ties: bool) -> _Ranked:

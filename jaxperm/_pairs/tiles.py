@@ -37,6 +37,19 @@ def keep_threads(step: Array) -> Array:
     return lax.sort(jnp.stack([step, step + 1]))[0]
 
 
+def map_in_steps(step: Callable[[Array], Tree], length: int, size: int) -> Tree:
+    """Joins what `step` gives for the numbers below `length`, `size` at a time.
+
+    The last step repeats a number, so that one compiled step serves for all.
+    """
+    offsets = jnp.arange(size, dtype=jnp.int32)
+    steps = lax.map(
+        lambda first: step(jnp.minimum(first + offsets, length - 1)),
+        jnp.arange(0, length, size, dtype=jnp.int32),
+    )
+    return jax.tree.map(lambda parts: lax.collapse(parts, 0, 2)[:length], steps)
+
+
 @dataclasses.dataclass(frozen=True)
 class Tiling:
     """A flat list of the tiles of `batch` Grams; of symmetric ones, the upper half.
@@ -112,14 +125,8 @@ class Tiling:
 
     def map(self, step: Callable[[Array], Tree], tiles_per_step: int) -> Tree:
         """Assembles the Grams whose tiles `step` computes, given their numbers."""
-        offsets = jnp.arange(tiles_per_step, dtype=jnp.int32)
-        steps = lax.map(
-            lambda first: step(jnp.minimum(first + offsets, self.num_tiles - 1)),
-            jnp.arange(0, self.num_tiles, tiles_per_step, dtype=jnp.int32),
-        )
         return jax.tree.map(
-            lambda tiles: self.assemble(lax.collapse(tiles, 0, 2)[: self.num_tiles]),
-            steps,
+            self.assemble, map_in_steps(step, self.num_tiles, tiles_per_step)
         )
 
     def assemble(self, tiles: Array) -> Array:
