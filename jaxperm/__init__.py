@@ -1,6 +1,11 @@
 """Exact, fast kernels and embeddings for learning from orders, in JAX."""
 
-from jaxperm._embeddings import kendall_embedding, permutation_matrix
+from jaxperm import weights
+from jaxperm._embeddings import (
+    kendall_embedding,
+    permutation_matrix,
+    weighted_kendall_embedding,
+)
 from jaxperm._kernels.kendall import (
     concordant_pairs,
     discordant_pairs,
@@ -8,11 +13,15 @@ from jaxperm._kernels.kendall import (
     kendall_distance,
     mallows,
 )
+from jaxperm._kernels.partial import partial_kendall
 from jaxperm._kernels.positions import position_kernel, spearman
+from jaxperm._kernels.weighted import average_kendall, weighted_kendall
+from jaxperm._loss import kendall_loss
 from jaxperm._orders import from_ordering, rank, to_permutation
 from jaxperm._permutations import compose, inverse, is_permutation
 
 __all__ = [
+    "average_kendall",
     "compose",
     "concordant_pairs",
     "discordant_pairs",
@@ -22,10 +31,15 @@ __all__ = [
     "kendall",
     "kendall_distance",
     "kendall_embedding",
+    "kendall_loss",
     "mallows",
+    "partial_kendall",
     "permutation_matrix",
     "position_kernel",
     "rank",
     "spearman",
     "to_permutation",
+    "weighted_kendall",
+    "weighted_kendall_embedding",
+    "weights",
 ]

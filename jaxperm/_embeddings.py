@@ -11,6 +11,7 @@ from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._keys import Orders, to_orders
 from jaxperm._positions import tied_blocks
+from jaxperm._weights import Weights, as_weights, weight_matrix
 
 
 def permutation_matrix(x: ArrayLike, *, descending: bool = False) -> Array:
@@ -60,6 +61,36 @@ def kendall_embedding(x: ArrayLike, *, descending: bool = False) -> Array:
     return _kendall_embedding(orders, _inputs.float_dtype(x))
 
 
+def weighted_kendall_embedding(
+    x: ArrayLike, weights: ArrayLike | Weights, *, descending: bool = False
+) -> Array:
+    """The `kendall_embedding` with pair (i, j) weighted by U[σ(i), σ(j)], in O(n²).
+
+    Tied items share their smallest position σ. The inner product of two such
+    matrices is `weighted_kendall`.
+
+    Args:
+      x: scores or ranks, `(..., n)`.
+      weights: U, as an `(n, n)` array of which only a < b counts, or from
+        `jaxperm.weights`. The result is differentiable in them.
+      descending: whether position 0 goes to the largest value, not the smallest.
+
+    Returns:
+      Floats, `(..., n, n)`; all NaN for a sample with NaN.
+
+    Examples:
+      >>> weights = jaxperm.weights.multiplicative([3.0, 2.0, 1.0])
+      >>> print(jaxperm.weighted_kendall_embedding([7, 3, 9], weights))
+      [[0. 0. 2.]
+       [6. 0. 3.]
+       [0. 0. 0.]]
+    """
+    x = _inputs.as_samples(x, "x")
+    checked = as_weights(weights, x.shape[-1])
+    orders = to_orders(x, descending=descending)
+    return _weighted_kendall_embedding(orders, checked, _inputs.float_dtype(x, checked))
+
+
 @functools.partial(jax.jit, static_argnums=1)
 def _permutation_matrix(orders: Orders, dtype: DTypeLike) -> Array:
     start, stop = (bound[..., None, :] for bound in tied_blocks(orders))
@@ -75,6 +106,15 @@ def _permutation_matrix(orders: Orders, dtype: DTypeLike) -> Array:
 def _kendall_embedding(orders: Orders, dtype: DTypeLike) -> Array:
     before = orders.keys[..., :, None] < orders.keys[..., None, :]
     return _mark_nan(orders, before.astype(dtype))
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _weighted_kendall_embedding(
+    orders: Orders, weights: Array | Weights, dtype: DTypeLike
+) -> Array:
+    start, _ = tied_blocks(orders)
+    upper = jnp.triu(weight_matrix(weights, orders.shape[-1], dtype), 1)
+    return _mark_nan(orders, upper[start[..., :, None], start[..., None, :]])
 
 
 def _mark_nan(orders: Orders, matrices: Array) -> Array:

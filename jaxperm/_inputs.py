@@ -128,6 +128,17 @@ def as_non_negative(value: ArrayLike, name: str) -> AnyArray | float:
     return array if hasattr(value, "dtype") else float(array)
 
 
+def as_finite(value: ArrayLike, name: str, ndim: int) -> AnyArray:
+    """A real array with `ndim` axes, checked for NaN and infinity if concrete."""
+    array = as_array(value, name)
+    if array.ndim != ndim:
+        raise ValueError(
+            f"`{name}` must be {ndim}-dimensional, but has shape {array.shape}."
+        )
+    refuse(~jnp.isfinite(array), f"`{name}` must be finite.")
+    return array
+
+
 def check_option(value: Any, name: str, choices: Sequence[Any]) -> None:
     if isinstance(value, jax.core.Tracer):
         raise TypeError(f"`{name}` must be static under `jit`.")

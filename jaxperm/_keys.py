@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from jaxperm._inputs import AnyArray, check_flag
 
@@ -79,3 +80,17 @@ def _device_orders(x: Array) -> Orders:
     if jnp.issubdtype(x.dtype, jnp.unsignedinteger):
         keys ^= limits.min
     return Orders(keys, jnp.zeros_like(x, bool))
+
+
+def to_values(x: AnyArray, dtype: DTypeLike, *, descending: bool = False) -> Array:
+    """Floats with the same differences within each sample, for smoothing."""
+    if isinstance(x, np.ndarray) and not np.can_cast(x.dtype, dtype):
+        # Taking off the value nearest zero saves the digits that a shared offset,
+        # as of timestamps, would cost, and loses at most one bit otherwise.
+        x = x.astype(np.promote_types(x.dtype, np.float64))
+        finite = np.where(np.isfinite(x), x, np.finfo(np.float64).max)
+        x = x - np.take_along_axis(finite, np.abs(finite).argmin(-1, keepdims=True), -1)
+        with np.errstate(over="ignore"):
+            x = x.astype(dtype)
+    values = jnp.asarray(x).astype(dtype)
+    return -values if descending else values

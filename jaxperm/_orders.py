@@ -10,8 +10,9 @@ from jax.typing import DTypeLike
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._keys import Orders, to_orders
+from jaxperm._keys import Orders, to_orders, to_values
 from jaxperm._positions import positions_like, sort_items
+from jaxperm._smoothing import Noise, Smoothing
 
 Ties = Literal["average", "min", "max", "dense", "ordinal"]
 
@@ -22,6 +23,8 @@ def rank(
     ties: Ties = "average",
     descending: bool = False,
     where: ArrayLike | None = None,
+    smoothing: ArrayLike | None = None,
+    noise: Noise = "uniform",
 ) -> Array:
     """The 0-based position of each item in its sample, from one sort.
 
@@ -32,6 +35,13 @@ def rank(
         positions in order of item number (`"ordinal"`).
       descending: whether position 0 goes to the largest value, not the smallest.
       where: a boolean mask that broadcasts to `x`. Other items are left out.
+      smoothing: a width w ≥ 0, in the units of the data. The sign of each difference
+        d becomes g(d / w), and an item's position the sum of (1 + g)/2 over the
+        others. This is differentiable in `x` and in w, costs O(n²) for each sample,
+        and needs `ties="average"`, which is its value at w = 0.
+      noise: `"uniform"` is g(t) = 2t - t|t| within [-1, 1], the expected sign once
+        each value gets uniform noise of width w. `"logistic"` is g(t) = tanh(t/2),
+        whose gradient reaches distant pairs.
 
     Returns:
       Floats, `(..., n)`. NaN outside `where`, and in the whole of a sample that has
@@ -42,12 +52,22 @@ def rank(
       [1.5 0.  1.5 3. ]
       >>> print(jaxperm.rank([5, 7, 9], descending=True, where=[True, False, True]))
       [ 1. nan  0.]
+      >>> print(jaxperm.rank([0.0, 0.5, 3.0], smoothing=1.0))
+      [0.125 0.875 2.   ]
     """
     _inputs.check_option(ties, "ties", get_args(Ties))
     x = _inputs.as_samples(x, "x")
     mask = None if where is None else _inputs.as_mask(where, "where", x.shape)
     orders = to_orders(x, descending=descending)
-    return _rank(orders, mask, ties, _inputs.float_dtype(x))
+    smooth = Smoothing.of(smoothing, noise)
+    dtype = _inputs.float_dtype(x, smooth)
+    if smooth is None:
+        return _rank(orders, mask, ties, dtype)
+    if ties != "average":
+        raise ValueError(f"`ties` must be 'average' with `smoothing`, but is {ties!r}.")
+    return _smoothed_rank(
+        to_values(x, dtype, descending=descending), orders, mask, smooth
+    )
 
 
 def to_permutation(x: ArrayLike, *, descending: bool = False) -> Array:
@@ -111,7 +131,6 @@ def _rank(orders: Orders, mask: Array | None, ties: Ties, dtype: DTypeLike) -> A
     ordered = sort_items(orders)
     position = positions_like(orders.keys)
     start, stop, opens_block = ordered.start, ordered.stop, ordered.start == position
-    missing = orders.missing
     if mask is not None:
         # Count positions among the kept items alone.
         kept = jnp.take_along_axis(mask, ordered.items, axis=-1)
@@ -119,16 +138,28 @@ def _rank(orders: Orders, mask: Array | None, ties: Ties, dtype: DTypeLike) -> A
         position = through - kept.astype(jnp.int32)
         start = jnp.take_along_axis(position, start, axis=-1)
         stop = jnp.take_along_axis(through, stop - 1, axis=-1)
-        opens_block, missing = kept & (start == position), missing & mask
+        opens_block = kept & (start == position)
     if ties == "average":
         ranks = (start + stop - 1).astype(dtype) / 2
     elif ties == "dense":
         ranks = jnp.cumsum(opens_block, axis=-1, dtype=jnp.int32) - 1
     else:
         ranks = {"min": start, "max": stop - 1, "ordinal": position}[ties]
-    ranks = ordered.by_item(ranks.astype(dtype))
-    ranks = jnp.where(missing.any(axis=-1, keepdims=True), jnp.nan, ranks)
-    return ranks if mask is None else jnp.where(mask, ranks, jnp.nan)
+    return _mark_nan(ordered.by_item(ranks.astype(dtype)), orders.missing, mask)
+
+
+@jax.jit
+def _smoothed_rank(
+    values: Array, orders: Orders, mask: Array | None, smoothing: Smoothing
+) -> Array:
+    ranks = smoothing.ranks(smoothing.prepare(values, orders), mask)
+    return _mark_nan(smoothing.mark_if_bad(ranks), orders.missing, mask)
+
+
+def _mark_nan(ranks: Array, missing: Array, mask: Array | None) -> Array:
+    if mask is not None:
+        ranks, missing = jnp.where(mask, ranks, jnp.nan), missing & mask
+    return jnp.where(missing.any(axis=-1, keepdims=True), jnp.nan, ranks)
 
 
 @jax.jit

@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxperm._pairs import choose
+from jaxperm._pairs import choose, dominance
 
 hypothesis.settings.register_profile(
     "quick",
@@ -52,6 +52,18 @@ def algorithm(request, monkeypatch):
     yield request.param
     jax.clear_caches()
     assert asked, "the test ran without choosing an algorithm"
+
+
+@pytest.fixture(params=["products", "blocks", "halving"])
+def weighted_algorithm(request, monkeypatch):
+    """Forces each algorithm for structured weights in turn."""
+    products = request.param == "products"
+    monkeypatch.setattr(choose, "prefers_products", lambda *_, **__: products)
+    if request.param == "halving":
+        monkeypatch.setattr(dominance, "MOST_ITEMS_FOR_BLOCKS", 0)
+    jax.clear_caches()
+    yield request.param
+    jax.clear_caches()
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Brute-force definitions in NumPy, for single samples. They share no library code."""
 
+import itertools
+
 import numpy as np
 
 
@@ -79,3 +81,81 @@ def counts_by_table(x, y):
         return int((table[1:, 1:] * table.cumsum(0).cumsum(1)[:-1, :-1]).sum())
 
     return rising(table), rising(table[:, ::-1])
+
+
+def positions(x):
+    """Tied items share their smallest position."""
+    return before(x).sum(axis=0)
+
+
+def weighted_embedding(x, weights):
+    return np.where(before(x), weights[np.ix_(positions(x), positions(x))], 0)
+
+
+def weighted_kendall(x, y, weights, normalize=False):
+    def inner(a, b):
+        return (weighted_embedding(a, weights) * weighted_embedding(b, weights)).sum()
+
+    return cosine(inner, x, y) if normalize else inner(x, y)
+
+
+def top_k(k, n):
+    return np.outer(np.arange(n) < k, np.arange(n) < k).astype(float)
+
+
+def average_kendall(x, y):
+    n = len(x)
+    return np.mean([weighted_kendall(x, y, top_k(k, n)) for k in range(1, n + 1)])
+
+
+def dominance_sum(x, y, earlier, later):
+    """Σ earlier[i] later[j] over concordant i before j, a row at a time."""
+    return sum(
+        g * later[(x > a) & (y > b)].sum()
+        for a, b, g in zip(x, y, earlier, strict=True)
+    )
+
+
+def completions(x, missing):
+    """Every strict order that agrees with the ranked items; a tie goes either way."""
+    ranked = ~np.isnan(x)
+    required = before(x)
+    if missing == "last":
+        required |= np.outer(ranked, ~ranked)
+    orders = map(np.array, itertools.permutations(range(len(x))))
+    return [order for order in orders if before(order)[required].all()]
+
+
+def partial_kendall(x, y, missing="last"):
+    left, right = (
+        np.array([signs(c).ravel() for c in completions(v, missing)]) for v in (x, y)
+    )
+    return np.mean(left @ right.T) / (2 * num_pairs(x))
+
+
+def smooth_signs(x, smoothing, noise):
+    x = np.asarray(x, float)
+    t = (x[None, :] - x[:, None]) / smoothing
+    if noise == "logistic":
+        return np.tanh(t / 2)
+    return np.where(abs(t) < 1, 2 * t - t * abs(t), np.sign(t))
+
+
+def smooth_before(x, smoothing, noise):
+    return (1 + smooth_signs(x, smoothing, noise)) / 2 * (1 - np.eye(len(x)))
+
+
+def smooth_ranks(x, smoothing, noise):
+    return smooth_before(x, smoothing, noise).sum(axis=0)
+
+
+def smooth_weighted_embedding(x, weights, smoothing, noise):
+    """With `weights` interpolated as they stand."""
+    ranks = smooth_ranks(x, smoothing, noise)
+    shares = np.maximum(1 - abs(ranks[:, None] - np.arange(len(x))), 0)
+    return shares @ weights @ shares.T * smooth_before(x, smoothing, noise)
+
+
+def kendall_loss(scores, targets, smoothing, noise):
+    wrong = (1 - smooth_signs(scores, smoothing, noise))[before(targets)] / 2
+    return wrong.mean() if wrong.size else 0

@@ -10,9 +10,11 @@ from jax import Array
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._kernels.frame import Operands, cosine
-from jaxperm._pairs import wide
+from jaxperm._kernels.frame import Operands, cosine, share_of_pairs, tidy
+from jaxperm._pairs import products, wide
 from jaxperm._pairs.choose import count_pairs
+from jaxperm._pairs.products import Products
+from jaxperm._smoothing import Noise, Smoothing
 
 
 def concordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
@@ -65,7 +67,12 @@ def discordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
 
 
 def kendall(
-    x: ArrayLike, y: ArrayLike | None = None, *, variant: Literal["a", "b"] = "b"
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    variant: Literal["a", "b"] = "b",
+    smoothing: ArrayLike | None = None,
+    noise: Noise = "uniform",
 ) -> Array:
     """Kendall's tau, a positive semidefinite kernel on orders.
 
@@ -77,6 +84,9 @@ def kendall(
       x: scores or ranks, `(n,)` or `(m, n)`.
       y: `(n,)` or `(p, n)`; by default `x`, at half the cost.
       variant: `"b"`, as in SciPy and pandas, or `"a"`.
+      smoothing: a width ≥ 0, in the units of the data, that makes the result
+        differentiable in the data and in itself, at O(n²) for each entry.
+      noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
 
     Returns:
       Values in [-1, 1], shaped as `jnp.inner(x, y)`. NaN for a sample with NaN, for
@@ -91,11 +101,18 @@ def kendall(
       Jiao and Vert, The Kendall and Mallows kernels for permutations, 2015.
     """
     _inputs.check_option(variant, "variant", ("a", "b"))
-    return _kendall(Operands.of(x, y), variant)
+    return _kendall(
+        Operands.of(x, y, smoothing=Smoothing.of(smoothing, noise)), variant
+    )
 
 
 def kendall_distance(
-    x: ArrayLike, y: ArrayLike | None = None, *, normalize: bool = False
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    normalize: bool = False,
+    smoothing: ArrayLike | None = None,
+    noise: Noise = "uniform",
 ) -> Array:
     """The Kendall distance d = (S(x, x) + S(y, y) - 2 S(x, y)) / 4.
 
@@ -107,6 +124,9 @@ def kendall_distance(
       x: scores or ranks, `(n,)` or `(m, n)`.
       y: `(n,)` or `(p, n)`; by default, `x`.
       normalize: whether to divide by the number of pairs, n(n - 1)/2.
+      smoothing: a width ≥ 0, in the units of the data, that makes the result
+        differentiable in the data and in itself, at O(n²) for each entry.
+      noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
 
     Returns:
       Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
@@ -116,11 +136,18 @@ def kendall_distance(
       [3.   0.25]
     """
     _inputs.check_flag(normalize, "normalize")
-    return _kendall_distance(Operands.of(x, y), normalize)
+    operands = Operands.of(x, y, smoothing=Smoothing.of(smoothing, noise))
+    return _kendall_distance(operands, normalize)
 
 
 def mallows(
-    x: ArrayLike, y: ArrayLike | None = None, *, lam: ArrayLike, normalize: bool = False
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    lam: ArrayLike,
+    normalize: bool = False,
+    smoothing: ArrayLike | None = None,
+    noise: Noise = "uniform",
 ) -> Array:
     """The Mallows kernel exp(-lam · d), for the `kendall_distance` d.
 
@@ -131,6 +158,9 @@ def mallows(
       y: `(n,)` or `(p, n)`; by default, `x`.
       lam: a scalar ≥ 0. It is differentiable, and a new value does not recompile.
       normalize: whether to divide d by n(n - 1)/2, so that one `lam` suits any n.
+      smoothing: a width ≥ 0, in the units of the data, that makes the result
+        differentiable in the data and in itself, at O(n²) for each entry.
+      noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
 
     Returns:
       Values in [0, 1], shaped as `jnp.inner(x, y)`. NaN for a sample with NaN and,
@@ -145,7 +175,8 @@ def mallows(
     """
     _inputs.check_flag(normalize, "normalize")
     lam = _inputs.as_non_negative(lam, "lam")
-    return _mallows(Operands.of(x, y, lam), lam, normalize)
+    operands = Operands.of(x, y, lam, smoothing=Smoothing.of(smoothing, noise))
+    return _mallows(operands, lam, normalize)
 
 
 def _countable(x: ArrayLike, y: ArrayLike | None) -> Operands:
@@ -173,13 +204,12 @@ def _pairs_that(sign: int, operands: Operands) -> Array:
 
 @functools.partial(jax.jit, static_argnums=1)
 def _kendall(operands: Operands, variant: str) -> Array:
-    counts = count_pairs(*operands.rows)
-    score, _, x_untied, y_untied = jax.tree.map(
-        lambda count: wide.to_float(count, operands.dtype), counts
-    )
+    sums = _sign_sums(operands)
+    if operands.smoothing is None:
+        sums = Products(*(wide.to_float(count, operands.dtype) for count in sums))
     if variant == "a":
-        return operands.finish(_share_of_pairs(score, operands.n))
-    return operands.finish(cosine(score, x_untied, y_untied))
+        return operands.finish(share_of_pairs(sums.gram, operands.n))
+    return operands.finish(cosine(*sums))
 
 
 @functools.partial(jax.jit, static_argnums=1)
@@ -197,15 +227,20 @@ def _mallows(operands: Operands, lam: Array, normalize: bool) -> Array:
 
 
 def _distance(operands: Operands, normalize: bool) -> Array:
-    counts = count_pairs(*operands.rows)
-    squared = counts.x_untied[:, None] + counts.y_untied[None, :] - 2 * counts.score
-    distance = wide.to_float(squared, operands.dtype) / 4
-    return _share_of_pairs(distance, operands.n) if normalize else distance
+    score, x_squared, y_squared = _sign_sums(operands)
+    squared = x_squared[:, None] + y_squared[None, :] - 2 * score
+    if operands.smoothing is None:
+        distance = wide.to_float(squared, operands.dtype) / 4
+    else:
+        distance = tidy(squared, jnp.maximum(squared, 0)) / 4
+    return share_of_pairs(distance, operands.n) if normalize else distance
 
 
-def _share_of_pairs(count: Array, n: int) -> Array:
-    pairs = float(wide.num_pairs(n))
-    if not pairs:
-        return jnp.full_like(count, jnp.nan)
-    # XLA multiplies by the reciprocal, which can miss ±1.
-    return jnp.where(jnp.abs(count) == pairs, jnp.sign(count), count / pairs)
+def _sign_sums(operands: Operands) -> Products:
+    """S(x, y), S(x, x) and S(y, y): exact counts or, with smoothing, floats."""
+    smoothing = operands.smoothing
+    if smoothing is None:
+        counts = count_pairs(*operands.rows)
+        return Products(counts.score, counts.x_untied, counts.y_untied)
+    values = operands.each_smoothed(lambda values: values)
+    return products.gram(lambda a, b: [smoothing.sign(a, b)], *values)

@@ -10,9 +10,11 @@ from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._kernels.frame import Operands, cosine
 from jaxperm._keys import Orders
-from jaxperm._pairs.products import symmetrize
+from jaxperm._pairs.products import of_itself
 from jaxperm._pairs.tiles import ceil_div, even_size
+from jaxperm._pairs.windows import sum_over
 from jaxperm._positions import tied_blocks
+from jaxperm._smoothing import Noise, Smoothing
 
 _TERMS_PER_STEP = 2**20
 _ITEMS_PER_PRODUCT = 2**12
@@ -46,7 +48,13 @@ def position_kernel(
     return _position_kernel(Operands.of(x, y), degree)
 
 
-def spearman(x: ArrayLike, y: ArrayLike | None = None) -> Array:
+def spearman(
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    smoothing: ArrayLike | None = None,
+    noise: Noise = "uniform",
+) -> Array:
     """Spearman's rho: the correlation of two samples' average ranks, as in SciPy.
 
     An entry costs O(n), after each sample is sorted.
@@ -54,6 +62,9 @@ def spearman(x: ArrayLike, y: ArrayLike | None = None) -> Array:
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.
       y: `(n,)` or `(p, n)`; by default, `x`.
+      smoothing: a width ≥ 0, in the units of the data, that makes the result
+        differentiable in the data and in itself, at O(n²) for each sample.
+      noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
 
     Returns:
       Values in [-1, 1], shaped as `jnp.inner(x, y)`. NaN for a sample that is
@@ -63,7 +74,7 @@ def spearman(x: ArrayLike, y: ArrayLike | None = None) -> Array:
       >>> print(f"{jaxperm.spearman([1, 2, 3, 4], [1, 2, 4, 3]):.4f}")
       0.8000
     """
-    return _spearman(Operands.of(x, y))
+    return _spearman(Operands.of(x, y, smoothing=Smoothing.of(smoothing, noise)))
 
 
 @functools.partial(jax.jit, static_argnums=1)
@@ -72,9 +83,8 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
         start, stop = tied_blocks(orders)
         return start, stop, 1 / (stop - start).astype(operands.dtype)
 
-    x, y = operands.rows
-    left = blocks(x)
-    start, stop, density = left if y is None else blocks(y)
+    left, right = operands.each(blocks)
+    start, stop, density = right or left
 
     def row(own: tuple[Array, Array, Array]) -> Array:
         own_start, own_stop, own_density = (part[None] for part in own)
@@ -84,7 +94,7 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
         return (overlap.astype(operands.dtype) * (density * own_density)).sum(axis=-1)
 
     gram = lax.map(row, left, batch_size=max(_TERMS_PER_STEP // max(start.size, 1), 1))
-    return operands.finish((symmetrize(gram) if y is None else gram) ** degree)
+    return operands.finish((of_itself(gram).gram if right is None else gram) ** degree)
 
 
 @jax.jit
@@ -93,9 +103,11 @@ def _spearman(operands: Operands) -> Array:
         start, stop = tied_blocks(orders)
         return (start + stop - operands.n).astype(operands.dtype)
 
-    x, y = operands.rows
-    gram = _correlation(centred_ranks(x), None if y is None else centred_ranks(y))
-    return operands.finish(gram)
+    if operands.smoothing is None:
+        x, y = operands.each(centred_ranks)
+    else:
+        x, y = operands.each_smoothed(operands.smoothing.centred_ranks)
+    return operands.finish(_correlation(x, y))
 
 
 def _correlation(x: Array, y: Array | None) -> Array:
@@ -108,12 +120,10 @@ def _correlation(x: Array, y: Array | None) -> Array:
         padded = jnp.pad(rows, [(0, 0), (0, steps * width - n)])
         return padded.reshape(len(rows), steps, width).swapaxes(0, 1)
 
-    def add(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
-        return total + jnp.inner(*pair, precision=lax.Precision.HIGHEST), None
-
-    right = x if y is None else y
-    blank = jnp.zeros_like(x, shape=(len(x), len(right)))
-    gram, _ = lax.scan(add, blank, (stretches(x), stretches(right)))
+    gram = sum_over(
+        lambda pair: jnp.inner(*pair, precision=lax.Precision.HIGHEST),
+        (stretches(x), stretches(x if y is None else y)),
+    )
     if y is None:
-        return cosine(symmetrize(gram), jnp.diagonal(gram), jnp.diagonal(gram))
+        return cosine(*of_itself(gram))
     return cosine(gram, (x * x).sum(axis=-1), (y * y).sum(axis=-1))

@@ -16,8 +16,8 @@ from jaxperm._pairs.wide import Counts
 Algorithm: TypeAlias = Callable[[Orders, Orders | None, bool], Counts]
 
 ALGORITHMS: dict[str, Algorithm] = {
-    "signs": functools.partial(signs.count, window_size=2**20),
-    "signs, large windows": functools.partial(signs.count, window_size=2**27),
+    "signs": functools.partial(signs.count, window=2**20),
+    "signs, large windows": functools.partial(signs.count, window=2**27),
     "bits": bits.count,
     "merge": merge.count,
 }
@@ -27,8 +27,7 @@ def fastest(batch: int, m: int, p: int | None, n: int, *, cpu: bool) -> str:
     """The algorithm with the least estimated time; `p` is `None` for k(x)."""
     if n > wide.MAX_ITEMS_FOR_ONE_DIGIT:
         return "merge"
-    samples = batch * (m + (p or 0))
-    entries = batch * (m * (m + 1) / 2 if p is None else m * p)
+    samples, entries = (batch * size for size in _sizes(m, p))
     item_pairs, stages = wide.num_pairs(n), n.bit_length() ** 2 / 2
     if cpu:
         # Nanoseconds, fitted to timings. The constant terms leave tiny jobs to the
@@ -49,6 +48,19 @@ def fastest(batch: int, m: int, p: int | None, n: int, *, cpu: bool) -> str:
             "merge": 1e6 + n * (0.1 * samples + 2e-3 * stages * entries),
         }
     return min(times, key=times.__getitem__)
+
+
+def prefers_products(m: int, p: int | None, n: int, *, passes: int) -> bool:
+    """Whether a float embedding's product beats `passes` sweeps of n for each entry."""
+    samples, entries = _sizes(m, p)
+    # Nanoseconds on a CPU. The constant favours the product, which compiles sooner.
+    product = wide.num_pairs(n) * (4 * samples + 0.06 * entries)
+    return product < 3e5 + passes * n * (60 * samples + 12 * entries)
+
+
+def _sizes(m: int, p: int | None) -> tuple[int, int]:
+    """The samples that a Gram reads, and the entries that it computes."""
+    return (m, m * (m + 1) // 2) if p is None else (m + p, m * p)
 
 
 def count_pairs(x: Orders, y: Orders | None, *, untied: bool = False) -> Counts:

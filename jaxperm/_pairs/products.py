@@ -1,112 +1,108 @@
-"""Grams of embeddings with one coordinate for each pair of items, a window at a time.
+"""Grams of embeddings that have coordinates for each pair of items, in O(n²)."""
 
-Slot t stands for items t mod (n + 1) and (t + 1) mod n, and for nothing where the
-first is n. Successive slots thus go round a circle at shift 1, then at shift 2, and
-so on, and a window of them is a plain slice of each of two periodic arrays.
-"""
-
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxperm._pairs import wide
-from jaxperm._pairs.tiles import even_size, keep_threads
+from jaxperm._pairs.tiles import even_size
+from jaxperm._pairs.windows import sum_over_pairs
 
-_FEWEST_SLOTS = 128
+WINDOW = 2**20
+_FEWEST_SLOTS = 256
 _FEWEST_STRIP_ROWS = 128
 _MOST_STRIPS = 8
 
-Embed = Callable[[Any, Any], Array]
+Embed: TypeAlias = Callable[[Any, Any], Sequence[Array]]
 
 
 class Products(NamedTuple):
-    """Inner products: x with y `(b, m, p)`, x with itself `(b, m)`, and y `(b, p)`."""
+    """Inner products: x with y `(..., m, p)`, x with itself `(..., m)`, and y's."""
 
     gram: Array
     x_squared: Array
     y_squared: Array
 
 
-def gram(embed: Embed, x: Any, y: Any | None, window_size: int) -> Products:
+def gram(
+    embed: Embed,
+    x: Any,
+    y: Any | None,
+    *,
+    window: int = WINDOW,
+    most_slots: int = 2**12,
+) -> Products:
     """The inner products of the embeddings of x and y, or of x with itself.
 
     Args:
-      embed: maps what x holds at the first and the second items of some pairs to
-        their coordinates. Swapping the items may change only the sign.
-      x: a pytree of `(b, m, n)` arrays, with n ≥ 2.
-      y: the same with `(b, p, n)` arrays, or `None`.
-      window_size: about how many coordinates, of all samples, to hold at once.
+      embed: maps what x holds at the first and the second items of some pairs to a
+        few arrays of their coordinates. Swapping the items must keep inner products.
+      x: a pytree of `(..., m, n)` arrays.
+      y: the same with `(..., p, n)` arrays, or `None`.
+      window: about how many pairs, over all samples, to embed at once.
+      most_slots: a limit for each sample, which also holds under `vmap`.
     """
     sides = [x] if y is None else [x, y]
-    shapes = [jax.tree.leaves(side)[0].shape for side in sides]
-    batch, m, n = shapes[0]
-    num_slots = wide.num_pairs(n) + (n - 1) // 2
-    most = max(
-        window_size // (batch * sum(shape[1] for shape in shapes)), _FEWEST_SLOTS
-    )
-    width = even_size(num_slots, most, 32)
-    slot = jnp.arange(n + 1 + width, dtype=jnp.int32)
-    firsts = jax.tree.map(lambda a: a[..., slot % (n + 1) % n], sides)
-    seconds = jax.tree.map(lambda a: a[..., (slot + 1) % n], sides)
-    height = even_size(m, max(m // _MOST_STRIPS + 1, _FEWEST_STRIP_ROWS))
-    tops = range(0, m, height)
+    leaves = [jax.tree.leaves(side)[0] for side in sides]
+    *batch, m, n = leaves[0].shape
+    samples = max(sum(leaf.size for leaf in leaves) // n, 1)
+    height = even_size(max(m, 1), max(m // _MOST_STRIPS + 1, _FEWEST_STRIP_ROWS))
+    tops = range(0, max(m, 1), height)
 
-    def window(place: Array) -> tuple[list[Array], list[Array]]:
-        first, second, left_over = keep_threads(place[0]), place[1], place[2]
-
-        def cut(streams: Any, start: Array) -> Any:
-            return jax.tree.map(
-                lambda a: lax.dynamic_slice_in_dim(a, start, width, -1), streams
-            )
-
-        live = cut(slot % (n + 1) < n, first) & (slot[:width] < left_over)
-        coordinates = [
-            jnp.where(live[None, None], embed(a, b), 0)
-            for a, b in zip(cut(firsts, first), cut(seconds, second), strict=True)
+    def products(own: Array, other: Array | None = None) -> list[Array]:
+        if other is not None:
+            return [_inner(own, other), _squares(own), _squares(other)]
+        # Strips from the diagonal on: little more than half of the Gram.
+        return [
+            _inner(own[..., top : top + height, :], own[..., top:, :]) for top in tops
         ]
-        if y is not None:
-            squares = [_inner(c, c, (0, 1)) for c in coordinates]
-            return [_inner(coordinates[0], coordinates[1])], squares
-        (own,) = coordinates
-        return [_inner(own[:, top : top + height], own[:, top:]) for top in tops], []
 
-    starts = np.arange(0, num_slots, width, dtype=np.int64)
-    places = np.stack(
-        [starts % (n + 1), starts % n, np.minimum(num_slots - starts, width)], 1
+    def term(firsts: list[Any], seconds: list[Any], live: Array) -> list[Array]:
+        live = lax.broadcast(live, (1,) * (len(batch) + 1))
+        parts = [
+            products(*(jnp.where(live, side, 0) for side in coordinates))
+            for coordinates in zip(*map(embed, firsts, seconds), strict=True)
+        ]
+        return [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
+
+    sums = sum_over_pairs(
+        term, sides, min(max(window // samples, _FEWEST_SLOTS), most_slots)
     )
-    strips, squares = _sum_over(window, jnp.asarray(places, jnp.int32))
     if y is not None:
-        return Products(strips[0], *squares)
-    whole = jnp.zeros_like(strips[0], shape=(batch, m, m))
-    for top, strip in zip(tops, strips, strict=True):
-        whole = lax.dynamic_update_slice(whole, strip, (0, top, top))
-        whole = lax.dynamic_update_slice(whole, strip.mT, (0, top, top))
-    if jnp.issubdtype(whole.dtype, jnp.floating):
-        whole = symmetrize(whole)
-    diagonal = jnp.diagonal(whole, axis1=1, axis2=2)
-    return Products(whole, diagonal, diagonal)
+        return Products(*sums)
+    whole = jnp.zeros_like(sums[0], shape=(*batch, m, m))
+    for top, strip in zip(tops, sums, strict=True):
+        for half in (strip, strip.mT):
+            whole = lax.dynamic_update_slice(
+                whole, half, (0,) * len(batch) + (top, top)
+            )
+    return of_itself(whole)
 
 
-def symmetrize(grams: Array) -> Array:
-    """Removes the last bit of asymmetry that the order of float sums can leave."""
-    # Selecting a triangle instead makes JAX 0.10 compile for minutes.
-    return (grams + grams.mT) / 2
+def of_itself(grams: Array) -> Products:
+    """The products for Grams of x with itself, made exactly symmetric."""
+    if jnp.issubdtype(grams.dtype, jnp.floating):
+        # Selecting one triangle instead makes JAX 0.10 compile for minutes.
+        grams = (grams + grams.mT) / 2
+    diagonal = jnp.diagonal(grams, axis1=-2, axis2=-1)
+    return Products(grams, diagonal, diagonal)
 
 
-def _inner(a: Array, b: Array, batch: tuple[int, ...] = (0,)) -> Array:
-    accumulator = jnp.int32 if a.dtype == jnp.int8 else a.dtype
-    return lax.dot_general(
-        a, b, (((2,), (2,)), (batch, batch)), lax.Precision.HIGHEST, accumulator
+def _accumulator(a: Array) -> Any:
+    return jnp.int32 if a.dtype == jnp.int8 else a.dtype
+
+
+def _inner(a: Array, b: Array) -> Array:
+    return jnp.einsum(
+        "...ik,...jk->...ij",
+        a,
+        b,
+        precision=lax.Precision.HIGHEST,
+        preferred_element_type=_accumulator(a),
     )
 
 
-def _sum_over(term: Callable[[Array], Any], places: Array) -> Any:
-    def add(total: Any, place: Array) -> tuple[Any, None]:
-        return jax.tree.map(jnp.add, total, term(place)), None
-
-    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(term, places[0]))
-    return lax.scan(add, blank, places)[0]
+def _squares(a: Array) -> Array:
+    return (a * a).sum(axis=-1, dtype=_accumulator(a))

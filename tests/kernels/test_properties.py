@@ -14,11 +14,12 @@ from tests.kernels.catalogue import (
     KERNELS,
     POSITIVE,
     REAL,
+    N,
     assert_close,
 )
 from tests.strategies import permutations, scores, seeds
 
-M, P, N = 6, 4, 9
+M, P = 6, 4
 every_kernel = pytest.mark.parametrize("label", KERNELS)
 
 

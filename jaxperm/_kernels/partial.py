@@ -1,0 +1,158 @@
+"""Kendall's tau for incomplete rankings: its mean over all completions.
+
+The kernel is the inner product of the expected signs. Those of two ranked items are
+their own, those of two unranked items are 0, and that of a ranked item i against an
+unranked one is a number c_i, its lead.
+"""
+
+import functools
+from typing import Literal, NamedTuple, get_args
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm import _inputs
+from jaxperm._inputs import ArrayLike
+from jaxperm._kernels.frame import Operands, share_of_pairs
+from jaxperm._keys import Orders
+from jaxperm._pairs import choose, products, wide
+from jaxperm._pairs.signs import sign
+from jaxperm._pairs.tiles import even_size, map_in_steps, take_rows
+from jaxperm._positions import Sorted, sort_items
+
+Missing = Literal["last", "interleave"]
+
+_ITEMS_PER_STEP = 2**19
+
+
+class _Partial(NamedTuple):
+    """Incomplete rankings. Each array is `(m, n)`."""
+
+    ordered: Sorted  # with the unranked items last
+    ranked: Array  # by item, 1 or 0
+    lead: Array  # by item; 0 for the unranked
+
+
+def partial_kendall(
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    missing: Missing = "last",
+    descending: bool = False,
+) -> Array:
+    """The mean of Kendall's tau-a over all completions of two incomplete rankings.
+
+    The two are completed independently, so k(x, x) is below 1 while x has several
+    completions. An entry costs O(n log² n), in closed form.
+
+    Args:
+      x: scores or ranks, `(n,)` or `(m, n)`, with NaN for unranked items.
+      y: `(n,)` or `(p, n)`; by default, `x`.
+      missing: where unranked items may stand: after all the ranked ones (`"last"`,
+        for top-k lists), or anywhere (`"interleave"`).
+      descending: whether the largest value is the top, not the smallest.
+
+    Returns:
+      Values in [-1, 1], shaped as `jnp.inner(x, y)`; NaN for n = 1.
+
+    Examples:
+      >>> x, y = jaxperm.from_ordering([[0, 1, 3], [3, 2, -1]], 5)
+      >>> print(f"{jaxperm.partial_kendall(x, y):.4f}")
+      -0.2000
+      >>> print(f"{jaxperm.partial_kendall(x, y, missing='interleave'):.4f}")
+      -0.1167
+
+    References:
+      Jiao and Vert, The Kendall and Mallows kernels for permutations, 2017.
+    """
+    _inputs.check_option(missing, "missing", get_args(Missing))
+    return _partial_kendall(Operands.of(x, y, descending=descending), missing)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _partial_kendall(operands: Operands, missing: Missing) -> Array:
+    x, y = operands.each(_unranked_last)
+    if missing == "last":
+        score = _score(operands, x, y)
+    else:
+        score = _interleaved_score(operands, x, y)
+    return share_of_pairs(score, operands.n).reshape(operands.shape)
+
+
+def _unranked_last(orders: Orders) -> Orders:
+    # Only floats hold NaN, and their keys stop short of the largest integer.
+    last = jnp.iinfo(orders.keys.dtype).max
+    return Orders(jnp.where(orders.missing, last, orders.keys), orders.missing)
+
+
+def _score(operands: Operands, x: Orders, y: Orders | None) -> Array:
+    return wide.to_float(choose.count_pairs(x, y).score, operands.dtype)
+
+
+def _interleaved_score(operands: Operands, x: Orders, y: Orders | None) -> Array:
+    def describe(orders: Orders) -> _Partial:
+        ordered = sort_items(orders)
+        ranked = (~orders.missing).astype(operands.dtype)
+        k = ranked.sum(axis=1, keepdims=True)
+        middle = ordered.by_item(ordered.start + ordered.stop).astype(operands.dtype)
+        return _Partial(ordered, ranked, ranked * (k - middle) / (k + 1))
+
+    left = describe(x)
+    right = left if y is None else describe(y)
+    m, p = x.shape[0], None if y is None else y.shape[0]
+    if choose.prefers_products(m, p, operands.n, passes=1) or 0 in (m, p):
+        sides = (
+            [x.keys, left.ranked, left.lead],
+            y and [y.keys, right.ranked, right.lead],
+        )
+        return products.gram(_expected_sign, *sides).gram
+
+    # Start from the lists with their unranked items last, where every lead is 1,
+    # and mend the pairs that hold a ranked and an unranked item.
+    mend = _signs_times_leads(left, right)
+    mend += (mend if y is None else _signs_times_leads(right, left)).T
+    mend += _leads_times_leads(left, right) - _leads_times_leads(
+        left._replace(lead=left.ranked), right._replace(lead=right.ranked)
+    )
+    score = _score(operands, x, y) + mend
+    return products.of_itself(score).gram if y is None else score
+
+
+def _expected_sign(first: list[Array], second: list[Array]) -> list[Array]:
+    (a, a_ranked, a_lead), (b, b_ranked, b_lead) = first, second
+    both = sign(a, b).astype(a_lead.dtype) * a_ranked * b_ranked
+    return [both + a_lead * (1 - b_ranked) - b_lead * (1 - a_ranked)]
+
+
+def _signs_times_leads(x: _Partial, y: _Partial) -> Array:
+    """Σ s_ij(x) (c_i(y) - 1) over the i that both rank and the j that only x ranks."""
+    (m, n), p = x.lead.shape, len(y.lead)
+    unranked, change = (1 - y.ranked).T, (y.lead - y.ranked).T
+
+    def row(ordered: Sorted, ranked: Array) -> Array:
+        kept = take_rows(ranked, ordered.items)[:, None]
+        only_x = kept * take_rows(unranked, ordered.items)
+        before = jnp.pad(jnp.cumsum(only_x, axis=0), [(1, 0), (0, 0)])
+        balance = (
+            before[-1:]
+            - take_rows(before, ordered.stop)
+            - take_rows(before, ordered.start)
+        )
+        return (kept * take_rows(change, ordered.items) * balance).sum(axis=0)
+
+    def step(rows: Array) -> Array:
+        return jax.vmap(row)(
+            *jax.tree.map(lambda a: take_rows(a, rows), (x.ordered, x.ranked))
+        )
+
+    return map_in_steps(step, m, even_size(m, _ITEMS_PER_STEP // (n * p)))
+
+
+def _leads_times_leads(x: _Partial, y: _Partial) -> Array:
+    """The sum over the pairs of which each sample ranks just one item."""
+    inner = functools.partial(jnp.inner, precision=lax.Precision.HIGHEST)
+    x_out, y_out = 1 - x.ranked, 1 - y.ranked
+    return inner(x.lead, y.lead) * inner(x_out, y_out) - inner(x.lead, y_out) * inner(
+        x_out, y.lead
+    )

@@ -1,0 +1,215 @@
+"""Kernels that weight a concordant pair by the positions of its items."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxperm import _inputs
+from jaxperm._inputs import ArrayLike
+from jaxperm._kernels.frame import Operands, T, cosine
+from jaxperm._pairs import choose, dominance, products
+from jaxperm._pairs.products import Products
+from jaxperm._positions import tied_blocks
+from jaxperm._smoothing import Noise, Smoothing
+from jaxperm._weights import Weights, as_weights, factors
+
+
+def weighted_kendall(
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    weights: ArrayLike | Weights,
+    normalize: bool = False,
+    descending: bool = False,
+    smoothing: ArrayLike | None = None,
+    noise: Noise = "uniform",
+) -> Array:
+    """The weighted Kendall kernel, positive semidefinite for weights of any sign.
+
+    It is the sum of U[σx(i), σx(j)] · U[σy(i), σy(j)] over the pairs that both
+    samples put with i strictly before j; tied items share their smallest position
+    σ. An entry costs O(n²) for an array of weights and O(n log n) for those of
+    `jaxperm.weights`. So do its derivatives in the weights.
+
+    Args:
+      x: scores or ranks, `(n,)` or `(m, n)`.
+      y: `(n,)` or `(p, n)`; by default, `x`.
+      weights: U, as an `(n, n)` array of which only a < b counts, or from
+        `jaxperm.weights`.
+      normalize: whether to give K(x, y) / √(K(x, x) K(y, y)), which is NaN for a
+        sample with no weighted pair.
+      descending: whether position 0 goes to the largest value, not the smallest.
+      smoothing: a width ≥ 0, in the units of the data, that makes the result
+        differentiable in the data and in itself, at O(n²) for each entry. Weights
+        are interpolated at the smoothed ranks. An array is first mirrored from its
+        upper triangle, and its diagonal then counts too.
+      noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
+
+    Returns:
+      Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
+
+    Examples:
+      >>> weights = jaxperm.weights.multiplicative(jaxperm.weights.hyperbolic(4))
+      >>> swaps = [[1, 0, 2, 3], [0, 1, 3, 2]]  # At the top, and at the bottom.
+      >>> k = jaxperm.weighted_kendall([0, 1, 2, 3], swaps, weights=weights)
+      >>> print(k.round(3))
+      [0.037 0.064]
+
+    References:
+      Jiao and Vert, The weighted Kendall and high-order kernels for permutations,
+      2018.
+    """
+    _inputs.check_flag(normalize, "normalize")
+    checked = as_weights(weights, _inputs.as_kernel_samples(x, y)[0].shape[-1])
+    operands = Operands.of(
+        x, y, checked, smoothing=Smoothing.of(smoothing, noise), descending=descending
+    )
+    return _weighted_kendall(operands, checked, normalize)
+
+
+def average_kendall(
+    x: ArrayLike, y: ArrayLike | None = None, *, descending: bool = False
+) -> Array:
+    """The mean of the top-k Kendall kernels over k = 1, ..., n.
+
+    A concordant pair whose later item has positions b and b' counts
+    (n - max(b, b')) / n, so the top matters most and there is nothing to tune. An
+    entry costs O(n log n).
+
+    Args:
+      x: scores or ranks, `(n,)` or `(m, n)`.
+      y: `(n,)` or `(p, n)`; by default, `x`.
+      descending: whether position 0 goes to the largest value, not the smallest.
+
+    Returns:
+      Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
+
+    Examples:
+      >>> print(f"{jaxperm.average_kendall([5, 4, 3, 2, 1], [4, 5, 1, 3, 2]):.4f}")
+      1.8000
+
+    References:
+      Jiao and Vert, The weighted Kendall and high-order kernels for permutations,
+      2018.
+    """
+    return _average_kendall(Operands.of(x, y, descending=descending))
+
+
+@jax.jit
+def _average_kendall(operands: Operands) -> Array:
+    n = operands.n
+    from_end = jnp.arange(n, 0, -1, dtype=operands.dtype)[:, None]
+    gram = dominance.gram(
+        *operands.rows, jnp.ones_like(from_end), from_end, jnp.minimum
+    )
+    return operands.finish(gram / n)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _weighted_kendall(
+    operands: Operands, weights: Array | Weights, normalize: bool
+) -> Array:
+    if isinstance(weights, Weights):
+        left, right = factors(weights, operands.n, operands.dtype)
+        sums = _from_factors(operands, left, right)
+    else:
+        sums = _from_matrix(operands, weights.astype(operands.dtype))
+    return operands.finish(cosine(*sums) if normalize else sums.gram)
+
+
+def _from_factors(operands: Operands, left: Array, right: Array) -> Products:
+    x, y = operands.rows
+    p = None if y is None else y.shape[0]
+    if operands.smoothing is None and not choose.prefers_products(
+        x.shape[0], p, operands.n, passes=left.shape[1] ** 2
+    ):
+        gram = dominance.gram(x, y, left, right)
+        if y is None:
+            return Products(gram, jnp.diagonal(gram), jnp.diagonal(gram))
+        return Products(
+            gram, *(dominance.squares(side, left, right) for side in (x, y))
+        )
+
+    def at(position: Array) -> list[list[Array]]:
+        return [
+            [_interpolate(column, position) for column in f.T] for f in (left, right)
+        ]
+
+    def weight(earlier: list[list[Array]], later: list[list[Array]]) -> Array:
+        return functools.reduce(jnp.add, map(jnp.multiply, earlier[0], later[1]))
+
+    return _pair_products(operands, at, lambda a, b: (weight(a, b), weight(b, a)))
+
+
+def _from_matrix(operands: Operands, matrix: Array) -> Products:
+    n = operands.n
+    upper = jnp.triu(matrix, 1)
+    mirrored = upper + upper.T
+    if operands.smoothing is not None:
+        mirrored += jnp.diag(jnp.diagonal(matrix))
+
+    def weights(a: Array, b: Array) -> tuple[Array, Array]:
+        corners = (
+            a_share * b_share * mirrored[i, j]
+            for i, a_share in _neighbours(a, n)
+            for j, b_share in _neighbours(b, n)
+        )
+        weight = functools.reduce(jnp.add, corners)
+        return weight, weight
+
+    # The derivative of a look-up fills an n × n array, so a window should match it.
+    window = max(n * n, products.WINDOW)
+    return _pair_products(operands, lambda position: position, weights, window)
+
+
+def _pair_products(
+    operands: Operands,
+    at: Callable[[Array], T],
+    weights: Callable[[T, T], tuple[Array, Array]],
+    window: int = products.WINDOW,
+) -> Products:
+    """The inner products of the weighted embeddings, pair by pair.
+
+    Args:
+      operands: the samples.
+      at: maps `(m, n)` positions to what `weights` needs to know of each item.
+      weights: maps that, for two items, to their weights with each as the earlier.
+      window: as for `products.gram`.
+    """
+    smoothing = operands.smoothing
+    if smoothing is None:
+        starts = operands.each(lambda orders: tied_blocks(orders)[0])
+        sides = jax.tree.map(lambda start: (start, at(start)), starts)
+    else:
+        sides = operands.each_smoothed(lambda v: (v, at(smoothing.positions(v))))
+
+    def before(a: Array, b: Array) -> Array:
+        return (
+            (a < b).astype(operands.dtype)
+            if smoothing is None
+            else smoothing.before(a, b)
+        )
+
+    def embed(first: tuple[Array, T], second: tuple[Array, T]) -> list[Array]:
+        (a, at_a), (b, at_b) = first, second
+        forward, backward = weights(at_a, at_b)
+        return [before(a, b) * forward, before(b, a) * backward]
+
+    return products.gram(embed, *sides, window=window)
+
+
+def _neighbours(position: Array, n: int) -> list[tuple[Array, Array | int]]:
+    """The whole positions on either side of `position`, each with its share."""
+    if jnp.issubdtype(position.dtype, jnp.integer):
+        return [(position, 1)]
+    floor = jnp.clip(jnp.floor(position), 0, max(n - 2, 0))
+    below, share = floor.astype(jnp.int32), position - floor
+    return [(below, 1 - share), (jnp.minimum(below + 1, n - 1), share)]
+
+
+def _interpolate(u: Array, position: Array) -> Array:
+    shares = (share * u[i] for i, share in _neighbours(position, len(u)))
+    return functools.reduce(jnp.add, shares)

@@ -1,0 +1,200 @@
+"""Dominance sums by blocks of positions, in O(n^(4/3)) with no sort for each pair.
+
+Cut both samples' positions into blocks. A concordant pair of items lies in one block
+of x, or else in one block of y, or else in two cells of the grid of blocks, one
+below and to the left of the other. The first two kinds are compared directly, and
+the third comes from running sums over the grid.
+
+Ties cost nothing extra: item i precedes item j exactly when its tie-broken position
+is less than the start of j's tied block.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm._pairs.tiles import ceil_div, even_size, take_rows
+from jaxperm._pairs.weighted import Combine, Weighted
+from jaxperm._pairs.windows import sum_over
+from jaxperm._positions import gather_rows
+
+_UNROLLED = 32
+_MOST_BLOCKS_FOR_PRODUCT = 256
+_ITEMS_PER_STEP = 2**17
+
+
+class _Points(NamedTuple):
+    """Items by block: places in x `(rows, blocks, size, 1)` and in y `(..., lanes)`."""
+
+    x: Array
+    y: Array
+
+
+class _Pairs(NamedTuple):
+    """Every item as the earlier of a pair, a source, and as the later, a target."""
+
+    sources: _Points
+    targets: _Points
+    earlier: Array
+    later: Array
+
+
+def gram(x: Weighted, y: Weighted, combine: Combine) -> Array:
+    """The `(m, p)` dominance sums for x `(m, n)` and y `(p, n)`."""
+    size = _block_size(x.items.shape[-1])
+    sums = _rows(x, y, combine, size, first_half=True)
+    if x.items.shape[-1] > size:
+        sums += _rows(y, x, combine, size, first_half=False).T
+    return sums
+
+
+def _block_size(n: int) -> int:
+    """Balances the n · size direct comparisons against the (n / size)² cells."""
+    if n <= _UNROLLED:
+        return n
+    return max(round(2.9 * n ** (1 / 3) / _UNROLLED) * _UNROLLED, _UNROLLED // 2)
+
+
+def _rows(
+    x: Weighted, y: Weighted, combine: Combine, size: int, first_half: bool
+) -> Array:
+    """Puts all of y in the order of each x in turn, and sums the pairs near in x.
+
+    The first half also sums the grid. The second, called with x and y swapped,
+    leaves out the pairs near in both.
+    """
+    (m, n), lanes = x.items.shape, len(y.items)
+    num_blocks = ceil_div(n, size)
+    rows = even_size(m, _ITEMS_PER_STEP // (n * lanes))
+    position = jnp.arange(num_blocks * size, dtype=jnp.int32)[None]
+    y_start = y.start if first_half else y.start // size * size
+    y_columns = y.position.T, y_start.T, y.earlier.T, y.later.T
+
+    # Steps of x by position, as (steps, rows, blocks, size).
+    items = jnp.pad(x.items, [(0, 0), (0, position.size - n)])
+    start, earlier, later = (
+        gather_rows(a, items) for a in (x.start, x.earlier, x.later)
+    )
+    # Padding stands last and starts at 0, so it is in no pair.
+    start = jnp.where(position < n, start, 0)
+    source = jnp.arange(ceil_div(m, rows) * rows, dtype=jnp.int32).clip(max=m - 1)
+    steps = [
+        take_rows(a, source).reshape(-1, rows, num_blocks, size)
+        for a in (items, start, earlier, later)
+    ]
+    place = jnp.broadcast_to(
+        position.reshape(num_blocks, size, 1), (rows, num_blocks, size, 1)
+    )
+
+    def arrange(items: Array, start: Array, earlier: Array, later: Array) -> _Pairs:
+        y_position, y_start, y_earlier, y_later = (
+            take_rows(c, items) for c in y_columns
+        )
+        return _Pairs(
+            _Points(place, y_position),
+            _Points(start[..., None], y_start),
+            earlier[..., None] * y_earlier,
+            combine(later[..., None], y_later),
+        )
+
+    def spilt(pairs: _Pairs) -> Array:
+        """The pairs of items whose tied block began in an earlier block."""
+        home = pairs.targets.x[:, :, 0, 0] // size
+        sources, earlier = jax.tree.map(
+            lambda a: jax.vmap(take_rows)(a, home), (pairs.sources, pairs.earlier)
+        )
+        x_start = jnp.where(pairs.targets.x < place[:, :, :1], pairs.targets.x, 0)
+        return _near(sources, _Points(x_start, pairs.targets.y), earlier, pairs.later)
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def step(x: list[Array]) -> Array:
+        pairs = arrange(*x)
+        total = _near(*pairs)
+        if num_blocks == 1:
+            return total
+        if first_half:
+            total += _far(*pairs)
+        spills = (x[1][:, :, 0] < place[:, :, 0, 0]).any()
+        return total + lax.cond(
+            spills, lambda: spilt(arrange(*x)), lambda: jnp.zeros_like(total)
+        )
+
+    return lax.map(step, steps).reshape(-1, lanes)[:m]
+
+
+@jax.custom_jvp
+def _near(sources: _Points, targets: _Points, earlier: Array, later: Array) -> Array:
+    """Σ earlier · later over the sources below the targets of the same block."""
+    return _total(later * _below(sources, targets, earlier))
+
+
+@_near.defjvp
+def _near_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    # Transposing `_below` by rule would take a reduction for each unrolled term.
+    sources, targets, earlier, later = primals
+    below = _below(sources, targets, earlier)
+    reverse = functools.partial(jax.tree.map, jnp.negative)
+    above = _below(reverse(targets), reverse(sources), later)
+    return _total(later * below), _total(tangents[2] * above + tangents[3] * below)
+
+
+def _below(sources: _Points, targets: _Points, weights: Array) -> Array:
+    """For each target, the weight of its block's sources that are less in x and y."""
+    *blocks, size, _ = weights.shape
+    unrolled = min(size, _UNROLLED)
+    lowest = sources.x.min(axis=2, keepdims=True)
+
+    def some(part: tuple[_Points, Array]) -> Array:
+        def term(k: int) -> Array:
+            (x, y), weight = jax.tree.map(lambda a: a[:, :, k : k + 1], part)
+            # One test of sign bits is twice as fast as two comparisons.
+            return jnp.where(((x - targets.x) & (y - targets.y)) < 0, weight, 0)
+
+        total = functools.reduce(jnp.add, map(term, range(unrolled)))
+        # This changes no value. It keeps XLA from handing the additions to the
+        # reduction that follows, which would store every term.
+        return jnp.where(targets.x > lowest, total, 0)
+
+    parts = jax.tree.map(
+        lambda a: jnp.moveaxis(a.reshape(*blocks, -1, unrolled, a.shape[-1]), 2, 0),
+        (sources, weights),
+    )
+    return sum_over(some, parts)
+
+
+def _far(sources: _Points, targets: _Points, earlier: Array, later: Array) -> Array:
+    """Σ earlier · later over the sources in lower blocks of both x and y."""
+    rows, num_blocks, size, lanes = earlier.shape
+    row, lane = (
+        lax.broadcasted_iota(jnp.int32, earlier.shape, axis) for axis in (0, 3)
+    )
+
+    def cells(points: _Points) -> Array:
+        x, y = (lax.div(place, jnp.int32(size)) for place in points)
+        return ((x * num_blocks + y) * rows + row) * lanes + lane
+
+    grid = jnp.zeros_like(earlier, shape=num_blocks**2 * rows * lanes)
+    grid = grid.at[cells(sources)].add(
+        earlier, mode="promise_in_bounds", wrap_negative_indices=False
+    )
+    grid = _sums_before(grid.reshape(num_blocks, num_blocks, -1))
+    return _total(later * take_rows(grid.ravel(), cells(targets)))
+
+
+def _sums_before(grid: Array) -> Array:
+    """For each cell, the sum of those strictly before it along both first axes."""
+    length = len(grid)
+    if length > _MOST_BLOCKS_FOR_PRODUCT:
+        return jnp.pad(grid, [(1, 0), (1, 0), (0, 0)])[:-1, :-1].cumsum(0).cumsum(1)
+    # XLA's running sum is slower than a short product with a triangle of ones.
+    before = jnp.tri(length, k=-1, dtype=grid.dtype)
+    for formula in ("ab,bcl->acl", "ab,cbl->cal"):
+        grid = jnp.einsum(formula, before, grid, precision=lax.Precision.HIGHEST)
+    return grid
+
+
+def _total(values: Array) -> Array:
+    return values.sum(axis=(1, 2))

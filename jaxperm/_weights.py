@@ -1,0 +1,84 @@
+"""The kinds of pair weights, their checks, and their factors."""
+
+import dataclasses
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jaxperm import _inputs
+from jaxperm._inputs import ArrayLike
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class TopK:
+    k: int = dataclasses.field(metadata={"static": True})
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Additive:
+    u: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Multiplicative:
+    u: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class LowRank:
+    left: Array
+    right: Array
+
+
+Weights: TypeAlias = TopK | Additive | Multiplicative | LowRank
+
+
+def as_weights(weights: ArrayLike | Weights, n: int) -> Array | Weights:
+    """Checks weights for n items."""
+    if isinstance(weights, TopK):
+        if weights.k > n:
+            raise ValueError(
+                f"`k` must lie in 1..{n}, the number of items, but is {weights.k}."
+            )
+        return weights
+    if isinstance(weights, Weights):
+        for leaf in jax.tree.leaves(weights):
+            if leaf.ndim != 1 + isinstance(weights, LowRank) or len(leaf) != n:
+                raise ValueError(
+                    f"`weights` must have one entry for each of the {n} positions, "
+                    f"but has shape {leaf.shape}."
+                )
+        return weights
+    matrix = jnp.asarray(_inputs.as_array(weights, "weights"))
+    if matrix.shape != (n, n):
+        raise ValueError(
+            f"`weights` must have shape ({n}, {n}), but has {matrix.shape}. For one "
+            "weight a position, use `weights.additive` or `weights.multiplicative`."
+        )
+    _inputs.as_finite(jnp.triu(matrix, 1), "weights", ndim=2)
+    return matrix
+
+
+def factors(weights: Weights, n: int, dtype: DTypeLike) -> tuple[Array, Array]:
+    """`(n, r)` arrays whose product `left @ right.T` is the matrix of weights."""
+    if isinstance(weights, LowRank):
+        return weights.left.astype(dtype), weights.right.astype(dtype)
+    u = jnp.arange(n) < weights.k if isinstance(weights, TopK) else weights.u
+    u = u.astype(dtype)[:, None]
+    if isinstance(weights, Additive):
+        return jnp.hstack([u, jnp.ones_like(u)]), jnp.hstack([jnp.ones_like(u), u])
+    return u, u
+
+
+def weight_matrix(weights: Array | Weights, n: int, dtype: DTypeLike) -> Array:
+    """The `(n, n)` matrix of any weights."""
+    if not isinstance(weights, Weights):
+        return weights.astype(dtype)
+    return jnp.inner(*factors(weights, n, dtype), precision=lax.Precision.HIGHEST)

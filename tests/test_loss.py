@@ -1,0 +1,64 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis.extra.numpy import arrays
+from jax.test_util import check_grads
+
+from jaxperm import kendall_loss
+from tests import reference
+from tests.kernels.catalogue import assert_close
+from tests.strategies import scores, seeds
+
+
+def definition(predictions, targets, where, smoothing, noise="logistic"):
+    rows = zip(predictions, targets, where, strict=True)
+    return [reference.kendall_loss(s[w], t[w], smoothing, noise) for s, t, w in rows]
+
+
+@pytest.mark.parametrize("noise", ["uniform", "logistic"])
+@given(seed=seeds, targets=scores(3, 8), where=arrays(bool, (3, 8)))
+def test_equals_its_definition(noise, seed, targets, where):
+    predictions = np.random.default_rng(seed).normal(size=(3, 8)).round(1)
+    loss = kendall_loss(predictions, targets, smoothing=0.5, noise=noise, where=where)
+    assert_close(loss, definition(predictions, targets, where, 0.5, noise))
+
+
+def test_long_lists_under_vmap(x64, rng):
+    predictions, targets = rng.normal(size=(3, 201)), rng.integers(0, 5, (3, 201))
+    loss = jax.jit(jax.vmap(lambda s, t: kendall_loss(s, t, smoothing=2)))
+    assert_close(
+        loss(predictions, targets), definition(predictions, targets, targets >= 0, 2)
+    )
+
+
+def test_derivatives(rng):
+    targets, where = rng.integers(0, 5, (2, 100)), rng.random((2, 100)) < 0.8
+    with jax.enable_x64():
+        loss = jax.jit(lambda s, w: kendall_loss(s, targets, smoothing=w, where=where))
+        check_grads(loss, (rng.normal(size=(2, 100)), 0.5), order=2)
+
+
+@pytest.mark.parametrize("smoothing", [1e-6, 0.0, 1.0])
+@pytest.mark.parametrize("padding", [0.0, np.nan, -np.inf])
+def test_padding_is_not_counted(smoothing, padding):
+    predictions = np.array([3, 2, 1] + [padding] * 7, np.float32)
+    targets = np.array([1, 2, 3] + [padding] * 7)
+    loss = jax.value_and_grad(kendall_loss)
+    value, gradient = loss(
+        predictions, targets, smoothing=smoothing, where=np.arange(10) < 3
+    )
+    alone = loss(predictions[:3], targets[:3], smoothing=smoothing)
+    assert value == (1 if smoothing < 1 else pytest.approx(float(alone[0])))
+    assert_close(gradient, np.pad(alone[1], (0, 7)))
+
+
+def test_nan_marks_its_own_list():
+    rising, broken = [0, 1, 2], [0, np.nan, 2]
+    loss = kendall_loss([rising, broken, rising], [rising, rising, broken], smoothing=0)
+    np.testing.assert_array_equal(loss, [0, np.nan, np.nan])
+
+
+def test_no_ordered_pair_gives_zero():
+    assert kendall_loss([1.0], [1], smoothing=1) == 0
+    assert kendall_loss([1.0, 2.0], [4, 4], smoothing=1) == 0
