@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint bench
 
 demo: $(VENV)/examples.installed
-	$(BIN)/python examples/classify.py $(DATA)
+	$(BIN)/python examples/classify.py $(FILE)
 
 test: $(VENV)/test.installed
 	$(BIN)/python -m pytest -n auto --maxprocesses 4
@@ -16,7 +16,8 @@ lint: $(VENV)/lint.installed
 	$(BIN)/mypy
 
 bench: $(VENV)/examples.installed
-	$(BIN)/python benchmarks/kendall.py $(DATA)
+	$(BIN)/python benchmarks/kendall.py
+	$(BIN)/python benchmarks/weighted.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

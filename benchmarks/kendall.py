@@ -1,6 +1,9 @@
-"""Times `jaxperm.kendall` beside pandas and SciPy, and checks that they agree."""
+"""Times `jaxperm.kendall` beside pandas and SciPy, and checks that they agree.
 
-import argparse
+Set DATA to a folder that holds prostate_singh.npz to time that too.
+"""
+
+import os
 from functools import partial
 from pathlib import Path
 
@@ -9,11 +12,14 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 from measure import (
-    describe_machine,
     duration,
     in_fresh_process,
+    label,
     peak_megabytes,
+    rng,
     row,
+    run_sections,
+    scores,
     table,
     take_turns,
     timed,
@@ -24,15 +30,6 @@ from scipy import stats
 import jaxperm
 
 FLOORS = {(2000, 64): 100, (512, 256): 40, (128, 2048): 25, (48, 16384): 10}
-rng = np.random.default_rng(0)
-
-
-def scores(*shape: int) -> npt.NDArray:
-    return rng.standard_normal(shape, np.float32)
-
-
-def label(*shape: int) -> str:
-    return " × ".join(f"{size:,}" for size in shape)
 
 
 def pandas_gram(x: npt.NDArray) -> tuple[float, npt.NDArray]:
@@ -45,10 +42,11 @@ def check(ours: jax.Array, theirs: npt.ArrayLike) -> None:
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-6)
 
 
-def grams(prostate: Path | None) -> None:
+def grams() -> None:
     table("Grams", "m × n", "pandas", "jaxperm", "Times faster", "Floor")
     cases = [(label(*shape), scores(*shape), floor) for shape, floor in FLOORS.items()]
-    if prostate is not None:
+    if data := os.environ.get("DATA"):
+        prostate = Path(data) / "prostate_singh.npz"
         x = np.load(prostate)["X"]
         cases.append((f"{label(*x.shape)}, {prostate.stem}", x, 5))
     for name, x, floor in cases:
@@ -150,24 +148,12 @@ def growth() -> None:
         )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prostate", nargs="?", type=Path, help="prostate_singh.npz")
-    parser.add_argument(
-        "--only", choices=["grams", "shapes", "first", "memory", "growth"]
-    )
-    arguments = parser.parse_args()
-    describe_machine()
-    for name, section in {
-        "grams": partial(grams, arguments.prostate),
-        "shapes": other_shapes,
-        "first": first_call,
-        "memory": memory,
-        "growth": growth,
-    }.items():
-        if arguments.only in (None, name):
-            section()
-
-
 if __name__ == "__main__":
-    main()
+    run_sections(
+        __doc__,
+        grams=grams,
+        shapes=other_shapes,
+        first=first_call,
+        memory=memory,
+        growth=growth,
+    )

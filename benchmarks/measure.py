@@ -1,5 +1,6 @@
 """Timing and memory for the benchmarks."""
 
+import argparse
 import importlib.metadata
 import multiprocessing
 import os
@@ -13,6 +14,14 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import jax
+import numpy as np
+import numpy.typing as npt
+
+rng = np.random.default_rng(0)
+
+
+def scores(*shape: int) -> npt.NDArray:
+    return rng.standard_normal(shape, np.float32)
 
 
 def timed(job: Callable[[], Any]) -> tuple[float, Any]:
@@ -58,6 +67,10 @@ def row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
+def label(*shape: int) -> str:
+    return " × ".join(f"{size:,}" for size in shape)
+
+
 def duration(seconds: float) -> str:
     for unit, scale in (("s", 1), ("ms", 1e3)):
         if seconds * scale >= 1:
@@ -65,7 +78,11 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.3g} µs"
 
 
-def describe_machine() -> None:
+def run_sections(description: str, **sections: Callable[[], None]) -> None:
+    """Describes the machine, and runs every section or the one asked for."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", choices=sections)
+    only = parser.parse_args().only
     versions = (
         f"{p} {importlib.metadata.version(p)}" for p in ("jax", "pandas", "scipy")
     )
@@ -75,3 +92,6 @@ def describe_machine() -> None:
         f"Python {platform.python_version()},",
         ", ".join(versions),
     )
+    for name, section in sections.items():
+        if only in (None, name):
+            section()

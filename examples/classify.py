@@ -68,6 +68,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", nargs="?", type=Path, help="an .npz file with X and y")
     parser.add_argument("--samples", type=int, help="use only this many")
+    parser.add_argument("--repeats", type=int, help="of the cross-validation")
     arguments = parser.parse_args()
     if arguments.path is None:
         x, y = load_digits(return_X_y=True)
@@ -87,7 +88,7 @@ def main() -> None:
         "linear": lambda a, b: (a - centre) @ (b - centre).T / variance,
     }
     # One split says little about a small data set.
-    repeats = 10 if len(x) < 100 else 1
+    repeats = arguments.repeats or (10 if len(x) < 100 else 1)
     print(f"SVM accuracy in {repeats} x 5-fold cross-validation")
     print("             as measured   each test sample distorted")
     for name, kernel in kernels.items():

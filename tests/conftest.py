@@ -67,6 +67,14 @@ def weighted_algorithm(request, monkeypatch):
 
 
 @pytest.fixture
+def quick_compiles():
+    """For `check_grads`, which compiles many programs and runs each once."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture
 def data():
     """The folder of real data sets, which are not ours to distribute."""
     folder = Path(__file__).parents[2] / "shared" / "data"

@@ -32,7 +32,7 @@ def test_long_lists_under_vmap(x64, rng):
     )
 
 
-def test_derivatives(rng):
+def test_derivatives(quick_compiles, rng):
     targets, where = rng.integers(0, 5, (2, 100)), rng.random((2, 100)) < 0.8
     with jax.enable_x64():
         loss = jax.jit(lambda s, w: kendall_loss(s, targets, smoothing=w, where=where))

@@ -93,7 +93,7 @@ def test_tends_to_the_hard_result(label, noise, rng):
 
 
 @every_function
-def test_derivatives_in_the_data_and_the_width(label, rng):
+def test_derivatives_in_the_data_and_the_width(label, quick_compiles, rng):
     with jax.enable_x64():
         function = jax.jit(
             lambda x, w: FUNCTIONS[label](x, smoothing=w, noise="logistic")
@@ -101,7 +101,7 @@ def test_derivatives_in_the_data_and_the_width(label, rng):
         check_grads(function, (rng.normal(size=(2, N)), 0.7), order=2, eps=1e-6)
 
 
-def test_derivatives_with_uniform_noise_across_windows(rng):
+def test_derivatives_with_uniform_noise_across_windows(quick_compiles, rng):
     x, y = rng.normal(size=(2, 2, 101))
     with jax.enable_x64():
         function = jax.jit(lambda x, y, w: jaxperm.kendall(x, y, smoothing=w))
@@ -109,7 +109,9 @@ def test_derivatives_with_uniform_noise_across_windows(rng):
 
 
 @every_function
-def test_gradients_are_finite_at_any_width_once_nan_is_masked(label, rng):
+def test_gradients_are_finite_at_any_width_once_nan_is_masked(
+    label, quick_compiles, rng
+):
     x = rng.normal(size=(4, N)).astype(np.float32)
     x[0, :4], x[1, 0], x[2] = [np.inf, np.inf, -np.inf, 3e38], np.nan, 1
 

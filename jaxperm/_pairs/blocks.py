@@ -22,7 +22,8 @@ from jaxperm._pairs.windows import sum_over
 from jaxperm._positions import gather_rows
 
 _UNROLLED = 32
-_MOST_BLOCKS_FOR_PRODUCT = 256
+_MOST_FOR_TRIANGLE = 64
+_BLOCKS_PER_SPILL = 128
 _ITEMS_PER_STEP = 2**17
 
 
@@ -73,54 +74,59 @@ def _rows(
     y_start = y.start if first_half else y.start // size * size
     y_columns = y.position.T, y_start.T, y.earlier.T, y.later.T
 
-    # Steps of x by position, as (steps, rows, blocks, size).
     items = jnp.pad(x.items, [(0, 0), (0, position.size - n)])
     start, earlier, later = (
         gather_rows(a, items) for a in (x.start, x.earlier, x.later)
     )
     # Padding stands last and starts at 0, so it is in no pair.
     start = jnp.where(position < n, start, 0)
+    by_position = Weighted(
+        items, jnp.broadcast_to(position, items.shape), start, earlier, later
+    )
     source = jnp.arange(ceil_div(m, rows) * rows, dtype=jnp.int32).clip(max=m - 1)
-    steps = [
-        take_rows(a, source).reshape(-1, rows, num_blocks, size)
-        for a in (items, start, earlier, later)
-    ]
-    place = jnp.broadcast_to(
-        position.reshape(num_blocks, size, 1), (rows, num_blocks, size, 1)
+    steps = jax.tree.map(
+        lambda a: take_rows(a, source).reshape(-1, rows, num_blocks, size), by_position
     )
 
-    def arrange(items: Array, start: Array, earlier: Array, later: Array) -> _Pairs:
-        y_position, y_start, y_earlier, y_later = (
-            take_rows(c, items) for c in y_columns
-        )
+    def arrange(sources: Weighted, targets: Weighted) -> _Pairs:
+        """Joins blocks of x, by position, with what every y holds for their items."""
+        y_position, y_start, y_earlier, y_later = y_columns
         return _Pairs(
-            _Points(place, y_position),
-            _Points(start[..., None], y_start),
-            earlier[..., None] * y_earlier,
-            combine(later[..., None], y_later),
+            _Points(sources.position[..., None], take_rows(y_position, sources.items)),
+            _Points(targets.start[..., None], take_rows(y_start, targets.items)),
+            sources.earlier[..., None] * take_rows(y_earlier, sources.items),
+            combine(targets.later[..., None], take_rows(y_later, targets.items)),
         )
 
-    def spilt(pairs: _Pairs) -> Array:
-        """The pairs of items whose tied block began in an earlier block."""
-        home = pairs.targets.x[:, :, 0, 0] // size
-        sources, earlier = jax.tree.map(
-            lambda a: jax.vmap(take_rows)(a, home), (pairs.sources, pairs.earlier)
-        )
-        x_start = jnp.where(pairs.targets.x < place[:, :, :1], pairs.targets.x, 0)
-        return _near(sources, _Points(x_start, pairs.targets.y), earlier, pairs.later)
+    def spilt(x: Weighted, blocks: Array, start: Array) -> Array:
+        """The near pairs of the items whose ties began in an earlier block."""
+        home = start[:, blocks, 0] // size
+        sources = jax.tree.map(lambda a: jax.vmap(take_rows)(a, home), x)
+        targets = jax.tree.map(lambda a: a[:, blocks], x._replace(start=start))
+        return _near(*arrange(sources, targets))
 
     @functools.partial(jax.checkpoint, prevent_cse=False)
-    def step(x: list[Array]) -> Array:
-        pairs = arrange(*x)
+    def step(x: Weighted) -> Array:
+        pairs = arrange(x, x)
         total = _near(*pairs)
         if num_blocks == 1:
             return total
         if first_half:
             total += _far(*pairs)
-        spills = (x[1][:, :, 0] < place[:, :, 0, 0]).any()
-        return total + lax.cond(
-            spills, lambda: spilt(arrange(*x)), lambda: jnp.zeros_like(total)
-        )
+        start = jnp.where(x.start < x.position[:, :, :1], x.start, 0)
+
+        def some_blocks(blocks: Array) -> Array:
+            # Block 0 never spills, so it can fill the last group.
+            blocks = jnp.where(blocks < num_blocks, blocks, 0)
+            spills = start[:, blocks, 0].any()
+            return lax.cond(
+                spills, lambda: spilt(x, blocks, start), lambda: jnp.zeros_like(total)
+            )
+
+        # Rare ties should cost a few blocks, not a second pass over all of them.
+        group = even_size(num_blocks, _BLOCKS_PER_SPILL)
+        groups = jnp.arange(ceil_div(num_blocks, group) * group, dtype=jnp.int32)
+        return total + sum_over(some_blocks, groups.reshape(-1, group))
 
     return lax.map(step, steps).reshape(-1, lanes)[:m]
 
@@ -136,27 +142,30 @@ def _near_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     # Transposing `_below` by rule would take a reduction for each unrolled term.
     sources, targets, earlier, later = primals
     below = _below(sources, targets, earlier)
-    reverse = functools.partial(jax.tree.map, jnp.negative)
-    above = _below(reverse(targets), reverse(sources), later)
+    above = _below(targets, sources, later, lambda a, b: b - a)
     return _total(later * below), _total(tangents[2] * above + tangents[3] * below)
 
 
-def _below(sources: _Points, targets: _Points, weights: Array) -> Array:
-    """For each target, the weight of its block's sources that are less in x and y."""
+def _below(
+    sources: _Points, targets: _Points, weights: Array, minus: Combine = jnp.subtract
+) -> Array:
+    """For each target, the weight of its block's sources that are less in x and y.
+
+    With the operands of `minus` swapped, it is those that are greater.
+    """
     *blocks, size, _ = weights.shape
     unrolled = min(size, _UNROLLED)
-    lowest = sources.x.min(axis=2, keepdims=True)
 
     def some(part: tuple[_Points, Array]) -> Array:
         def term(k: int) -> Array:
             (x, y), weight = jax.tree.map(lambda a: a[:, :, k : k + 1], part)
             # One test of sign bits is twice as fast as two comparisons.
-            return jnp.where(((x - targets.x) & (y - targets.y)) < 0, weight, 0)
+            return jnp.where((minus(x, targets.x) & minus(y, targets.y)) < 0, weight, 0)
 
         total = functools.reduce(jnp.add, map(term, range(unrolled)))
         # This changes no value. It keeps XLA from handing the additions to the
         # reduction that follows, which would store every term.
-        return jnp.where(targets.x > lowest, total, 0)
+        return jnp.where(targets.x >= 0, total, 0)
 
     parts = jax.tree.map(
         lambda a: jnp.moveaxis(a.reshape(*blocks, -1, unrolled, a.shape[-1]), 2, 0),
@@ -180,20 +189,29 @@ def _far(sources: _Points, targets: _Points, earlier: Array, later: Array) -> Ar
     grid = grid.at[cells(sources)].add(
         earlier, mode="promise_in_bounds", wrap_negative_indices=False
     )
+    grid = _sums_before(grid.reshape(1, num_blocks, -1))
     grid = _sums_before(grid.reshape(num_blocks, num_blocks, -1))
     return _total(later * take_rows(grid.ravel(), cells(targets)))
 
 
-def _sums_before(grid: Array) -> Array:
-    """For each cell, the sum of those strictly before it along both first axes."""
-    length = len(grid)
-    if length > _MOST_BLOCKS_FOR_PRODUCT:
-        return jnp.pad(grid, [(1, 0), (1, 0), (0, 0)])[:-1, :-1].cumsum(0).cumsum(1)
-    # XLA's running sum is slower than a short product with a triangle of ones.
-    before = jnp.tri(length, k=-1, dtype=grid.dtype)
-    for formula in ("ab,bcl->acl", "ab,cbl->cal"):
-        grid = jnp.einsum(formula, before, grid, precision=lax.Precision.HIGHEST)
-    return grid
+def _sums_before(values: Array) -> Array:
+    """Running sums along the middle of three axes, each without its own term.
+
+    Products with small triangles of ones are several times faster than `cumsum`.
+    """
+    outer, length, inner = values.shape
+    if length <= _MOST_FOR_TRIANGLE:
+        before = jnp.tri(length, k=-1, dtype=values.dtype)
+        return jnp.einsum(
+            "ab,obi->oai", before, values, precision=lax.Precision.HIGHEST
+        )
+    size = even_size(length, _MOST_FOR_TRIANGLE // 2)
+    parts = jnp.pad(values, [(0, 0), (0, -length % size), (0, 0)]).reshape(
+        outer, -1, size, inner
+    )
+    within = _sums_before(lax.collapse(parts, 0, 2)).reshape(parts.shape)
+    earlier_parts = _sums_before(within[:, :, -1] + parts[:, :, -1])
+    return lax.collapse(within + earlier_parts[:, :, None], 1, 3)[:, :length]
 
 
 def _total(values: Array) -> Array:

@@ -12,7 +12,7 @@ from jaxperm._pairs import blocks, halving
 from jaxperm._pairs.tiles import Tiling, even_size
 from jaxperm._pairs.weighted import Combine, Weighted
 from jaxperm._pairs.windows import sum_over
-from jaxperm._positions import positions_like, sort_items
+from jaxperm._positions import positions_like, sort_items, sort_together
 
 # Blocks grow as n^(4/3), but are the faster up to here.
 MOST_ITEMS_FOR_BLOCKS = 2**19
@@ -50,6 +50,8 @@ def gram(
     most = min(_MOST_LANES, _ITEMS_PER_TILE // n) if algorithm is blocks.gram else 1
     x, y = jax.tree.map(lambda leaf: leaf[None], (x, y))
     tiling = Tiling.of(x, y, lambda m: even_size(m, most, 8 if min(m, most) > 8 else 1))
+    if y is not None and tiling.num_tiles == 1:
+        x, y = sort_together(x, y)
     rows = _sort(tiling.split(x, 0))
     columns = rows if y is None else _sort(tiling.split(y, 1))
 

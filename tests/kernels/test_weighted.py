@@ -7,6 +7,7 @@ from jax.test_util import check_grads
 
 import jaxperm
 from jaxperm import weighted_kendall, weights
+from jaxperm._pairs import blocks
 from tests import reference
 from tests.kernels.catalogue import WEIGHTS, N, assert_close, every_kind_of_weights
 from tests.strategies import scores
@@ -51,7 +52,10 @@ def test_every_algorithm_under_vmap(weighted_algorithm, rng):
     assert_close(jax.jit(jax.vmap(kernel))(x, y, u), expected)
 
 
-def test_every_algorithm_is_differentiable_in_the_weights(weighted_algorithm, rng):
+def test_every_algorithm_is_differentiable_in_the_weights(
+    weighted_algorithm, quick_compiles, monkeypatch, rng
+):
+    monkeypatch.setattr(blocks, "_UNROLLED", 2)
     x, y = rng.integers(0, 12, (2, 35)), rng.integers(0, 99, (3, 35))
 
     @jax.jit
@@ -65,7 +69,7 @@ def test_every_algorithm_is_differentiable_in_the_weights(weighted_algorithm, rn
 
 
 @pytest.mark.parametrize("kind", ["dense", "additive", "multiplicative"])
-def test_weights_are_differentiable_pytrees(kind, rng):
+def test_weights_are_differentiable_pytrees(kind, quick_compiles, rng):
     x = rng.integers(0, 6, (3, N))
     with jax.enable_x64():
         kernel = jax.jit(lambda w: weighted_kendall(x, weights=w))

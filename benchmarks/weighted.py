@@ -1,0 +1,149 @@
+"""Times the weighted and smoothed kernels and their gradients, and their memory."""
+
+import itertools
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from measure import (
+    duration,
+    in_fresh_process,
+    label,
+    peak_megabytes,
+    row,
+    run_sections,
+    scores,
+    table,
+    take_turns,
+    timed,
+)
+from scipy import stats
+
+import jaxperm
+from jaxperm import weights
+
+# SciPy would take minutes for the whole Gram; its time is the same for every pair.
+SCIPY_PAIRS = 200
+
+
+def multiplicative_gram() -> None:
+    m, n = 256, 1024
+    x, u = scores(m, n), weights.hyperbolic(n)
+    pairs = list(itertools.combinations(x, 2))
+
+    def gram(u: Array) -> Array:
+        return jaxperm.weighted_kendall(x, weights=weights.multiplicative(u))
+
+    def scipy_loop() -> list[float]:
+        return [
+            stats.weightedtau(*p, additive=False).statistic for p in pairs[:SCIPY_PAIRS]
+        ]
+
+    embedded = jaxperm.weighted_kendall_embedding(x[:3], weights.multiplicative(u))
+    embedded = np.asarray(embedded, float).reshape(3, -1)
+    expected = embedded @ embedded.T
+    np.testing.assert_allclose(gram(u)[:3, :3], expected, rtol=1e-4)
+
+    gradient = jax.value_and_grad(lambda u: (gram(u) ** 2).sum())
+    ours, backward, theirs = take_turns(
+        partial(gram, u), partial(gradient, u), scipy_loop
+    )
+    theirs *= len(pairs) / SCIPY_PAIRS
+    table(f"Multiplicative Gram, {label(m, n)}", "Job", "Time", "Ratio", "Target")
+    row("`weightedtau` loop, scaled up", duration(theirs), "", "")
+    row("jaxperm", duration(ours), f"{theirs / ours:.0f} times faster", "200")
+    row(
+        "with its gradient",
+        duration(backward),
+        f"{backward / ours:.1f} times as long",
+        "4",
+    )
+
+
+def additive_job(n: int) -> partial:
+    def kernel(u: Array, x: Array, y: Array) -> Array:
+        return jaxperm.weighted_kendall(x, y, weights=weights.additive(u))
+
+    return partial(
+        jax.jit(jax.value_and_grad(kernel)), weights.hyperbolic(n), *scores(2, n)
+    )
+
+
+def additive_memory(n: int) -> tuple[float, float]:
+    seconds, _ = timed(additive_job(n))
+    return peak_megabytes(), seconds
+
+
+def additive_pair() -> None:
+    sizes = 10_000, 100_000, 1_000_000
+    times = take_turns(*map(additive_job, sizes[:2]))
+    times += take_turns(additive_job(sizes[2]), repeats=1)
+    columns = "n", "Time", "Ratio to the row above", "First call", "Peak of the process"
+    table("One additive pair with its gradient", *columns)
+    for n, seconds, before in zip(sizes, times, [None, *times], strict=False):
+        megabytes, first = in_fresh_process(additive_memory, n)
+        ratio = f"{seconds / before:.1f}" if before else ""
+        row(label(n), duration(seconds), ratio, duration(first), f"{megabytes:.0f} MB")
+
+
+def smoothed_gradient(name: str) -> tuple[float, float]:
+    x = scores(64, 2000)
+    kernel = partial(getattr(jaxperm, name), smoothing=0.1)
+    if name == "weighted_kendall":
+        kernel = partial(
+            kernel, weights=weights.multiplicative(weights.hyperbolic(2000))
+        )
+    job = partial(jax.jit(jax.grad(lambda x: (kernel(x) ** 2).sum())), x)
+    (seconds,) = take_turns(job, repeats=1)
+    return peak_megabytes(), seconds
+
+
+def smoothed_gram() -> None:
+    table(
+        "Gradient of a smoothed 64 × 2,000 Gram",
+        "Kernel",
+        "Time",
+        "Peak of the process",
+    )
+    for name in ("kendall", "spearman", "weighted_kendall"):
+        megabytes, seconds = in_fresh_process(smoothed_gradient, name)
+        row(f"`{name}`", duration(seconds), f"{megabytes:.0f} MB")
+
+
+def broadcast_loss(scores: Array, targets: Array, smoothing: float) -> Array:
+    ordered = targets[:, :, None] < targets[:, None, :]
+    wrong = jax.nn.sigmoid((scores[:, :, None] - scores[:, None, :]) / smoothing)
+    return jnp.where(ordered, wrong, 0).sum(axis=(1, 2)) / ordered.sum(axis=(1, 2))
+
+
+def loss() -> None:
+    predictions, targets = jnp.asarray(scores(2, 256, 200))
+
+    def job(loss: partial) -> partial:
+        mean = jax.value_and_grad(lambda s, t, w: loss(s, t, smoothing=w).mean())
+        return partial(jax.jit(mean), predictions, targets, 0.5)
+
+    jobs = job(jaxperm.kendall_loss), job(broadcast_loss)
+    jax.tree.map(
+        partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-9), jobs[0](), jobs[1]()
+    )
+    ours, theirs = take_turns(*jobs, repeats=15)
+    table(
+        "Loss and gradient, 256 lists of 200",
+        "Broadcast formula",
+        "jaxperm",
+        "Times faster",
+    )
+    row(duration(theirs), duration(ours), f"{theirs / ours:.1f}")
+
+
+if __name__ == "__main__":
+    run_sections(
+        __doc__,
+        gram=multiplicative_gram,
+        pair=additive_pair,
+        smoothed=smoothed_gram,
+        loss=loss,
+    )
