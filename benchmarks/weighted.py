@@ -77,9 +77,8 @@ def additive_memory(n: int) -> tuple[float, float]:
 
 
 def additive_pair() -> None:
-    sizes = 10_000, 100_000, 1_000_000
-    times = take_turns(*map(additive_job, sizes[:2]))
-    times += take_turns(additive_job(sizes[2]), repeats=1)
+    sizes = 10_000, 100_000
+    times = take_turns(*map(additive_job, sizes), repeats=15)
     columns = "n", "Time", "Ratio to the row above", "First call", "Peak of the process"
     table("One additive pair with its gradient", *columns)
     for n, seconds, before in zip(sizes, times, [None, *times], strict=False):

@@ -10,20 +10,21 @@ is less than the start of j's tied block.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._pairs.tiles import ceil_div, even_size, take_rows
+from jaxperm._pairs.tiles import ceil_div, even_size, keep_threads, take_rows
 from jaxperm._pairs.weighted import Combine, Weighted
 from jaxperm._pairs.windows import sum_over
 from jaxperm._positions import gather_rows
 
 _UNROLLED = 32
-_MOST_FOR_TRIANGLE = 64
-_BLOCKS_PER_SPILL = 128
+_TRIANGLE = 32
+_BLOCKS_PER_SPILL = 200
 _ITEMS_PER_STEP = 2**17
 
 
@@ -69,6 +70,9 @@ def _rows(
     """
     (m, n), lanes = x.items.shape, len(y.items)
     num_blocks = ceil_div(n, size)
+    if num_blocks > 8 * _TRIANGLE:
+        # Spares the running sums from padding the grid.
+        num_blocks = ceil_div(num_blocks, _TRIANGLE) * _TRIANGLE
     rows = even_size(m, _ITEMS_PER_STEP // (n * lanes))
     position = jnp.arange(num_blocks * size, dtype=jnp.int32)[None]
     y_start = y.start if first_half else y.start // size * size
@@ -88,47 +92,56 @@ def _rows(
         lambda a: take_rows(a, source).reshape(-1, rows, num_blocks, size), by_position
     )
 
-    def arrange(sources: Weighted, targets: Weighted) -> _Pairs:
-        """Joins blocks of x, by position, with what every y holds for their items."""
-        y_position, y_start, y_earlier, y_later = y_columns
-        return _Pairs(
-            _Points(sources.position[..., None], take_rows(y_position, sources.items)),
-            _Points(targets.start[..., None], take_rows(y_start, targets.items)),
-            sources.earlier[..., None] * take_rows(y_earlier, sources.items),
-            combine(targets.later[..., None], take_rows(y_later, targets.items)),
-        )
-
-    def spilt(x: Weighted, blocks: Array, start: Array) -> Array:
-        """The near pairs of the items whose ties began in an earlier block."""
-        home = start[:, blocks, 0] // size
-        sources = jax.tree.map(lambda a: jax.vmap(take_rows)(a, home), x)
-        targets = jax.tree.map(lambda a: a[:, blocks], x._replace(start=start))
-        return _near(*arrange(sources, targets))
-
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def step(x: Weighted) -> Array:
-        pairs = arrange(x, x)
+        y_position, y_start, y_earlier, y_later = (
+            take_rows(c, x.items) for c in y_columns
+        )
+        pairs = _Pairs(
+            _Points(x.position[..., None], y_position),
+            _Points(x.start[..., None], y_start),
+            x.earlier[..., None] * y_earlier,
+            combine(x.later[..., None], y_later),
+        )
         total = _near(*pairs)
         if num_blocks == 1:
             return total
         if first_half:
             total += _far(*pairs)
-        start = jnp.where(x.start < x.position[:, :, :1], x.start, 0)
-
-        def some_blocks(blocks: Array) -> Array:
-            # Block 0 never spills, so it can fill the last group.
-            blocks = jnp.where(blocks < num_blocks, blocks, 0)
-            spills = start[:, blocks, 0].any()
-            return lax.cond(
-                spills, lambda: spilt(x, blocks, start), lambda: jnp.zeros_like(total)
-            )
-
-        # Rare ties should cost a few blocks, not a second pass over all of them.
-        group = even_size(num_blocks, _BLOCKS_PER_SPILL)
-        groups = jnp.arange(ceil_div(num_blocks, group) * group, dtype=jnp.int32)
-        return total + sum_over(some_blocks, groups.reshape(-1, group))
+        return total + _spilt(pairs)
 
     return lax.map(step, steps).reshape(-1, lanes)[:m]
+
+
+def _spilt(pairs: _Pairs) -> Array:
+    """The near pairs of the targets whose ties in x began in an earlier block."""
+    rows, num_blocks, size, lanes = pairs.earlier.shape
+    start = jnp.where(pairs.targets.x < pairs.sources.x[:, :, :1], pairs.targets.x, 0)
+    # Rare ties should cost a few blocks, not a second pass over all of them.
+    group = even_size(num_blocks, _BLOCKS_PER_SPILL)
+
+    def in_groups(a: Array) -> Array:
+        a = jnp.pad(a, [(0, 0), (0, -num_blocks % group), (0, 0), (0, 0)])
+        return a.reshape(rows, -1, group, *a.shape[2:]).swapaxes(0, 1)
+
+    def if_any(start: Array, total: Callable[[], Array]) -> Array:
+        nothing = jnp.zeros_like(pairs.earlier, shape=(rows, lanes))
+        return lax.cond(start[:, :, 0].any(), total, lambda: nothing)
+
+    def one_group(part: tuple[_Points, Array]) -> Array:
+        targets, later = part
+
+        def total() -> Array:
+            home = targets.x[:, :, 0, 0] // size
+            sources, earlier = jax.tree.map(
+                lambda a: jax.vmap(take_rows)(a, home), (pairs.sources, pairs.earlier)
+            )
+            return _near(sources, targets, earlier, later)
+
+        return if_any(targets.x, total)
+
+    parts = _Points(start, pairs.targets.y), pairs.later
+    return if_any(start, lambda: sum_over(one_group, jax.tree.map(in_groups, parts)))
 
 
 @jax.custom_jvp
@@ -153,10 +166,16 @@ def _below(
 
     With the operands of `minus` swapped, it is those that are greater.
     """
-    *blocks, size, _ = weights.shape
+    size = weights.shape[2]
     unrolled = min(size, _UNROLLED)
 
-    def some(part: tuple[_Points, Array]) -> Array:
+    def some(first: Array) -> Array:
+        first = keep_threads(first) if unrolled < size else first
+        part = jax.tree.map(
+            lambda a: lax.dynamic_slice_in_dim(a, first, unrolled, 2),
+            (sources, weights),
+        )
+
         def term(k: int) -> Array:
             (x, y), weight = jax.tree.map(lambda a: a[:, :, k : k + 1], part)
             # One test of sign bits is twice as fast as two comparisons.
@@ -167,30 +186,26 @@ def _below(
         # reduction that follows, which would store every term.
         return jnp.where(targets.x >= 0, total, 0)
 
-    parts = jax.tree.map(
-        lambda a: jnp.moveaxis(a.reshape(*blocks, -1, unrolled, a.shape[-1]), 2, 0),
-        (sources, weights),
-    )
-    return sum_over(some, parts)
+    return sum_over(some, jnp.arange(0, size, unrolled, dtype=jnp.int32))
 
 
 def _far(sources: _Points, targets: _Points, earlier: Array, later: Array) -> Array:
     """Σ earlier · later over the sources in lower blocks of both x and y."""
     rows, num_blocks, size, lanes = earlier.shape
     row, lane = (
-        lax.broadcasted_iota(jnp.int32, earlier.shape, axis) for axis in (0, 3)
+        lax.broadcasted_iota(jnp.uint32, earlier.shape, axis) for axis in (0, 3)
     )
 
     def cells(points: _Points) -> Array:
-        x, y = (lax.div(place, jnp.int32(size)) for place in points)
-        return ((x * num_blocks + y) * rows + row) * lanes + lane
+        x, y = (place.astype(jnp.uint32) // size for place in points)
+        return ((row * num_blocks + x) * num_blocks + y) * lanes + lane
 
     grid = jnp.zeros_like(earlier, shape=num_blocks**2 * rows * lanes)
     grid = grid.at[cells(sources)].add(
         earlier, mode="promise_in_bounds", wrap_negative_indices=False
     )
-    grid = _sums_before(grid.reshape(1, num_blocks, -1))
-    grid = _sums_before(grid.reshape(num_blocks, num_blocks, -1))
+    grid = _sums_before(grid.reshape(rows, num_blocks, -1))
+    grid = _sums_before(grid.reshape(-1, num_blocks, lanes))
     return _total(later * take_rows(grid.ravel(), cells(targets)))
 
 
@@ -200,12 +215,14 @@ def _sums_before(values: Array) -> Array:
     Products with small triangles of ones are several times faster than `cumsum`.
     """
     outer, length, inner = values.shape
-    if length <= _MOST_FOR_TRIANGLE:
+    if length <= 2 * _TRIANGLE:
         before = jnp.tri(length, k=-1, dtype=values.dtype)
-        return jnp.einsum(
-            "ab,obi->oai", before, values, precision=lax.Precision.HIGHEST
-        )
-    size = even_size(length, _MOST_FOR_TRIANGLE // 2)
+        product = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+        # Either form spares XLA from transposing `values`.
+        if inner == 1:
+            return product(values[..., 0], before.T)[..., None]
+        return product(jnp.broadcast_to(before, (outer, length, length)), values)
+    size = even_size(length, _TRIANGLE)
     parts = jnp.pad(values, [(0, 0), (0, -length % size), (0, 0)]).reshape(
         outer, -1, size, inner
     )

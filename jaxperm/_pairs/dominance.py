@@ -16,7 +16,7 @@ from jaxperm._positions import positions_like, sort_items, sort_together
 
 # Blocks grow as n^(4/3), but are the faster up to here.
 MOST_ITEMS_FOR_BLOCKS = 2**19
-_MOST_LANES = 64
+_MOST_LANES = 32
 _ITEMS_PER_TILE = 2**21
 
 
