@@ -8,7 +8,7 @@ demo: $(VENV)/examples.installed
 	$(BIN)/python examples/classify.py $(FILE)
 
 test: $(VENV)/test.installed
-	$(BIN)/python -m pytest -n auto --maxprocesses 4
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/lint.installed
 	$(BIN)/ruff check .

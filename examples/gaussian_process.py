@@ -24,6 +24,10 @@ class OrderKernel(tinygp.kernels.Kernel):
     scale: Array
     weights: Array
 
+    def __call__(self, x1: Array, x2: Array | None = None) -> Array:
+        # One call for a whole Gram needs far less memory than tinygp's nested vmaps.
+        return jax.vmap(self.evaluate)(x1, x1) if x2 is None else self.evaluate(x1, x2)
+
     def evaluate(self, x1: Array, x2: Array) -> Array:
         weights = jaxperm.weights.multiplicative(self.weights)
         weighted = jaxperm.weighted_kendall(x1, x2, weights=weights)

@@ -33,8 +33,9 @@ def as_array(value: ArrayLike, name: str) -> AnyArray:
     if array.dtype.kind == "m" or not any(
         jnp.issubdtype(array.dtype, k) for k in kinds
     ):
+        advice = " Write a missing value as NaN." if array.dtype == object else ""
         raise TypeError(
-            f"`{name}` must hold real numbers, but has dtype {array.dtype}."
+            f"`{name}` must hold real numbers, but has dtype {array.dtype}.{advice}"
         )
     return array
 
@@ -70,12 +71,7 @@ def as_kernel_samples(
         return left, None
     right = one_or_many(y, "y")
     check_same_items(x=left, y=right)
-    x_names, y_names = (list(getattr(table, "columns", ())) for table in (x, y))
-    if x_names != y_names and sorted(map(str, x_names)) == sorted(map(str, y_names)):
-        raise ValueError(
-            "`x` and `y` have the same columns in different orders, and items are "
-            "matched by place. Pass `y[x.columns]`."
-        )
+    check_same_labels(x=x, y=y)
     return left, right
 
 
@@ -119,24 +115,39 @@ def as_count(value: Any, name: str) -> int:
     return count
 
 
-def as_non_negative(value: ArrayLike, name: str) -> AnyArray | float:
+def as_non_negative(value: ArrayLike, name: str) -> Array | float:
     """A real scalar, checked if concrete. Python numbers stay weakly typed."""
     array = as_array(value, name)
     if array.ndim:
         raise ValueError(f"`{name}` must be a scalar, but has shape {array.shape}.")
     refuse(~(array >= 0), f"`{name}` must not be negative or NaN.")
-    return array if hasattr(value, "dtype") else float(array)
+    return to_parameter(array) if hasattr(value, "dtype") else float(array)
 
 
-def as_finite(value: ArrayLike, name: str, ndim: int) -> AnyArray:
+def as_finite(value: ArrayLike, name: str, ndim: int) -> Array:
     """A real array with `ndim` axes, checked for NaN and infinity if concrete."""
-    array = as_array(value, name)
+    array = to_parameter(as_array(value, name))
     if array.ndim != ndim:
         raise ValueError(
             f"`{name}` must be {ndim}-dimensional, but has shape {array.shape}."
         )
     refuse(~jnp.isfinite(array), f"`{name}` must be finite.")
     return array
+
+
+def to_parameter(array: AnyArray) -> Array:
+    """Moves real parameters to JAX, as floats where integers could wrap."""
+    if would_narrow(array):
+        array = array.astype(jax.dtypes.canonicalize_dtype(np.float64))
+    return jnp.asarray(array)
+
+
+def would_narrow(array: AnyArray) -> bool:
+    """Whether this is host data of a type that JAX cannot take as it is."""
+    widest = jax.dtypes.canonicalize_dtype(np.float64).itemsize
+    return isinstance(array, np.ndarray) and (
+        array.itemsize > widest or not array.dtype.isnative
+    )
 
 
 def check_option(value: Any, name: str, choices: Sequence[Any]) -> None:
@@ -157,6 +168,21 @@ def check_same_items(**arrays: AnyArray) -> None:
         raise ValueError(
             f"`{first}` and `{second}` must have the same number of items (the length "
             f"of the last axis), but have {a.shape[-1]} and {b.shape[-1]}."
+        )
+
+
+def check_same_labels(**tables: Any) -> None:
+    """Refuses frames or series that label the same items in different orders."""
+
+    def labels(table: Any) -> list[str]:
+        names = getattr(table, "columns", getattr(table, "index", ()))
+        return [] if callable(names) else list(map(str, names))
+
+    (first, a), (second, b) = ((name, labels(t)) for name, t in tables.items())
+    if a != b and sorted(a) == sorted(b):
+        raise ValueError(
+            f"`{first}` and `{second}` have the same columns in different orders, and "
+            "items are matched by place. Reindex one like the other."
         )
 
 

@@ -9,7 +9,7 @@ import numpy.typing as npt
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxperm._inputs import AnyArray, check_flag
+from jaxperm._inputs import AnyArray, check_flag, would_narrow
 
 
 class Orders(NamedTuple):
@@ -37,11 +37,7 @@ class Orders(NamedTuple):
 def to_orders(x: AnyArray, *, descending: bool = False) -> Orders:
     """The order of each sample, taken before JAX can narrow its values."""
     check_flag(descending, "descending")
-    widest = jax.dtypes.canonicalize_dtype(np.float64).itemsize
-    if isinstance(x, np.ndarray) and (x.itemsize > widest or not x.dtype.isnative):
-        orders = _host_orders(x)
-    else:
-        orders = _device_orders(x)
+    orders = _host_orders(np.asarray(x)) if would_narrow(x) else _device_orders(x)
     return Orders(~orders.keys, orders.missing) if descending else orders
 
 
@@ -82,15 +78,43 @@ def _device_orders(x: Array) -> Orders:
     return Orders(keys, jnp.zeros_like(x, bool))
 
 
-def to_values(x: AnyArray, dtype: DTypeLike, *, descending: bool = False) -> Array:
-    """Floats with the same differences within each sample, for smoothing."""
-    if isinstance(x, np.ndarray) and not np.can_cast(x.dtype, dtype):
-        # Taking off the value nearest zero saves the digits that a shared offset,
-        # as of timestamps, would cost, and loses at most one bit otherwise.
-        x = x.astype(np.promote_types(x.dtype, np.float64))
-        finite = np.where(np.isfinite(x), x, np.finfo(np.float64).max)
-        x = x - np.take_along_axis(finite, np.abs(finite).argmin(-1, keepdims=True), -1)
+def to_values(
+    x: AnyArray,
+    dtype: DTypeLike,
+    *,
+    descending: bool = False,
+    where: Array | None = None,
+) -> Array:
+    """Floats with the same differences within each sample, for smoothing.
+
+    Where the conversion could round, each sample first loses its value nearest zero.
+    That saves the digits which a shared offset, as of timestamps, would cost, and
+    otherwise loses at most one bit.
+    """
+    integer = jnp.issubdtype(x.dtype, jnp.integer)
+    if would_narrow(x):
+        # A traced mask cannot be read here, and padding may then cost digits.
+        mask = None if isinstance(where, jax.core.Tracer | None) else np.asarray(where)
         with np.errstate(over="ignore"):
-            x = x.astype(dtype)
+            x = _without_offset(np, x, mask, np.float64).astype(dtype)
+    elif integer and x.dtype.itemsize >= 4:
+        x = _without_offset(jnp, jnp.asarray(x), where, dtype)
     values = jnp.asarray(x).astype(dtype)
     return -values if descending else values
+
+
+def _without_offset(xp: Any, x: Any, mask: Any, dtype: DTypeLike) -> Any:
+    usable = xp.isfinite(x) if mask is None else xp.isfinite(x) & mask
+    nearest = xp.where(usable, xp.abs(x.astype(dtype)), np.inf).argmin(
+        -1, keepdims=True
+    )
+    offset = xp.take_along_axis(xp.where(usable, x, 0), nearest, -1)
+    if not jnp.issubdtype(x.dtype, jnp.integer):
+        return x.astype(np.promote_types(x.dtype, dtype)) - offset
+    # In two halves, which can neither wrap nor round.
+    bits = 4 * x.dtype.itemsize
+    (high, low), (offset_high, offset_low) = (
+        ((v >> bits).astype(dtype), (v & (2**bits - 1)).astype(dtype))
+        for v in (x, offset)
+    )
+    return (high - offset_high) * 2.0**bits + (low - offset_low)

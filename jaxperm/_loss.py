@@ -48,6 +48,7 @@ def kendall_loss(
     smooth = Smoothing.of(smoothing, noise)
     if smooth is None:
         raise TypeError("`smoothing` must be a number; 0 gives the hard loss.")
+    _inputs.check_same_labels(scores=scores, targets=targets)
     scores = _inputs.as_samples(scores, "scores")
     targets = _inputs.as_samples(targets, "targets")
     if scores.shape != targets.shape:
@@ -56,7 +57,7 @@ def kendall_loss(
             f"but have {scores.shape} and {targets.shape}."
         )
     mask = _inputs.as_mask(True if where is None else where, "where", scores.shape)
-    values = to_values(scores, _inputs.float_dtype(scores, smooth))
+    values = to_values(scores, _inputs.float_dtype(scores, smooth), where=mask)
     return _kendall_loss(values, to_orders(scores), to_orders(targets), mask, smooth)
 
 

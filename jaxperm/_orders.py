@@ -66,7 +66,7 @@ def rank(
     if ties != "average":
         raise ValueError(f"`ties` must be 'average' with `smoothing`, but is {ties!r}.")
     return _smoothed_rank(
-        to_values(x, dtype, descending=descending), orders, mask, smooth
+        to_values(x, dtype, descending=descending, where=mask), orders, mask, smooth
     )
 
 

@@ -47,7 +47,9 @@ class Smoothing:
 
     def mark_if_bad(self, result: Array) -> Array:
         """NaN throughout for a width that only tracing let through."""
-        return jnp.where((self.width >= 0) & jnp.isfinite(self.width), result, jnp.nan)
+        good = (self.width >= 0) & jnp.isfinite(self.width)
+        # A product, so that the gradient is NaN too.
+        return result * jnp.where(good, 1, jnp.nan)
 
     def prepare(self, values: Array, orders: Orders) -> Array:
         """Finite values to take signs of. At width 0 they are ranks, far apart."""

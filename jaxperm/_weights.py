@@ -40,8 +40,10 @@ class LowRank:
 Weights: TypeAlias = TopK | Additive | Multiplicative | LowRank
 
 
-def as_weights(weights: ArrayLike | Weights, n: int) -> Array | Weights:
-    """Checks weights for n items."""
+def as_weights(
+    weights: ArrayLike | Weights, n: int, *, diagonal: bool = False
+) -> Array | Weights:
+    """Checks weights for n items. An array keeps only the entries that count."""
     if isinstance(weights, TopK):
         if weights.k > n:
             raise ValueError(
@@ -56,14 +58,29 @@ def as_weights(weights: ArrayLike | Weights, n: int) -> Array | Weights:
                     f"but has shape {leaf.shape}."
                 )
         return weights
-    matrix = jnp.asarray(_inputs.as_array(weights, "weights"))
+    matrix = _inputs.to_parameter(_inputs.as_array(weights, "weights"))
     if matrix.shape != (n, n):
         raise ValueError(
             f"`weights` must have shape ({n}, {n}), but has {matrix.shape}. For one "
             "weight a position, use `weights.additive` or `weights.multiplicative`."
         )
-    _inputs.as_finite(jnp.triu(matrix, 1), "weights", ndim=2)
-    return matrix
+    upper = _inputs.as_finite(jnp.triu(matrix, 1), "weights", ndim=2)
+    if not diagonal:
+        return upper
+    message = "`weights` needs a finite diagonal, since `smoothing` interpolates it."
+    _inputs.refuse(~jnp.isfinite(jnp.diagonal(matrix)), message)
+    return jnp.triu(matrix)
+
+
+def to_unit_scale(weights: Array | Weights, dtype: DTypeLike) -> Array | Weights:
+    """A positive multiple of the weights whose fourth powers stay within range."""
+
+    def scale(leaf: Array) -> Array:
+        leaf = leaf.astype(dtype)
+        largest = lax.stop_gradient(jnp.abs(leaf).max())
+        return leaf / jnp.where(largest > 0, largest, 1)
+
+    return jax.tree.map(scale, weights)
 
 
 def factors(weights: Weights, n: int, dtype: DTypeLike) -> tuple[Array, Array]:

@@ -45,7 +45,7 @@ def additive(u: ArrayLike) -> _weights.Additive:
       >>> print(jaxperm.weighted_kendall([0, 1, 2], [0, 2, 1], weights=weights))
       12.0
     """
-    return _weights.Additive(jnp.asarray(_inputs.as_finite(u, "u", ndim=1)))
+    return _weights.Additive(_inputs.as_finite(u, "u", ndim=1))
 
 
 def multiplicative(u: ArrayLike) -> _weights.Multiplicative:
@@ -59,7 +59,7 @@ def multiplicative(u: ArrayLike) -> _weights.Multiplicative:
       >>> print(jaxperm.weighted_kendall([0, 1, 2], [0, 2, 1], weights=weights))
       36.0
     """
-    return _weights.Multiplicative(jnp.asarray(_inputs.as_finite(u, "u", ndim=1)))
+    return _weights.Multiplicative(_inputs.as_finite(u, "u", ndim=1))
 
 
 def low_rank(left: ArrayLike, right: ArrayLike) -> _weights.LowRank:
@@ -81,7 +81,7 @@ def low_rank(left: ArrayLike, right: ArrayLike) -> _weights.LowRank:
             "`left` and `right` must have one shape (n, r) with r ≥ 1, "
             f"but have {left.shape} and {right.shape}."
         )
-    return _weights.LowRank(jnp.asarray(left), jnp.asarray(right))
+    return _weights.LowRank(left, right)
 
 
 def hyperbolic(n: int) -> Array:

@@ -163,3 +163,22 @@ def test_bad_options(function, options, error, message):
 def test_a_negative_lam_is_refused_under_grad():
     with pytest.raises(ValueError, match="`lam` must not be negative"):
         jax.grad(lambda lam: jaxperm.mallows([0, 1], lam=lam))(-1.0)
+
+
+def test_wide_host_parameters_do_not_wrap(x64):
+    x, large = [0, 1], np.int64(2**32)
+    assert jaxperm.mallows(x, [1, 0], lam=large) == 0
+    assert_array_equal(jaxperm.rank([0, 2**31], smoothing=large), [0.125, 0.875])
+    for weights in (np.full((2, 2), large), jaxperm.weights.additive([large, 0])):
+        assert jaxperm.weighted_kendall(x, weights=weights) == 2.0**64
+
+
+def test_labels_must_agree_in_order_only():
+    with pytest.raises(ValueError, match="different orders"):
+        jaxperm.kendall(FRAME, FRAME.iloc[0][::-1])
+    with pytest.raises(ValueError, match=r"`scores` and `targets`.*different orders"):
+        jaxperm.kendall_loss(FRAME, FRAME[list("dcba")], smoothing=1)
+    numbered = pd.DataFrame(ROWS)
+    assert_close(
+        jaxperm.kendall(numbered, numbered.rename(columns=str)), jaxperm.kendall(ROWS)
+    )

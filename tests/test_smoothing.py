@@ -92,7 +92,9 @@ def test_tends_to_the_hard_result(label, noise, rng):
     assert_close(function(smoothing=1e-5), hard)
 
 
-@every_function
+@pytest.mark.parametrize(
+    "label", ["rank", "tau-b", "mallows", "spearman", "dense", "low rank"]
+)
 def test_derivatives_in_the_data_and_the_width(label, quick_compiles, rng):
     with jax.enable_x64():
         function = jax.jit(
@@ -163,3 +165,33 @@ def test_structured_weights_smooth_as_their_matrix_does(rng):
     make, matrix = WEIGHTS["additive"]
     kernel = partial(jaxperm.weighted_kendall, smoothing=0.5)
     assert_close(kernel(x, weights=make(), descending=True), kernel(-x, weights=matrix))
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        1.7e9 + np.array([0.0, 10, 20]),
+        np.int64(1.7e18) + np.array([0, 10, 20]),
+        np.uint64(2**64 - 99) + np.uint64([0, 10, 20]),
+        np.int32([-1_700_000_020, -1_700_000_010, -1_700_000_000]),
+        np.array([0, 10, 20], ">f4"),
+    ],
+)
+def test_a_shared_offset_costs_no_precision_whatever_the_padding(x64, x):
+    padded = np.append(x, np.zeros(1, x.dtype)).astype(x.dtype)
+    ranks = jaxperm.rank(padded, smoothing=20, where=np.arange(4) < 3)
+    np.testing.assert_array_equal(ranks, [0.125, 1, 1.875, np.nan])
+
+
+def test_small_distances_survive_float32(rng):
+    x = np.arange(6000, dtype=np.float32)
+    swapped = np.concatenate([x[1::-1], x[2:]])
+    others = np.stack([x[::-1], swapped])
+    assert jaxperm.kendall_distance(others, x, smoothing=0.0)[1] == 1
+    near = np.float32(rng.normal(size=2000) + 3e-4 * rng.normal(size=(4, 2000)))
+    signs = np.array(
+        [reference.smooth_signs(row, 1, "uniform").ravel() for row in near]
+    )
+    expected = [((signs - row) ** 2).sum(axis=1) / 8 for row in signs]
+    actual = jaxperm.kendall_distance(near, smoothing=1.0)
+    np.testing.assert_allclose(actual, expected, rtol=1e-2)

@@ -124,4 +124,6 @@ def share_of_pairs(count: Array, n: int) -> Array:
         return jnp.full_like(count, jnp.nan)
     # XLA multiplies by the reciprocal, which can miss ±1.
     share = count / pairs
-    return tidy(share, jnp.where(jnp.abs(count) == pairs, jnp.sign(count), share))
+    return tidy(
+        share, jnp.where(jnp.abs(count) == pairs, jnp.sign(count), share.clip(-1, 1))
+    )

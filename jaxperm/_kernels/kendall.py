@@ -204,9 +204,13 @@ def _pairs_that(sign: int, operands: Operands) -> Array:
 
 @functools.partial(jax.jit, static_argnums=1)
 def _kendall(operands: Operands, variant: str) -> Array:
-    sums = _sign_sums(operands)
     if operands.smoothing is None:
-        sums = Products(*(wide.to_float(count, operands.dtype) for count in sums))
+        score, _, x_untied, y_untied = count_pairs(*operands.rows)
+        sums = Products(
+            *(wide.to_float(c, operands.dtype) for c in (score, x_untied, y_untied))
+        )
+    else:
+        sums = products.gram(*_smooth_signs(operands, operands.smoothing))
     if variant == "a":
         return operands.finish(share_of_pairs(sums.gram, operands.n))
     return operands.finish(cosine(*sums))
@@ -227,20 +231,20 @@ def _mallows(operands: Operands, lam: Array, normalize: bool) -> Array:
 
 
 def _distance(operands: Operands, normalize: bool) -> Array:
-    score, x_squared, y_squared = _sign_sums(operands)
-    squared = x_squared[:, None] + y_squared[None, :] - 2 * score
     if operands.smoothing is None:
-        distance = wide.to_float(squared, operands.dtype) / 4
+        score, _, x_untied, y_untied = count_pairs(*operands.rows)
+        count = x_untied[:, None] + y_untied[None, :] - 2 * score
+        squared = wide.to_float(count, operands.dtype)
     else:
-        distance = tidy(squared, jnp.maximum(squared, 0)) / 4
-    return share_of_pairs(distance, operands.n) if normalize else distance
+        squared = products.squared_distances(
+            *_smooth_signs(operands, operands.smoothing)
+        )
+        squared = tidy(squared, jnp.maximum(squared, 0))
+    return share_of_pairs(squared / 4, operands.n) if normalize else squared / 4
 
 
-def _sign_sums(operands: Operands) -> Products:
-    """S(x, y), S(x, x) and S(y, y): exact counts or, with smoothing, floats."""
-    smoothing = operands.smoothing
-    if smoothing is None:
-        counts = count_pairs(*operands.rows)
-        return Products(counts.score, counts.x_untied, counts.y_untied)
-    values = operands.each_smoothed(lambda values: values)
-    return products.gram(lambda a, b: [smoothing.sign(a, b)], *values)
+def _smooth_signs(
+    operands: Operands, smoothing: Smoothing
+) -> tuple[products.Embed, Array, Array | None]:
+    """The embedding by smooth signs, and the values that it takes."""
+    return lambda a, b: [smoothing.sign(a, b)], *operands.each_smoothed(lambda v: v)

@@ -14,7 +14,7 @@ from jaxperm._pairs import choose, dominance, products
 from jaxperm._pairs.products import Products
 from jaxperm._positions import tied_blocks
 from jaxperm._smoothing import Noise, Smoothing
-from jaxperm._weights import Weights, as_weights, factors
+from jaxperm._weights import Weights, as_weights, factors, to_unit_scale
 
 
 def weighted_kendall(
@@ -63,7 +63,8 @@ def weighted_kendall(
       2018.
     """
     _inputs.check_flag(normalize, "normalize")
-    checked = as_weights(weights, _inputs.as_kernel_samples(x, y)[0].shape[-1])
+    n = _inputs.as_kernel_samples(x, y)[0].shape[-1]
+    checked = as_weights(weights, n, diagonal=smoothing is not None)
     operands = Operands.of(
         x, y, checked, smoothing=Smoothing.of(smoothing, noise), descending=descending
     )
@@ -112,6 +113,8 @@ def _average_kendall(operands: Operands) -> Array:
 def _weighted_kendall(
     operands: Operands, weights: Array | Weights, normalize: bool
 ) -> Array:
+    if normalize:
+        weights = to_unit_scale(weights, operands.dtype)
     if isinstance(weights, Weights):
         left, right = factors(weights, operands.n, operands.dtype)
         sums = _from_factors(operands, left, right)
@@ -146,10 +149,7 @@ def _from_factors(operands: Operands, left: Array, right: Array) -> Products:
 
 def _from_matrix(operands: Operands, matrix: Array) -> Products:
     n = operands.n
-    upper = jnp.triu(matrix, 1)
-    mirrored = upper + upper.T
-    if operands.smoothing is not None:
-        mirrored += jnp.diag(jnp.diagonal(matrix))
+    mirrored = matrix + jnp.triu(matrix, 1).T
 
     def weights(a: Array, b: Array) -> tuple[Array, Array]:
         corners = (

@@ -12,6 +12,7 @@ from jaxperm._pairs.windows import sum_over_pairs
 
 WINDOW = 2**20
 _FEWEST_SLOTS = 256
+_MOST_SLOTS = 2**12
 _FEWEST_STRIP_ROWS = 128
 _MOST_STRIPS = 8
 
@@ -32,7 +33,7 @@ def gram(
     y: Any | None,
     *,
     window: int = WINDOW,
-    most_slots: int = 2**12,
+    most_slots: int = _MOST_SLOTS,
 ) -> Products:
     """The inner products of the embeddings of x and y, or of x with itself.
 
@@ -44,41 +45,88 @@ def gram(
       window: about how many pairs, over all samples, to embed at once.
       most_slots: a limit for each sample, which also holds under `vmap`.
     """
-    sides = [x] if y is None else [x, y]
-    leaves = [jax.tree.leaves(side)[0] for side in sides]
-    *batch, m, n = leaves[0].shape
-    samples = max(sum(leaf.size for leaf in leaves) // n, 1)
+    if y is None:
+        return of_itself(_of_strips(_inner, embed, x, window, most_slots))
+
+    def products(own: Array, other: Array) -> list[Array]:
+        return [_inner(own, other), _squares(own), _squares(other)]
+
+    return Products(*_sum_windows(products, embed, [x, y], window, most_slots))
+
+
+def squared_distances(embed: Embed, x: Any, y: Any | None) -> Array:
+    """The squared distances between the embeddings that `gram` would multiply.
+
+    Those of near samples are small differences of large products. So they are taken
+    within each window, and about one of the samples, where less cancels.
+    """
+
+    def distances(own: Array, other: Array) -> Array:
+        origin = lax.stop_gradient(own[..., :1, :]) if own.shape[-2] else 0
+        own, other = own - origin, other - origin
+        return (
+            _squares(own)[..., :, None]
+            + _squares(other)[..., None, :]
+            - 2 * _inner(own, other)
+        )
+
+    if y is not None:
+        return _sum_windows(
+            lambda a, b: [distances(a, b)], embed, [x, y], WINDOW, _MOST_SLOTS
+        )[0]
+    whole, error, _ = of_itself(_of_strips(distances, embed, x, WINDOW, _MOST_SLOTS))
+    return whole - (error[..., :, None] + error[..., None, :]) / 2
+
+
+def _of_strips(
+    product: Callable[[Array, Array], Array],
+    embed: Embed,
+    x: Any,
+    window: int,
+    most_slots: int,
+) -> Array:
+    """A symmetric `product` of x with itself, from strips on and above the diagonal."""
+    *batch, m, _ = jax.tree.leaves(x)[0].shape
     height = even_size(max(m, 1), max(m // _MOST_STRIPS + 1, _FEWEST_STRIP_ROWS))
     tops = range(0, max(m, 1), height)
 
-    def products(own: Array, other: Array | None = None) -> list[Array]:
-        if other is not None:
-            return [_inner(own, other), _squares(own), _squares(other)]
-        # Strips from the diagonal on: little more than half of the Gram.
+    def strips(own: Array) -> list[Array]:
         return [
-            _inner(own[..., top : top + height, :], own[..., top:, :]) for top in tops
+            product(own[..., top : top + height, :], own[..., top:, :]) for top in tops
         ]
 
-    def term(firsts: list[Any], seconds: list[Any], live: Array) -> list[Array]:
-        live = lax.broadcast(live, (1,) * (len(batch) + 1))
-        parts = [
-            products(*(jnp.where(live, side, 0) for side in coordinates))
-            for coordinates in zip(*map(embed, firsts, seconds), strict=True)
-        ]
-        return [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
-
-    sums = sum_over_pairs(
-        term, sides, min(max(window // samples, _FEWEST_SLOTS), most_slots)
-    )
-    if y is not None:
-        return Products(*sums)
+    sums = _sum_windows(strips, embed, [x], window, most_slots)
     whole = jnp.zeros_like(sums[0], shape=(*batch, m, m))
     for top, strip in zip(tops, sums, strict=True):
         for half in (strip, strip.mT):
             whole = lax.dynamic_update_slice(
                 whole, half, (0,) * len(batch) + (top, top)
             )
-    return of_itself(whole)
+    return whole
+
+
+def _sum_windows(
+    products: Callable[..., list[Array]],
+    embed: Embed,
+    sides: list[Any],
+    window: int,
+    most_slots: int,
+) -> list[Array]:
+    """Sums `products` of the sides' coordinates over all pairs of items."""
+    leaves = [jax.tree.leaves(side)[0] for side in sides]
+    samples = max(sum(leaf.size for leaf in leaves) // leaves[0].shape[-1], 1)
+
+    def term(firsts: list[Any], seconds: list[Any], live: Array) -> list[Array]:
+        live = lax.broadcast(live, (1,) * (leaves[0].ndim - 1))
+        parts = [
+            products(*(jnp.where(live, side, 0) for side in coordinates))
+            for coordinates in zip(*map(embed, firsts, seconds), strict=True)
+        ]
+        return [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
+
+    return sum_over_pairs(
+        term, sides, min(max(window // samples, _FEWEST_SLOTS), most_slots)
+    )
 
 
 def of_itself(grams: Array) -> Products:

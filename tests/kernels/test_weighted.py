@@ -143,6 +143,7 @@ def test_float32_error_at_20000_items(weighted_algorithm, rng):
             assert abs(actual - expected) < 1e-5 * min(norm, abs(both).sum() ** 2)
 
 
+@pytest.mark.parametrize("weighted_algorithm", ["products", "blocks"], indirect=True)
 def test_gradients_are_finite_once_nan_is_masked(weighted_algorithm):
     x = np.array([[0, 1, 2, 3], [1, 0, 3, 2], [0, np.nan, 1, 2], [1, 1, 1, 1]])
 
@@ -181,3 +182,21 @@ def test_bad_weights(make, error, message):
         weighted_kendall([1, 2, 3], weights=make())
     with pytest.raises(error, match=message):
         jaxperm.weighted_kendall_embedding([1, 2, 3], make())
+
+
+@pytest.mark.parametrize("scale", [1e-11, 1e7, 1e10])
+def test_normalising_takes_weights_of_any_scale(scale):
+    def kernel(u):
+        return weighted_kendall(
+            [0, 1, 2], [0, 2, 1], weights=weights.multiplicative(u), normalize=True
+        )
+
+    u = jnp.array([3.0, 2.0, 1.0])
+    value, gradient = jax.value_and_grad(kernel)(scale * u)
+    assert_close(value, 36 / 49)
+    assert_close(gradient * scale, jax.grad(kernel)(u))
+
+
+def test_a_smoothed_diagonal_must_be_finite():
+    with pytest.raises(ValueError, match="finite diagonal"):
+        weighted_kendall([0, 1], weights=[[np.inf, 1], [1, 1]], smoothing=0.1)
