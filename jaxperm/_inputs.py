@@ -174,11 +174,15 @@ def check_same_items(**arrays: AnyArray) -> None:
 def check_same_labels(**tables: Any) -> None:
     """Refuses frames or series that label the same items in different orders."""
 
-    def labels(table: Any) -> list[str]:
+    def labels(table: Any) -> Any:
         names = getattr(table, "columns", getattr(table, "index", ()))
-        return [] if callable(names) else list(map(str, names))
+        return () if callable(names) else names
 
     (first, a), (second, b) = ((name, labels(t)) for name, t in tables.items())
+    # Spelling out a long series' labels would cost more than the kernel does.
+    if len(a) != len(b) or np.array_equal(a, b):
+        return
+    a, b = (list(map(str, names)) for names in (a, b))
     if a != b and sorted(a) == sorted(b):
         raise ValueError(
             f"`{first}` and `{second}` have the same columns in different orders, and "

@@ -32,7 +32,8 @@ def weighted_kendall(
     It is the sum of U[σx(i), σx(j)] · U[σy(i), σy(j)] over the pairs that both
     samples put with i strictly before j; tied items share their smallest position
     σ. An entry costs O(n²) for an array of weights and O(n log n) for those of
-    `jaxperm.weights`. So do its derivatives in the weights.
+    `jaxperm.weights`, which up to n = 2**19 use a faster O(n^(4/3)) method instead.
+    Derivatives in the weights have the same order of cost.
 
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.
@@ -63,8 +64,8 @@ def weighted_kendall(
       2018.
     """
     _inputs.check_flag(normalize, "normalize")
-    n = _inputs.as_kernel_samples(x, y)[0].shape[-1]
-    checked = as_weights(weights, n, diagonal=smoothing is not None)
+    x, y = _inputs.as_kernel_samples(x, y)
+    checked = as_weights(weights, x.shape[-1], diagonal=smoothing is not None)
     operands = Operands.of(
         x, y, checked, smoothing=Smoothing.of(smoothing, noise), descending=descending
     )
@@ -78,7 +79,7 @@ def average_kendall(
 
     A concordant pair whose later item has positions b and b' counts
     (n - max(b, b')) / n, so the top matters most and there is nothing to tune. An
-    entry costs O(n log n).
+    entry costs what one of `weighted_kendall` does with multiplicative weights.
 
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.

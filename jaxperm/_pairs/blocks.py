@@ -5,8 +5,8 @@ of x, or else in one block of y, or else in two cells of the grid of blocks, one
 below and to the left of the other. The first two kinds are compared directly, and
 the third comes from running sums over the grid.
 
-Ties cost nothing extra: item i precedes item j exactly when its tie-broken position
-is less than the start of j's tied block.
+With ties, item i precedes item j exactly when its tie-broken position is less than
+the start of j's tied block. Only ties that cross the edge of a block cost extra.
 """
 
 import functools
