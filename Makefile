@@ -15,7 +15,7 @@ lint: $(VENV)/lint.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/examples.installed
+bench: $(VENV)/bench.installed
 	$(BIN)/python benchmarks/kendall.py
 	$(BIN)/python benchmarks/weighted.py
 

@@ -1,9 +1,12 @@
-"""Lets docstring examples use `jaxperm`, `jax` and `jnp` without importing them."""
+"""What the tests and the examples in docstrings share."""
 
 import jax
 import pytest
 
 import jaxperm
+
+# For the tests of sharding. Other code runs on the first device alone.
+jax.config.update("jax_num_cpu_devices", 4)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 
 import jaxperm
-from tests import reference
+from tests.reference import orders as reference
 from tests.strategies import scores
 
 every_embedding = pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from hypothesis.extra.numpy import arrays
 from jax.test_util import check_grads
 
 from jaxperm import kendall_loss
-from tests import reference
 from tests.kernels.catalogue import assert_close
+from tests.reference import orders as reference
 from tests.strategies import scores, seeds
 
 

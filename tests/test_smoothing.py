@@ -8,8 +8,8 @@ from hypothesis import given
 from jax.test_util import check_grads
 
 import jaxperm
-from tests import reference
 from tests.kernels.catalogue import KERNELS, WEIGHTS, N, assert_close
+from tests.reference import orders as reference
 from tests.strategies import permutations, scores, seeds
 
 M = 5

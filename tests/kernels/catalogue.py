@@ -6,7 +6,7 @@ import numpy as np
 
 import jaxperm
 from jaxperm import weights
-from tests import reference
+from tests.reference import orders as reference
 
 N = 9
 _rng = np.random.default_rng(0)

@@ -9,8 +9,8 @@ from jax.test_util import check_grads
 from scipy import stats
 
 import jaxperm
-from tests import reference
 from tests.kernels.catalogue import DEFINITIONS, KERNELS, assert_close
+from tests.reference import orders as reference
 from tests.strategies import scores
 
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 
 from jaxperm import partial_kendall
-from tests import reference
 from tests.kernels.catalogue import PARTIAL, assert_close
+from tests.reference import orders as reference
 from tests.strategies import permutations, scores
 
 nan = np.nan

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 
 import jaxperm
-from tests import reference
 from tests.kernels.catalogue import (
     DEFINITIONS,
     DISTANCES,
@@ -17,6 +16,7 @@ from tests.kernels.catalogue import (
     N,
     assert_close,
 )
+from tests.reference import orders as reference
 from tests.strategies import permutations, scores, seeds
 
 M, P = 6, 4

@@ -8,8 +8,8 @@ from jax.test_util import check_grads
 import jaxperm
 from jaxperm import weighted_kendall, weights
 from jaxperm._pairs import blocks
-from tests import reference
 from tests.kernels.catalogue import WEIGHTS, N, assert_close, every_kind_of_weights
+from tests.reference import orders as reference
 from tests.strategies import scores
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from jaxperm._keys import to_orders
 from jaxperm._pairs import choose
-from tests import reference
+from tests.reference import orders as reference
 
 
 @jax.jit

@@ -1,4 +1,4 @@
-"""Brute-force definitions in NumPy, for single samples. They share no library code."""
+"""Embeddings and kernels, for single samples."""
 
 import itertools
 

@@ -1,0 +1,1 @@
+"""Brute-force definitions in NumPy. They share no code with the library."""
