@@ -1,6 +1,6 @@
 """Exact, fast kernels and embeddings for learning from orders, in JAX."""
 
-from jaxperm import weights
+from jaxperm import crosses, weights
 from jaxperm._embeddings import (
     kendall_embedding,
     permutation_matrix,
@@ -24,6 +24,7 @@ __all__ = [
     "average_kendall",
     "compose",
     "concordant_pairs",
+    "crosses",
     "discordant_pairs",
     "from_ordering",
     "inverse",

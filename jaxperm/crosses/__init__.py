@@ -1,0 +1,44 @@
+"""Feature crosses: the best AUC that a set of columns allows, and searches for one.
+
+The theory is that of Chen, Esfandiari, Fu, Mirrokni and Yu, Feature cross search via
+submodular optimization, 2021.
+"""
+
+from jaxperm.crosses._auc import (
+    commutator_tv,
+    log_likelihood_ratio,
+    max_auc,
+    mutual_information,
+    roc_auc,
+)
+from jaxperm.crosses._beam import Progress
+from jaxperm.crosses._cross_auc import cross_auc
+from jaxperm.crosses._encode import Encoding, encode
+from jaxperm.crosses._fit import Cross, fit_cross
+from jaxperm.crosses._greedy import GreedyResult, greedy
+from jaxperm.crosses._hardness import hardness_instance
+from jaxperm.crosses._naive_bayes import Bounds, class_conditionals, naive_bayes_auc
+from jaxperm.crosses._search import SearchResult, exhaustive, search
+
+__all__ = [
+    "Bounds",
+    "Cross",
+    "Encoding",
+    "GreedyResult",
+    "Progress",
+    "SearchResult",
+    "class_conditionals",
+    "commutator_tv",
+    "cross_auc",
+    "encode",
+    "exhaustive",
+    "fit_cross",
+    "greedy",
+    "hardness_instance",
+    "log_likelihood_ratio",
+    "max_auc",
+    "mutual_information",
+    "naive_bayes_auc",
+    "roc_auc",
+    "search",
+]

@@ -1,0 +1,92 @@
+"""A chosen cross, as a feature for new rows."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from jaxperm._inputs import ArrayLike
+from jaxperm.crosses import _checks
+from jaxperm.crosses._auc import log_likelihood_ratio
+from jaxperm.crosses._cells import number_cells
+from jaxperm.crosses._rows import HELD_OUT_PRIOR
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cross:
+    """What `fit_cross` learns. It holds NumPy arrays, and can be pickled.
+
+    Attributes:
+      columns: the numbers of the crossed columns, `(k,)`.
+      cells: the codes of each cell that was seen, in rising order, `(C, k)`.
+      scores: their smoothed log-likelihood ratios, `(C,)`.
+      num_columns: the width of the table that was fitted.
+    """
+
+    columns: npt.NDArray[np.int64]
+    cells: npt.NDArray[Any]
+    scores: npt.NDArray[np.floating[Any]]
+    num_columns: int
+
+    def transform(self, codes: ArrayLike) -> npt.NDArray[np.int32]:
+        """The cell number of each row of an `(m, d)` table; C for a new cell."""
+        table = np.asarray(_checks.as_codes(codes))
+        if table.shape[1] != self.num_columns:
+            raise ValueError(
+                f"`codes` has {table.shape[1]} columns, but the cross was fitted "
+                f"on {self.num_columns}."
+            )
+        # Unsigned, since NumPy would join int64 and uint64 as floats.
+        both = np.concatenate(
+            [self.cells, table[:, self.columns]], dtype=np.uint64, casting="unsafe"
+        )
+        numbers, known = number_cells(both), len(self.cells)
+        cell = np.full(numbers.max() + 1, known, np.int32)
+        cell[numbers[:known]] = np.arange(known)
+        return cell[numbers[known:]]
+
+    def score(self, codes: ArrayLike) -> npt.NDArray[np.floating[Any]]:
+        """The score of each row of an `(m, d)` table; the prior's 0 for a new cell."""
+        return np.pad(self.scores, (0, 1))[self.transform(codes)]
+
+
+def fit_cross(
+    codes: ArrayLike,
+    y: ArrayLike,
+    columns: ArrayLike,
+    *,
+    prior: ArrayLike = HELD_OUT_PRIOR,
+    sample_weight: ArrayLike | None = None,
+) -> Cross:
+    """Learns the cells of a cross and a score for each. It runs on the host.
+
+    It costs at most one sort of the rows for each column, and O(m) memory.
+
+    Args:
+      codes: integers that are not negative, `(m, d)`.
+      y: a label of two values, `(m,)`. The larger is the positive class.
+      columns: column numbers, or a mask of d booleans.
+      prior: the weight added to each cell, as in `log_likelihood_ratio`.
+      sample_weight: how much each row counts, `(m,)`.
+
+    Returns:
+      A `Cross`, whose `transform` and `score` take new rows.
+
+    Examples:
+      >>> codes, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+      >>> cross = jaxperm.crosses.fit_cross(codes, y, [0, 1], prior=0)
+      >>> print(cross.transform([[1, 0], [7, 0]]), cross.score([[1, 0], [7, 0]]))
+      [2 4] [inf  0.]
+    """
+    table, labels = _checks.as_host_table(codes, y, sample_weight)
+    chosen = np.asarray(_checks.as_columns(columns, "columns", table.shape[1]))
+    crossed = table[:, chosen][labels.counted]
+    numbers = number_cells(crossed)
+    cells = np.empty((numbers.max() + 1, len(chosen)), table.dtype)
+    cells[numbers] = crossed
+    weights = None if labels.weights is None else labels.weights[labels.counted]
+    groups = 2 * numbers + labels.positive[labels.counted]
+    counts = np.bincount(groups, weights, 2 * len(cells))
+    scores = log_likelihood_ratio(counts[1::2], counts[::2], prior=prior)
+    return Cross(chosen, cells, np.asarray(scores), table.shape[1])

@@ -1,0 +1,68 @@
+"""Which fold holds each row."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxperm import _inputs
+from jaxperm._inputs import AnyArray, ArrayLike
+from jaxperm.crosses import _checks
+from jaxperm.crosses._checks import Labels
+
+
+def as_folds(
+    folds: ArrayLike, key: Array | None, labels: Labels
+) -> tuple[AnyArray, int | None]:
+    """Each row's fold from 0 on, and the number of folds unless that is traced."""
+    if _inputs.as_array(folds, "folds").ndim == 0:
+        count = _at_least_two(_inputs.as_count(folds, "folds"))
+        fewest = [
+            (labels.counted & c).sum() for c in (labels.positive, ~labels.positive)
+        ]
+        _inputs.refuse(
+            (fewest[0] < count) | (fewest[1] < count),
+            f"`folds` is {count}, but one class of `y` has fewer rows than that.",
+        )
+        return _deal(labels.positive, labels.counted, count, key), count
+    given = _checks.as_rows(folds, "folds", len(labels.positive), "y")
+    if not jnp.issubdtype(given.dtype, jnp.integer):
+        raise TypeError(f"`folds` must hold integers, but has dtype {given.dtype}.")
+    _inputs.refuse(given < 0, "`folds` must not be negative.")
+    if _checks.is_traced(given):
+        return given.clip(max=min(len(given), jnp.iinfo(given.dtype).max)), None
+    names, numbers = np.unique(given, return_inverse=True)
+    if not _checks.is_traced(labels.positive, labels.counted):
+        for members in (labels.positive, ~labels.positive):
+            rows = np.bincount(numbers[labels.counted & members], minlength=len(names))
+            _inputs.refuse(
+                rows == 0,
+                f"Fold {names[rows.argmin()]} of `folds` does not hold both classes.",
+            )
+    return numbers.astype(np.int32), _at_least_two(len(names))
+
+
+def _at_least_two(count: int) -> int:
+    if count < 2:
+        raise ValueError(f"`folds` must make at least 2 folds, but makes {count}.")
+    return count
+
+
+@jax.jit
+def _deal(positive: Array, counted: Array, count: int, key: Array | None) -> Array:
+    """Deals each class's rows round the folds, which stratifies them with no sort.
+
+    Every round starts at a scrambled fold, so that no period in the rows lines up
+    with the folds.
+    """
+    ones, zeros = (
+        jnp.cumsum(counted & c, dtype=jnp.int32) for c in (positive, ~positive)
+    )
+    lap, seat = jnp.divmod(jnp.where(positive, ones, zeros) - 1, jnp.int32(count))
+    mixed = (2 * lap + positive.astype(jnp.int32)).astype(jnp.uint32)
+    if key is not None:
+        mixed += jax.random.bits(key, dtype=jnp.uint32)
+    for _ in range(3):
+        mixed *= jnp.uint32(2654435769)  # 2**32 divided by the golden ratio.
+        mixed ^= mixed >> 15
+    return (seat + (mixed >> 1).astype(jnp.int32) % jnp.int32(count)) % jnp.int32(count)

@@ -1,0 +1,175 @@
+"""Scores crosses under naive Bayes, lazily, and bounds the best one."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh
+
+from jaxperm.crosses._beam import Numbers, Values
+from jaxperm.crosses._columns import Columns
+from jaxperm.crosses._counting import BATCH, map_first, over_rows, padded
+from jaxperm.crosses._laws import reach
+from jaxperm.crosses._naive_bayes import conditionals
+from jaxperm.crosses._product import Bounds, Product, finite_levels, widen
+from jaxperm.crosses._rows import Rows
+from jaxperm.crosses._tally import Axes
+
+_NARROWEST = 8
+
+
+class Prefix(NamedTuple):
+    """A cross so far.
+
+    Attributes:
+      product: its cells, or the laws that bound them.
+      ceilings: `(d,)`, the most that each column can add. By submodularity, what holds
+        for a prefix holds for every longer one.
+    """
+
+    product: Product
+    ceilings: Values
+
+
+class NaiveBayesScorer:
+    """A `Scorer` whose values are certified lower bounds on auc*.
+
+    Attributes:
+      bound: no k of the columns have a higher auc*.
+      highest: no set that was offered for scoring has a higher one.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        columns: Columns,
+        levels: Numbers,
+        used: Numbers,
+        k: int,
+        grid_size: int,
+        mesh: Mesh | None,
+    ) -> None:
+        self.k, self.bound, self.highest = k, 1.0, 0.5
+        self.tables: dict[int, Array] = {}
+        self.width, self.place, self.finite = np.zeros((3, len(levels)), int)
+        self.width[used] = _NARROWEST
+        while (narrow := used[self.width[used] < levels[used]]).size:
+            self.width[narrow] *= 4
+        reaches = []
+        for width in np.unique(self.width[used]).tolist():
+            members = used[self.width[used] == width]
+            table, finite, far = jax.device_get(
+                _tabulate(rows, columns, members.astype(np.int32), width, mesh)
+            )
+            self.tables[width] = jnp.asarray(table)
+            self.place[members], self.finite[members] = np.arange(len(members)), finite
+            reaches += [*far]
+        self._empty = Product.empty(grid_size, jnp.asarray(np.sort(reaches)[-k:].sum()))
+
+    def root(self) -> Prefix:
+        return Prefix(self._empty, np.where(self.width > 0, 0.5, 0))
+
+    def extend(self, prefix: Prefix, column: int) -> Prefix:
+        ceilings = prefix.ceilings.copy()
+        ceilings[column] = 0
+        table = self.tables[self.width[column]]
+        return Prefix(_times(prefix.product, table, int(self.place[column])), ceilings)
+
+    def score(
+        self,
+        prefix: Prefix,
+        candidates: Numbers,
+        keep: int,
+        advance: Callable[[int], None],
+    ) -> Values:
+        product, ceilings = prefix
+        own, curves = _prepare(product)
+        own_lower, own_upper = map(float, own)
+        lower, upper = np.full((2, len(candidates)), -np.inf)
+
+        def evaluate(function: Callable[..., Bounds], places: Numbers) -> None:
+            for width, table in self.tables.items():
+                some = places[self.width[candidates[places]] == width]
+                for start in range(0, len(some), BATCH):
+                    batch = some[start : start + BATCH]
+                    bounds = function(table, *padded(self.place[candidates[batch]]))
+                    lower[batch], upper[batch] = np.asarray(bounds)[:, : len(batch)]
+
+        waiting = np.argsort(-ceilings[candidates], kind="stable")
+        while len(waiting):
+            # The rest can neither be kept nor be among the k gains of the bound.
+            ceiling = ceilings[candidates[waiting[0]]]
+            if own_upper + ceiling < min(_nth(lower, keep), _nth(upper, self.k)):
+                break
+            batch, waiting = waiting[:BATCH], waiting[BATCH:]
+            evaluate(functools.partial(_on_grid, product, curves), batch)
+            advance(len(batch))
+        advance(len(waiting))
+        fits = (
+            int(product.count) * np.maximum(self.finite[candidates], 1) <= product.size
+        )
+        matters = upper >= min(_nth(lower, keep), _nth(lower, self.k))
+        evaluate(functools.partial(_exactly, product), np.flatnonzero(fits & matters))
+
+        scored = candidates[upper > -np.inf]
+        ceilings[scored] = np.minimum(
+            ceilings[scored], upper[upper > -np.inf] - own_lower
+        )
+        self.bound = min(self.bound, own_upper + np.sort(ceilings)[-self.k :].sum())
+        self.highest = upper.max(initial=self.highest)
+        return lower
+
+
+def _nth(values: Values, n: int) -> float:
+    """The nth largest, or -inf if there are fewer."""
+    return np.partition(values, -n)[-n] if n <= len(values) else -np.inf
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _tabulate(
+    rows: Rows, columns: Columns, members: Array, width: int, mesh: Mesh | None
+) -> tuple[Array, Array, Array]:
+    def local(axes: Axes, rows: Rows, columns: Columns, members: Array) -> Array:
+        return jax.lax.map(
+            lambda c: conditionals(columns.take(c), rows, width, axes), members
+        )
+
+    table = over_rows(local, mesh, rows, columns, members)
+    return table, jax.vmap(finite_levels)(table), jax.vmap(reach)(table)
+
+
+@jax.jit
+def _times(product: Product, table: Array, place: Array) -> Product:
+    return product.times(table[place])
+
+
+@jax.jit
+def _prepare(product: Product) -> tuple[Bounds, Array]:
+    return product.bounds(), jax.vmap(product.grid.error_curve)(product.laws())
+
+
+@jax.jit
+def _on_grid(
+    product: Product, curves: Array, table: Array, batch: Array, count: Array
+) -> Bounds:
+    """Needs no convolution: each pair of a column's levels looks up its error."""
+    grid = product.grid
+
+    def bounds(place: Array) -> Bounds:
+        most, least = map(grid.error_with, curves, grid.place(table[place]))
+        # The curves have been through a dense convolution.
+        roundings = grid.roundings(jnp.int32(grid.points)) + grid.roundings(
+            finite_levels(table[place])
+        )
+        return widen(most, least, product.roundings + roundings)
+
+    return map_first(bounds, batch, count)
+
+
+@jax.jit
+def _exactly(product: Product, table: Array, batch: Array, count: Array) -> Bounds:
+    return map_first(lambda i: product.enumerate(table[i]).exact_bounds(), batch, count)

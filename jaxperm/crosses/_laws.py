@@ -1,0 +1,160 @@
+"""The law of a log-likelihood ratio under each class, on a grid, and sums of them.
+
+Masses are `(2, ...)`: those of class 0, then those of class 1. A level seen in one
+class only has an infinite ratio and is never ranked wrongly, so it is left out, and
+what is measured is the error 1 - AUC. Every sum has terms of one sign, which keeps
+rounding relative; an FFT would not.
+"""
+
+import dataclasses
+import math
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm.crosses._tally import tally
+
+# Beyond these numbers of points, a law is better treated as dense.
+_MOST_SHIFTS = 64
+_MOST_PAIRED_POINTS = 512
+
+
+class Law(NamedTuple):
+    """Masses `(2, T)` at `(T,)` signed numbers of grid steps from 0."""
+
+    offsets: Array
+    masses: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    """The points -half, ..., half, spread over the ratios from -limit to limit."""
+
+    limit: Array
+    half: int = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, size: int, reach: Array) -> Self:
+        """At most `size` points, for sums whose size can come to `reach`."""
+        # Cutting the tails at L costs about exp(-L): less than one step does.
+        limit = jnp.clip(lax.stop_gradient(reach), 1e-6, 1.5 * math.log(size))
+        return cls(limit, (size - 1) // 2)
+
+    @property
+    def points(self) -> int:
+        return 2 * self.half + 1
+
+    def place(self, masses: Array) -> tuple[Law, Law]:
+        """Two laws, one less and one more informative than a column's `(2, V)` masses.
+
+        The first rounds each level to the nearest point. The second splits it between
+        its two neighbours, in parts that have exactly their ratios; the column is then
+        a garbling of it.
+        """
+        step = self.limit / self.half
+        ratios, masses = finite_ratios(masses)
+        where = (ratios / step).clip(-self.half, self.half)
+        rounded = Law(jnp.round(where).astype(jnp.int32), masses)
+        below = jnp.minimum(jnp.floor(where), self.half - 1)
+        down, up = (where - below) * step, (below + 1 - where) * step
+        masses = self._shed_excess(masses) / jnp.expm1(step)
+        low = masses * jnp.stack([jnp.expm1(up) * jnp.exp(down), jnp.expm1(up)])
+        high = masses * jnp.stack([jnp.expm1(down), jnp.expm1(down) * jnp.exp(up)])
+        offsets = jnp.concatenate([below, below + 1]).astype(jnp.int32)
+        return rounded, Law(offsets, jnp.concatenate([low, high], axis=1))
+
+    def dense(self, law: Law) -> Array:
+        """The `(2, points)` masses at every point."""
+        index = law.offsets + self.half
+        return jax.vmap(lambda masses: tally(index, masses, self.points))(law.masses)
+
+    def add(self, sums: Array, column: Array) -> Array:
+        """Adds a column to the `(2, 2, points)` rounded and split laws of a sum."""
+        rounded, split = (
+            self._fold(self._convolve(masses, law))
+            for masses, law in zip(sums, self.place(column), strict=True)
+        )
+        return jnp.stack([rounded, self._shed_excess(split)])
+
+    def roundings(self, levels: Array) -> Array:
+        """How often `add` can round one mass, for a column of so many levels."""
+        return 32 + jnp.minimum(2 * levels, _MOST_SHIFTS + 2 * math.isqrt(self.points))
+
+    def error_curve(self, masses: Array) -> Array:
+        """The error of a dense law if class 0 gains a lead of -2·half, ..., 2·half."""
+        gaps = _correlate(masses)[::-1]
+        return jnp.cumsum(gaps) - gaps / 2
+
+    def error_with(self, curve: Array, law: Law) -> Array:
+        """The error of the sum of `law` and the law that has this `error_curve`."""
+        if len(law.offsets) > _MOST_PAIRED_POINTS:
+            return (_correlate(self.dense(law)) * curve).sum()
+        lead = law.offsets[:, None] - law.offsets[None, :] + 2 * self.half
+        return (law.masses[0] * (curve[lead] * law.masses[1][None]).sum(axis=1)).sum()
+
+    def _convolve(self, masses: Array, law: Law) -> Array:
+        if len(law.offsets) > _MOST_SHIFTS:
+            return jax.vmap(_convolve_dense)(masses, self.dense(law))
+        padded = jnp.pad(masses, [(0, 0), (2 * self.half, 2 * self.half)])
+        size = 2 * self.points - 1
+
+        def shift(total: Array, point: tuple[Array, Array]) -> tuple[Array, None]:
+            offset, mass = point
+            moved = lax.dynamic_slice_in_dim(padded, self.half - offset, size, axis=1)
+            return total + mass[:, None] * moved, None
+
+        blank = jnp.zeros_like(padded[:, :size])
+        return lax.scan(shift, blank, (law.offsets, law.masses.T))[0]
+
+    def _fold(self, masses: Array) -> Array:
+        """Moves what a convolution put beyond the grid to its two ends."""
+        below, inside, above = jnp.split(masses, [self.half + 1, 3 * self.half], axis=1)
+        ends = [tail.sum(axis=1, keepdims=True) for tail in (below, above)]
+        return jnp.concatenate([ends[0], inside, ends[1]], axis=1)
+
+    def _shed_excess(self, masses: Array) -> Array:
+        """Splits a ratio beyond the limit between the limit and infinity."""
+        return jnp.minimum(masses, masses[::-1] * jnp.exp(self.limit))
+
+
+def finite_ratios(masses: Array) -> tuple[Array, Array]:
+    """Log-likelihood ratios and masses, both 0 for a level that lacks a class."""
+    finite = (masses > 0).all(axis=0, keepdims=True)
+    logs = jnp.log(jnp.where(finite, masses, 1))
+    return logs[1] - logs[0], jnp.where(finite, masses, 0)
+
+
+def reach(masses: Array) -> Array:
+    """The largest size of a finite ratio in a column."""
+    return jnp.abs(finite_ratios(masses)[0]).max()
+
+
+def error(masses: Array) -> Array:
+    """1 - AUC for a dense law."""
+    return (masses[0] * (jnp.cumsum(masses[1]) - masses[1] / 2)).sum()
+
+
+def _correlate(masses: Array) -> Array:
+    """The law of class 0's point less class 1's."""
+    return _convolve_dense(masses[0], masses[1, ::-1])
+
+
+def _convolve_dense(a: Array, b: Array) -> Array:
+    """The full convolution of two vectors of one length, as a matrix product."""
+    size = len(a)
+    width = math.isqrt(size - 1) + 1
+    blocks = jnp.pad(b, (0, width * width - size)).reshape(width, width)
+    shifted = _stagger(jnp.broadcast_to(a, (width, size)), 1)
+    parts = jnp.matmul(blocks, shifted, precision=lax.Precision.HIGHEST)
+    return _stagger(parts, width).sum(axis=0)[: 2 * size - 1]
+
+
+def _stagger(rows: Array, step: int) -> Array:
+    """Moves row i to the right by i · step."""
+    count, size = rows.shape
+    length = size + (count - 1) * step
+    padded = jnp.pad(rows, [(0, 0), (0, count * step)])
+    return padded.ravel()[: count * length].reshape(count, length)

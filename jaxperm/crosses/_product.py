@@ -1,0 +1,120 @@
+"""A product of independent columns: exact while it fits the grid, then bounded."""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm.crosses._laws import Grid, error, finite_ratios
+from jaxperm.crosses._roc import gini, ratio_keys
+
+# In units of rounding: what enumerating a column, and taking an AUC, can cost.
+_ROUNDINGS_PER_FACTOR = 8
+_ROUNDINGS_AT_THE_END = 16
+
+
+class Bounds(NamedTuple):
+    """An interval that holds auc*.
+
+    Attributes:
+      lower: at most auc*.
+      upper: at least auc*.
+    """
+
+    lower: Array
+    upper: Array
+
+
+class Product(NamedTuple):
+    """The cells of some columns that both classes reach.
+
+    Attributes:
+      cells: `(2, size)`, the masses of the cells, while there is room for them.
+      count: how many there are; `size + 1` once there is no room.
+      sums: from then on, the rounded and split laws, `(2, 2, points)`.
+      roundings: how often a mass can have been rounded.
+      grid: where the laws lie.
+    """
+
+    cells: Array
+    count: Array
+    sums: Array
+    roundings: Array
+    grid: Grid
+
+    @classmethod
+    def empty(cls, size: int, reach: Array) -> Self:
+        """The product of no columns, for sums of ratios that can come to `reach`."""
+        grid = Grid.of(size, reach)
+        cells = jnp.zeros((2, size), reach.dtype).at[:, 0].set(1)
+        sums = jnp.zeros((2, 2, grid.points), reach.dtype)
+        return cls(cells, jnp.int32(1), sums, jnp.int32(0), grid)
+
+    @property
+    def size(self) -> int:
+        return self.cells.shape[1]
+
+    def has_room(self, levels: Array) -> Array:
+        """Whether the product with so many `finite_levels` is still exact."""
+        return self.count <= self.size // jnp.maximum(levels, 1)
+
+    def times(self, column: Array) -> Self:
+        """The product with one more column of `(2, V)` probabilities."""
+        levels = finite_levels(column)
+
+        def convolve() -> Self:
+            return self._replace(
+                count=jnp.int32(self.size + 1),
+                sums=self.grid.add(self.laws(), column),
+                roundings=self.roundings + self.grid.roundings(levels),
+            )
+
+        return lax.cond(self.has_room(levels), lambda: self.enumerate(column), convolve)
+
+    def enumerate(self, column: Array) -> Self:
+        """`times`, for a column that there is room for."""
+        levels, column = finite_levels(column), finite_ratios(column)[1]
+        finite = jnp.flatnonzero(column[0], size=min(column.shape[1], self.size))
+        place = jnp.arange(self.size, dtype=jnp.int32)
+        cell, level = jnp.divmod(place, jnp.maximum(levels, 1))
+        return self._replace(
+            cells=self.cells[:, cell] * column[:, finite[level]],
+            count=self.count * levels,
+            roundings=self.roundings + _ROUNDINGS_PER_FACTOR,
+        )
+
+    def laws(self) -> Array:
+        """`sums`, whether or not the product is still exact."""
+
+        def from_cells() -> Array:
+            return jnp.stack([*map(self.grid.dense, self.grid.place(self.cells))])
+
+        return lax.cond(self.count <= self.size, from_cells, lambda: self.sums)
+
+    def bounds(self) -> Bounds:
+        def on_grid() -> Bounds:
+            return widen(*map(error, self.sums), self.roundings)
+
+        return lax.cond(self.count <= self.size, self.exact_bounds, on_grid)
+
+    def exact_bounds(self) -> Bounds:
+        totals = self.cells.sum(axis=1)
+        zeros, ones = jnp.where((totals > 0).all(), self.cells, 1)
+        wrong = totals.prod() * (1 - gini(ratio_keys(ones, zeros), ones, zeros)) / 2
+        return widen(wrong, wrong, self.roundings)
+
+
+def finite_levels(column: Array) -> Array:
+    return (column > 0).all(axis=0).sum(dtype=jnp.int32)
+
+
+def widen(most_error: Array, least_error: Array, roundings: Array) -> Bounds:
+    """Bounds from two errors, each a sum of products of two rounded masses."""
+    dtype = most_error.dtype
+    relative = 2 * roundings.astype(dtype) * most_error
+    margin = (
+        lax.stop_gradient(relative + _ROUNDINGS_AT_THE_END) * jnp.finfo(dtype).eps / 2
+    )
+    return Bounds(
+        (1 - most_error - margin).clip(0.5, 1), (1 - least_error + margin).clip(0.5, 1)
+    )

@@ -1,0 +1,161 @@
+"""The AUC of a column of cells, on the sample or held out."""
+
+import dataclasses
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.sharding import Mesh
+
+from jaxperm import _mesh
+from jaxperm._inputs import ArrayLike
+from jaxperm.crosses import _checks
+from jaxperm.crosses._checks import Labels
+from jaxperm.crosses._folds import as_folds
+from jaxperm.crosses._roc import gini, ratio_keys
+from jaxperm.crosses._tally import Axes, tally
+
+HELD_OUT_PRIOR = 10.0
+
+# All folds share one pass over the rows while their table has this many counts a row.
+_COUNTS_PER_ROW = 2
+_ALWAYS_ONE_PASS = 2**20
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """What is needed of each row, besides its cell, to judge a cross.
+
+    Attributes:
+      group: `(m,)`, twice the fold plus the label; negative for a row of padding.
+      weights: `(m,)`, or `None`.
+      prior: the weight added to each cell.
+      num_folds: 1 to judge on the sample itself; `None` if the folds are traced.
+      num_rows: m, without padding.
+    """
+
+    group: Array
+    weights: Array | None
+    prior: Array
+    num_folds: int | None = dataclasses.field(metadata={"static": True})
+    num_rows: int = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(
+        cls,
+        labels: Labels,
+        folds: ArrayLike | None,
+        key: Array | None,
+        prior: ArrayLike | None,
+    ) -> Self:
+        if prior is None:
+            prior = 0.0 if folds is None else HELD_OUT_PRIOR
+        group, num_folds = labels.positive.astype(jnp.int32), 1
+        if folds is not None:
+            fold, num_folds = as_folds(folds, key, labels)  # type: ignore[assignment]
+            group = group + 2 * fold.astype(jnp.int32)
+        weights = None if labels.weights is None else jnp.asarray(labels.weights)
+        prior = jnp.asarray(_checks.as_prior(prior), float)
+        return cls(jnp.asarray(group), weights, prior, num_folds, len(group))
+
+    def on(self, mesh: Mesh | None) -> Self:
+        """Split by rows over a mesh."""
+        if mesh is None:
+            return self
+        return dataclasses.replace(
+            self,
+            group=_mesh.shard_rows(self.group, mesh, fill=-1),
+            weights=_mesh.shard_rows(self.weights, mesh, fill=0),
+            prior=_mesh.replicate(self.prior, mesh),
+        )
+
+    def judge(self, cells: Array, size: int, axes: Axes = ()) -> Array:
+        """The AUC of cells numbered below `size`; NaN if a fold lacks a class."""
+        rows, folds = self.num_rows, self.num_folds
+
+        def count(group: Array, groups: int) -> Array:
+            counts = tally(group * size + cells, self.weights, groups * size, axes)
+            return counts.reshape(-1, 2, size)
+
+        def auc(train: Array, test: Array) -> Array:
+            return _auc(*_pool(train, test, rows), train.sum(axis=1), self.prior)
+
+        def one_fold(fold: Array) -> Array:
+            held = (self.group >> 1 == fold).astype(jnp.int32)
+            group = jnp.where(self.group < 0, -1, 2 * held + (self.group & 1))
+            return auc(*count(group, 4))
+
+        if folds == 1:
+            counts = count(self.group, 2)[0]
+            return auc(counts, counts)
+        if folds is None:
+            # Each step goes on to the next fold number in use.
+            def add_fold(state: tuple[Array, ...]) -> tuple[Array, ...]:
+                fold, total, done = state
+                later = jnp.where(numbers > fold, numbers, rows).min()
+                return later, total + one_fold(fold), done + 1
+
+            numbers, zero = self.group >> 1, jnp.zeros((), self.dtype)
+            _, total, done = lax.while_loop(
+                lambda state: state[0] < rows, add_fold, (numbers.min(), zero, zero)
+            )
+            good = (numbers.min() >= 0) & (numbers.max() < rows)
+            return jnp.where(good, total / done, jnp.nan)
+        if 2 * folds * size > max(_COUNTS_PER_ROW * rows, _ALWAYS_ONE_PASS):
+            return _mean(lax.map(one_fold, jnp.arange(folds, dtype=jnp.int32)))
+        test = count(self.group, 2 * folds)
+        return _mean(lax.map(lambda pair: auc(*pair), (other_folds(test), test)))
+
+    @property
+    def dtype(self) -> jnp.dtype:
+        return (self.prior if self.weights is None else self.weights).dtype
+
+
+def other_folds(table: Array) -> Array:
+    """For each fold, along the first axis, the sum over all the others."""
+    if jnp.issubdtype(table.dtype, jnp.integer):
+        return table.sum(axis=0, keepdims=True, dtype=table.dtype) - table
+    # A difference would leave a fold's own labels in the rounding, to break ties.
+    others = 1 - jnp.eye(len(table), dtype=table.dtype)
+    return jnp.tensordot(others, table, 1, precision=lax.Precision.HIGHEST)
+
+
+def _mean(values: Array) -> Array:
+    """Exact for equal values."""
+    return values[0] + (values - values[0]).mean()
+
+
+def _auc(train: Array, test: Array, totals: Array, prior: Array) -> Array:
+    """The AUC on the `(2, cells)` counts `test` of scores learned from `train`."""
+    dtype = train.dtype if jnp.issubdtype(train.dtype, jnp.floating) else prior.dtype
+    train, totals = (lax.stop_gradient(a).astype(dtype) for a in (train, totals))
+    # Scaled by a power of two, small counts stay exact and equal ratios tie.
+    totals = jnp.ldexp(totals, -jnp.frexp(totals.sum())[1])
+    unseen = (train[0] == 0) & (train[1] == 0)
+    zeros, ones = (
+        jnp.where(unseen, total, counts * totals.sum() + prior.astype(dtype) * total)
+        for counts, total in zip(train, totals, strict=True)
+    )
+    auc = (1 + gini(ratio_keys(ones, zeros), test[1], test[0])) / 2
+    return jnp.where(
+        (totals > 0).all() & (prior >= 0) & (prior < jnp.inf), auc, jnp.nan
+    )
+
+
+def _pool(train: Array, test: Array, rows: int) -> tuple[Array, Array]:
+    """Merges the cells that have the same few training rows, and so the same score.
+
+    At most rows / few cells have more, which leaves little of a wide cross to sort.
+    """
+    size, few = train.shape[1], round((rows / 2) ** (1 / 3)) + 1
+    pools = few * few + rows // few
+    if jnp.issubdtype(train.dtype, jnp.floating) or size < 3 * pools:
+        return train, test
+    heavy = (train[0] >= few) | (train[1] >= few)
+    own = few * few - 1 + jnp.cumsum(heavy, dtype=jnp.int32)
+    pool = jnp.where(heavy, own, train[0] * few + train[1])
+    member = jnp.zeros(pools, jnp.int32).at[pool].set(jnp.arange(size, dtype=jnp.int32))
+    pooled = [jnp.zeros(pools, jnp.int32).at[pool].add(counts) for counts in test]
+    return train[:, member], jnp.stack(pooled)

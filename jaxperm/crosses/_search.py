@@ -1,0 +1,288 @@
+"""Searches for the columns whose cross has the highest AUC."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+import numpy.typing as npt
+from jax import Array
+from jax.sharding import Mesh
+
+from jaxperm import _inputs, _mesh
+from jaxperm._inputs import ArrayLike
+from jaxperm.crosses import _checks
+from jaxperm.crosses._beam import (
+    Numbers,
+    Path,
+    Progress,
+    Scorer,
+    beam_search,
+    best_subset,
+)
+from jaxperm.crosses._columns import Columns
+from jaxperm.crosses._counting import CountingScorer
+from jaxperm.crosses._independent import NaiveBayesScorer
+from jaxperm.crosses._naive_bayes import GRID_SIZE, as_grid_size
+from jaxperm.crosses._rows import Rows
+
+Objective = Literal["naive_bayes", "joint", "heldout"]
+Start = Literal["empty", "pairs"]
+
+_MOST_SUBSETS = 100_000
+_FOLDS = 5
+_ROUNDING = 1e-6
+
+
+class SearchResult(NamedTuple):
+    """The cross that a search found.
+
+    Attributes:
+      columns: column numbers in the order chosen.
+      auc: the objective after each. For `"naive_bayes"` it is a certified lower bound
+        on what that model implies, which is not what the sample shows.
+      bound: for `"naive_bayes"`, no k of the columns searched have a higher auc*
+        under that model. Otherwise `None`.
+    """
+
+    columns: npt.NDArray[np.int64]
+    auc: npt.NDArray[np.float64]
+    bound: float | None
+
+
+def search(
+    codes: ArrayLike,
+    y: ArrayLike,
+    k: int,
+    *,
+    objective: Objective,
+    start: Start = "empty",
+    beam: int = 1,
+    key: Array | None = None,
+    initial: ArrayLike = (),
+    candidates: ArrayLike | None = None,
+    folds: ArrayLike | None = None,
+    prior: ArrayLike | None = None,
+    min_gain: float = _ROUNDING,
+    grid_size: int = GRID_SIZE,
+    sample_weight: ArrayLike | None = None,
+    callback: Callable[[Progress], None] | None = None,
+    mesh: Mesh | None = None,
+) -> SearchResult:
+    """Chooses up to k columns for one cross, greedily. It runs on the host.
+
+    A counted objective costs O(m) for each candidate at each step, and a sort of the
+    rows where there can be more cells than rows. Naive Bayes counts each column once.
+
+    Args:
+      codes: integers that are not negative, `(m, d)`.
+      y: a label of two values, `(m,)`. The larger is the positive class.
+      k: the most columns, `initial` included.
+      objective: `"heldout"` is `cross_auc` with folds; it stops when no column helps,
+        and is the one for real tables. `"joint"` is `cross_auc` on the sample.
+        `"naive_bayes"` is `naive_bayes_auc`, for which alone 2·AUC - 1 is sure to
+        reach 1 - 1/e of the best. The last two always give k columns, and favour IDs.
+      start: `"pairs"` tries all pairs for the first two columns, and so finds those
+        that are useless alone, as in XOR.
+      beam: how many crosses to keep at each step.
+      key: varies the folds, as in `cross_auc`.
+      initial: columns to begin with, as numbers or a mask.
+      candidates: the columns that may be added; by default, all.
+      folds: for `"heldout"`, a number of folds or each row's fold; by default, 5.
+      prior: the weight added to each cell: by default 10 for `"heldout"`, and else 0.
+      min_gain: for `"heldout"`, a column must add more AUC than this.
+      grid_size: for `"naive_bayes"`, as in `naive_bayes_auc`.
+      sample_weight: how much each row counts, `(m,)`.
+      callback: is given a `Progress` after each batch of candidates.
+      mesh: devices over which to split the rows. Each process passes the same data.
+
+    Returns:
+      A `SearchResult`. Of equally good columns it takes the first.
+
+    Examples:
+      >>> codes = [[0, 0, 0], [0, 0, 1], [0, 1, 0], [0, 1, 1]] * 10
+      >>> y = [0, 1, 1, 0] * 10
+      >>> found = jaxperm.crosses.search(codes, y, 2, objective="joint", start="pairs")
+      >>> print(found.columns, found.auc)
+      [1 2] [0.5 1. ]
+    """
+    _inputs.check_option(start, "start", get_args(Start))
+    beam = _inputs.as_count(beam, "beam")
+    task = _Task.of(
+        codes, y, sample_weight, k, objective, initial, candidates, min_gain
+    )
+
+    def run(scorer: Scorer, first: Path) -> SearchResult:
+        path = beam_search(
+            scorer,
+            first,
+            task.candidates,
+            task.k,
+            beam=beam,
+            pairs=start == "pairs",
+            min_gain=task.min_gain,
+            callback=callback,
+        )
+        if not isinstance(scorer, NaiveBayesScorer):
+            return _result(path, None)
+        # The whole path is a prefix too, and may give the tightest bound.
+        rest = np.setdiff1d(task.candidates, path.columns)
+        scorer.score(path.state(scorer), rest, 1, lambda _: None)
+        return _result(path, float(scorer.bound))
+
+    return task.solve(run, folds, key, prior, grid_size, mesh)
+
+
+def exhaustive(
+    codes: ArrayLike,
+    y: ArrayLike,
+    k: int,
+    *,
+    objective: Objective,
+    key: Array | None = None,
+    initial: ArrayLike = (),
+    candidates: ArrayLike | None = None,
+    folds: ArrayLike | None = None,
+    prior: ArrayLike | None = None,
+    min_gain: float = _ROUNDING,
+    grid_size: int = GRID_SIZE,
+    sample_weight: ArrayLike | None = None,
+    callback: Callable[[Progress], None] | None = None,
+    mesh: Mesh | None = None,
+) -> SearchResult:
+    """The best cross of k columns, by trying every one. It runs on the host.
+
+    The arguments are those of `search`. `"heldout"` tries smaller sets too, and takes
+    a larger one only if it is better by more than `min_gain`. `"naive_bayes"` tells
+    sets apart as finely as `naive_bayes_auc` does.
+
+    Returns:
+      A `SearchResult`, whose columns are in the order that a greedy search among them
+      would choose.
+
+    Raises:
+      ValueError: if there are more than 100,000 sets to try.
+
+    Examples:
+      >>> codes = [[0, 0, 0], [0, 0, 1], [0, 1, 0], [0, 1, 1]] * 10
+      >>> y = [0, 1, 1, 0] * 10
+      >>> print(jaxperm.crosses.exhaustive(codes, y, 2, objective="joint").columns)
+      [1 2]
+    """
+    task = _Task.of(
+        codes, y, sample_weight, k, objective, initial, candidates, min_gain
+    )
+    given = len(task.initial)
+    sizes = range(
+        given + 1 if objective == "heldout" else max(task.k, given + 1), task.k + 1
+    )
+    total = 0
+    for size in sizes:
+        total += math.comb(len(task.candidates), size - given)
+        if total > _MOST_SUBSETS:
+            raise ValueError(
+                f"`k` = {task.k} of {given + len(task.candidates)} columns gives more "
+                f"than {_MOST_SUBSETS:,} sets, the limit of an exhaustive search. "
+                "Narrow `candidates`, or use `search`."
+            )
+
+    def run(scorer: Scorer, first: Path) -> SearchResult:
+        best = best_subset(
+            scorer,
+            first,
+            task.candidates,
+            sizes,
+            total=total,
+            min_gain=task.min_gain,
+            callback=callback,
+        )
+        added = np.array(best.columns[given:], int)
+        path = beam_search(scorer, first, added, len(best.columns))
+        independent = isinstance(scorer, NaiveBayesScorer)
+        return _result(path, float(scorer.highest) if independent else None)  # type: ignore[attr-defined]
+
+    return task.solve(run, folds, key, prior, grid_size, mesh)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Task:
+    """The checked arguments that both searches share."""
+
+    codes: npt.NDArray[Any]
+    labels: _checks.Labels
+    k: int
+    objective: Objective
+    initial: Numbers
+    candidates: Numbers
+    min_gain: float
+
+    @staticmethod
+    def of(
+        codes: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        k: int,
+        objective: Objective,
+        initial: ArrayLike,
+        candidates: ArrayLike | None,
+        min_gain: float,
+    ) -> "_Task":
+        _inputs.check_option(objective, "objective", get_args(Objective))
+        k = _inputs.as_count(k, "k")
+        min_gain = float(_inputs.as_non_negative(min_gain, "min_gain"))
+        table, labels = _checks.as_host_table(codes, y, sample_weight)
+        d = table.shape[1]
+        first = np.asarray(_checks.as_columns(initial, "initial", d))
+        allowed = range(d) if candidates is None else candidates
+        rest = np.setdiff1d(_checks.as_columns(allowed, "candidates", d), first)
+        if k > len(first) + len(rest):
+            raise ValueError(
+                f"`k` is {k}, but there are only {len(first) + len(rest)} columns "
+                "to choose from."
+            )
+        if k < len(first):
+            raise ValueError(f"`k` is {k}, but `initial` has {len(first)} columns.")
+        min_gain = min_gain if objective == "heldout" else -np.inf
+        return _Task(table, labels, k, objective, first, rest, min_gain)
+
+    def solve(
+        self,
+        run: Callable[[Scorer, Path], SearchResult],
+        folds: ArrayLike | None,
+        key: Array | None,
+        prior: ArrayLike | None,
+        grid_size: int,
+        mesh: Mesh | None,
+    ) -> SearchResult:
+        """Puts the data on the devices, and gives `run` a scorer and its first path."""
+        grid_size = as_grid_size(grid_size)
+        if self.objective == "heldout":
+            folds = _FOLDS if folds is None else folds
+        elif folds is not None:
+            raise ValueError(
+                f"`folds` needs objective 'heldout', not {self.objective!r}."
+            )
+        used = np.union1d(self.initial, self.candidates)
+
+        def on(mesh: Mesh | None) -> SearchResult:
+            rows = Rows.of(self.labels, folds, key, prior).on(mesh)
+            columns, levels = Columns.of(self.codes, used, mesh)
+            scorer: Scorer
+            if self.objective == "naive_bayes":
+                scorer = NaiveBayesScorer(
+                    rows, columns, levels, used, self.k, grid_size, mesh
+                )
+            else:
+                scorer = CountingScorer(rows, columns, levels, len(self.codes), mesh)
+            return run(scorer, Path((), (0.5,)).through(self.initial, scorer))
+
+        return on(None) if mesh is None else _mesh.call(on, mesh)
+
+
+def _result(path: Path, bound: float | None) -> SearchResult:
+    values = np.array(path.values[1:])
+    if bound is not None:
+        # auc* is monotone, so a lower bound holds for every longer prefix.
+        values = np.maximum.accumulate(values)
+    return SearchResult(np.array(path.columns, np.int64), values, bound)

@@ -1,0 +1,143 @@
+import itertools
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from jaxperm import crosses
+from tests.crosses.tables import distributions, table
+from tests.reference import crosses as reference
+
+D, V = 5, 4
+MASKS = np.array([*itertools.product([False, True], repeat=D)])
+# Enough for every product here to be enumerated.
+ROOMY = V**D
+
+
+@given(distributions(D, V))
+def test_auc_is_monotone_and_submodular(counts):
+    bounds = [crosses.naive_bayes_auc(*counts, m, grid_size=ROOMY) for m in MASKS]
+    lower, upper = np.array(bounds).T
+    assert np.all(upper - lower < 1e-5)
+    values = lower.reshape([2] * D)
+    for a in range(D):
+        gain = np.diff(values, axis=a)
+        assert gain.min() > -1e-5
+        for b in range(a):
+            assert np.diff(gain, axis=b).max() < 1e-5
+
+
+@pytest.mark.parametrize("grid_size", [3, 16, ROOMY])
+@given(distributions(D, V), st.sampled_from(MASKS.tolist()))
+def test_bounds_hold_the_exact_value(grid_size, counts, mask):
+    for chosen in (mask, [True] * D):
+        lower, upper = crosses.naive_bayes_auc(*counts, chosen, grid_size=grid_size)
+        exact = reference.naive_bayes_auc(*counts, np.flatnonzero(chosen))
+        assert float(lower) - 1e-12 <= exact <= float(upper) + 1e-12
+
+
+def test_a_larger_grid_tightens_the_bounds_of_wide_columns(rng):
+    p1, p0 = rng.dirichlet(np.full(90, 3), (2, 3)).astype(np.float32)
+    exact, gaps = reference.naive_bayes_auc(p1, p0, range(3)), []
+    for size in (64, 1024):
+        lower, upper = crosses.naive_bayes_auc(p1, p0, grid_size=size)
+        assert lower <= exact <= upper
+        gaps.append(upper - lower)
+    assert gaps[1] < min(gaps[0] / 10, 1e-3)
+
+
+@pytest.mark.parametrize("concentration", [1, 30, 3000])
+def test_default_grid_is_tight_on_many_columns(rng, concentration):
+    p1, p0 = rng.dirichlet(np.full(6, concentration), (2, 50)).astype(np.float32)
+    for count in (50, 12, 5, 7):
+        lower, upper = crosses.naive_bayes_auc(p1, p0, np.arange(50) < count)
+        assert 0 < upper - lower < 1e-3
+    assert lower <= reference.naive_bayes_auc(p1, p0, range(7)) <= upper
+
+
+def test_bounds_can_be_traced_mapped_and_differentiated(rng):
+    p = rng.integers(0, 9, (2, D, V)).astype(np.float32)
+
+    def upper(p, mask):
+        return crosses.naive_bayes_auc(*p, mask, grid_size=16).upper
+
+    values, slopes = jax.jit(jax.vmap(jax.value_and_grad(upper), (None, 0)))(p, MASKS)
+    assert_allclose(values, [upper(p, mask) for mask in MASKS], 1e-6)
+    assert np.isfinite(slopes).all()
+    exact = jax.grad(lambda p: crosses.max_auc(*p[:, -1]))(p)
+    assert_allclose(slopes[1][p > 0], exact[p > 0], atol=1e-6)
+
+
+@given(
+    st.floats(0.01, 0.99), st.floats(0.01, 0.99), distributions(6).map(lambda c: c + 1)
+)
+def test_the_matrix_of_appendix_c_is_positive_semidefinite(r, s, counts):
+    p, q = counts.astype(float) / counts.sum(axis=1, keepdims=True)
+
+    def c(t):
+        return abs(r * t - (1 - r) / t) + abs((1 - r) * t - r / t) - abs(t - 1 / t)
+
+    d, odds = np.sqrt(np.outer(p / q, q / p)), np.sqrt(s / (1 - s))
+    m = c(d) - np.sqrt(s * (1 - s)) * (c(odds * d) + c(d / odds))
+    assert np.linalg.eigvalsh(m).min() > -1e-9
+
+    # Its quadratic form is the diminishing return of two binary columns.
+    ones, zeros = [p, [r, 1 - r], [s, 1 - s]], [q, [1 - r, r], [1 - s, s]]
+
+    def tv(*columns):
+        # The paper's binary columns stand for both sides of the commutator at once.
+        products = np.outer(p, q)
+        a, b = (reference.product(side, columns) for side in (ones, zeros))
+        return abs(np.kron(a, products) - np.kron(b, products.T)).sum() / 2
+
+    v = np.sqrt(p * q)
+    assert v @ m @ v / 2 == pytest.approx(tv(1) + tv(2) - tv(1, 2) - tv(), abs=1e-6)
+
+
+def test_class_conditionals(x64):
+    codes, y, _ = table(0)
+    weights = np.arange(len(y)) % 3
+    expected = reference.conditionals(codes.repeat(weights, 0), y.repeat(weights))
+    expected = np.array([*expected]) / [[[weights @ y]], [[weights @ (1 - y)]]]
+    assert_allclose(
+        crosses.class_conditionals(codes, y, sample_weight=weights), expected, 1e-6
+    )
+
+
+def test_prior_smooths_as_the_likelihood_ratio_does_and_spares_the_padding():
+    codes, y = np.array([[0], [0], [1], [1], [1]]), [1, 0, 0, 0, 0]
+    (p1,), (p0,) = crosses.class_conditionals(codes, y, num_levels=3, prior=2)
+    expected = crosses.log_likelihood_ratio([1, 0], [1, 3], prior=2)
+    assert_allclose(np.log(p1[:2] / p0[:2]), expected, 1e-6)
+    assert p1[2] == p0[2] == 0
+
+
+def test_class_conditionals_under_jit():
+    codes, y = np.array([[0, 0, -1], [1, 2, 0]]), np.array([0, 1])
+    p1, _ = jax.jit(crosses.class_conditionals, static_argnames="num_levels")(
+        codes, y, num_levels=2
+    )
+    np.testing.assert_equal(np.asarray(p1), [[0, 1], [np.nan] * 2, [np.nan] * 2])
+    with pytest.raises(TypeError, match="`num_levels` is needed"):
+        jax.jit(crosses.class_conditionals)(codes, y)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: crosses.class_conditionals([[0], [2**40]], [0, 1]), "limit"),
+        (
+            lambda: crosses.class_conditionals([[0], [2]], [0, 1], num_levels=2),
+            "holds 2",
+        ),
+        (lambda: crosses.naive_bayes_auc([1, 2], [2, 1]), r"\(columns, levels\)"),
+        (lambda: crosses.naive_bayes_auc([[1]], [[1]], [True] * 2), "mask of 1"),
+        (lambda: crosses.naive_bayes_auc([[1]], [[1]], grid_size=10**9), "`grid_size`"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
