@@ -190,7 +190,7 @@ def check_same_labels(**tables: Any) -> None:
         )
 
 
-def refuse(bad: AnyArray, message: str) -> None:
+def refuse(bad: AnyArray | np.bool_, message: str) -> None:
     """Raises if any of `bad` is set. For a tracer, the caller marks its result."""
     if not isinstance(bad, jax.core.Tracer) and np.any(np.asarray(bad)):
         raise ValueError(message)

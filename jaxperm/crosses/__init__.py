@@ -17,7 +17,8 @@ from jaxperm.crosses._encode import Encoding, encode
 from jaxperm.crosses._fit import Cross, fit_cross
 from jaxperm.crosses._greedy import GreedyResult, greedy
 from jaxperm.crosses._hardness import hardness_instance
-from jaxperm.crosses._naive_bayes import Bounds, class_conditionals, naive_bayes_auc
+from jaxperm.crosses._naive_bayes import class_conditionals, naive_bayes_auc
+from jaxperm.crosses._product import Bounds
 from jaxperm.crosses._search import SearchResult, exhaustive, search
 
 __all__ = [

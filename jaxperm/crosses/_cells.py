@@ -10,7 +10,9 @@ from jax import Array, lax
 from jaxperm.crosses._roc import number_runs
 from jaxperm.crosses._tally import Axes, tally
 
-_SMALLEST_TABLE = 256
+_SMALLEST_TABLE = 2**10
+# Past this, scattered writes miss the cache so often that a sort is quicker.
+_LARGEST_TABLE = 2**22
 
 
 def table_size(cells: int, rows: int) -> int | None:
@@ -18,10 +20,14 @@ def table_size(cells: int, rows: int) -> int | None:
 
     There are few sizes, since each compiles.
     """
-    size, most = _SMALLEST_TABLE, max(rows, _SMALLEST_TABLE)
+    size, most = _SMALLEST_TABLE, largest_table(rows)
     while size < cells:
         size *= 4
     return min(size, most) if cells <= most else None
+
+
+def largest_table(rows: int) -> int:
+    return min(max(rows, _SMALLEST_TABLE), _LARGEST_TABLE)
 
 
 def renumber(cells: Array, size: int, axes: Axes = ()) -> Array:

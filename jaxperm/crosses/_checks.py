@@ -132,9 +132,9 @@ def as_host_table(
             "`codes`, `y` and `sample_weight` are traced, but this function runs on "
             "the host. Under `jit`, use `greedy` with `cross_auc` or `naive_bayes_auc`."
         )
+    data: Any = (codes, y, sample_weight)
     codes, y, sample_weight = (
-        _mesh.to_host(a) if isinstance(a, Array) else a
-        for a in (codes, y, sample_weight)
+        _mesh.to_host(a) if isinstance(a, Array) else a for a in data
     )
     table = np.asarray(as_codes(codes))
     return table, as_labels(y, sample_weight, len(table), "codes")

@@ -13,7 +13,13 @@ from jax.sharding import PartitionSpec as P
 
 from jaxperm import _mesh
 from jaxperm.crosses._beam import Numbers, Values
-from jaxperm.crosses._cells import number_pairs, renumber, sort_by_pair, table_size
+from jaxperm.crosses._cells import (
+    largest_table,
+    number_pairs,
+    renumber,
+    sort_by_pair,
+    table_size,
+)
 from jaxperm.crosses._columns import Columns
 from jaxperm.crosses._tally import Axes
 
@@ -51,7 +57,7 @@ class CountingScorer:
         self.rows, self.mesh = rows, mesh
 
     def root(self) -> Cells:
-        numbers = np.zeros(self.rows, np.int32)
+        numbers: Any = np.zeros(self.rows, np.int32)
         mesh = self.mesh
         return Cells(
             _mesh.shard_rows(numbers, mesh) if mesh else jnp.asarray(numbers), 1
@@ -59,6 +65,8 @@ class CountingScorer:
 
     def extend(self, cells: Cells, column: int) -> Cells:
         size = self._size(cells, column)
+        if size is not None and cells.total > 1:
+            size = largest_table(self.rows)  # Seldom run, so one program will do.
         numbers, total = _extend(self.columns, *cells, int(column), size, self.mesh)
         return Cells(numbers, int(total))
 
@@ -176,11 +184,12 @@ def _score(
             )
 
         # The table would cost more to send than the column: give each device its own.
-        devices, everything = lax.axis_size(axes), _all_rows(by_row, axes)
+        devices = lax.axis_size(axes)
+        whole_judge, all_cells = _all_rows(by_row, axes)
 
         def one_each(chosen: Array) -> Array:
             codes = lax.all_to_all(lax.map(columns.take, chosen), axes, 0, 0).ravel()
-            return lax.all_gather(value(*everything, codes, ()), axes)
+            return lax.all_gather(value(whole_judge, all_cells, codes, ()), axes)
 
         rounds = jnp.pad(batch, (0, -BATCH % devices), "edge").reshape(-1, devices)
         return map_first(one_each, rounds, -(-count // devices)).ravel()

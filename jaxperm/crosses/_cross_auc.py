@@ -60,10 +60,12 @@ def cross_auc(
     rows = Rows.of(labels, folds, key, prior)
     if not _checks.is_traced(codes, columns):
         cells = number_cells(np.asarray(codes)[:, columns])
-        size = table_size(int(cells.max()) + 1, len(cells))
+        size = table_size(int(cells.max()) + 1, len(cells)) or len(cells)
         return _judge(rows, cells.astype(np.int32), labels.bad, size)
     if not _checks.is_traced(codes) and codes.max() >= 2**31:
-        codes = np.stack([without_gaps(column) for column in codes.T], axis=1)
+        codes = np.stack(
+            [without_gaps(column) for column in np.asarray(codes).T], axis=1
+        )
     cells, bad = _traced_cells(codes, columns)
     return _judge(rows, cells, labels.bad | bad, len(codes))
 

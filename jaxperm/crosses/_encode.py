@@ -110,7 +110,7 @@ def encode(
     learned = []
     for j, name in enumerate(source.names):
         column = source.read(name)
-        counts = np.bincount(column.index, weights, len(column.values) + 1)
+        counts = np.bincount(column.places, weights, len(column.values) + 1)
         seen = counts[:-1] > 0
         values, edges = column.values[seen], None
         if name in unbinned or column.is_category or not _has_bins(column.kind, values):
@@ -175,4 +175,4 @@ def _codes(
         found: Any = [known.get(value, unseen) for value in column.values.tolist()]
     else:
         found = np.searchsorted(edges, column.values.astype(np.float64), side="right")
-    return np.append(found, missing).astype(np.int32)[column.index]
+    return np.append(found, missing).astype(np.int32)[column.places]

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -29,10 +29,18 @@ class Prefix(NamedTuple):
       product: its cells, or the laws that bound them.
       ceilings: `(d,)`, the most that each column can add. By submodularity, what holds
         for a prefix holds for every longer one.
+      own: a lower and an upper bound on its auc*.
+      known: `(d, 2)`, such bounds with each column added, as `score` finds them.
     """
 
     product: Product
     ceilings: Values
+    own: Values
+    known: Values
+
+    @classmethod
+    def of(cls, product: Product, ceilings: Values, own: Values) -> Self:
+        return cls(product, ceilings, own, np.tile([own[0], 1], (len(ceilings), 1)))
 
 
 class NaiveBayesScorer:
@@ -71,13 +79,14 @@ class NaiveBayesScorer:
         self._empty = Product.empty(grid_size, jnp.asarray(np.sort(reaches)[-k:].sum()))
 
     def root(self) -> Prefix:
-        return Prefix(self._empty, np.where(self.width > 0, 0.5, 0))
+        return Prefix.of(self._empty, np.where(self.width > 0, 0.5, 0), np.full(2, 0.5))
 
     def extend(self, prefix: Prefix, column: int) -> Prefix:
         ceilings = prefix.ceilings.copy()
         ceilings[column] = 0
         table = self.tables[self.width[column]]
-        return Prefix(_times(prefix.product, table, int(self.place[column])), ceilings)
+        product = _times(prefix.product, table, int(self.place[column]))
+        return Prefix.of(product, ceilings, prefix.known[column])
 
     def score(
         self,
@@ -86,9 +95,8 @@ class NaiveBayesScorer:
         keep: int,
         advance: Callable[[int], None],
     ) -> Values:
-        product, ceilings = prefix
-        own, curves = _prepare(product)
-        own_lower, own_upper = map(float, own)
+        product, ceilings, (own_lower, own_upper), known = prefix
+        curves = _curves(product)
         lower, upper = np.full((2, len(candidates)), -np.inf)
 
         def evaluate(function: Callable[..., Bounds], places: Numbers) -> None:
@@ -110,15 +118,15 @@ class NaiveBayesScorer:
             advance(len(batch))
         advance(len(waiting))
         fits = (
-            int(product.count) * np.maximum(self.finite[candidates], 1) <= product.size
+            int(product.filled) * np.maximum(self.finite[candidates], 1) <= product.size
         )
         matters = upper >= min(_nth(lower, keep), _nth(lower, self.k))
         evaluate(functools.partial(_exactly, product), np.flatnonzero(fits & matters))
 
-        scored = candidates[upper > -np.inf]
-        ceilings[scored] = np.minimum(
-            ceilings[scored], upper[upper > -np.inf] - own_lower
-        )
+        known[candidates] = np.where(
+            upper > -np.inf, [lower, upper], known[candidates].T
+        ).T
+        np.minimum(ceilings, known[:, 1] - own_lower, out=ceilings)
         self.bound = min(self.bound, own_upper + np.sort(ceilings)[-self.k :].sum())
         self.highest = upper.max(initial=self.highest)
         return lower
@@ -148,8 +156,8 @@ def _times(product: Product, table: Array, place: Array) -> Product:
 
 
 @jax.jit
-def _prepare(product: Product) -> tuple[Bounds, Array]:
-    return product.bounds(), jax.vmap(product.grid.error_curve)(product.laws())
+def _curves(product: Product) -> Array:
+    return jax.vmap(product.grid.error_curve)(product.sums)
 
 
 @jax.jit

@@ -30,14 +30,14 @@ class Product(NamedTuple):
 
     Attributes:
       cells: `(2, size)`, the masses of the cells, while there is room for them.
-      count: how many there are; `size + 1` once there is no room.
-      sums: from then on, the rounded and split laws, `(2, 2, points)`.
+      filled: how many there are; `size + 1` once there is no room.
+      sums: the rounded and split laws, `(2, 2, points)`.
       roundings: how often a mass can have been rounded.
       grid: where the laws lie.
     """
 
     cells: Array
-    count: Array
+    filled: Array
     sums: Array
     roundings: Array
     grid: Grid
@@ -47,7 +47,7 @@ class Product(NamedTuple):
         """The product of no columns, for sums of ratios that can come to `reach`."""
         grid = Grid.of(size, reach)
         cells = jnp.zeros((2, size), reach.dtype).at[:, 0].set(1)
-        sums = jnp.zeros((2, 2, grid.points), reach.dtype)
+        sums = jnp.zeros((2, 2, grid.points), reach.dtype).at[..., grid.half].set(1)
         return cls(cells, jnp.int32(1), sums, jnp.int32(0), grid)
 
     @property
@@ -56,46 +56,43 @@ class Product(NamedTuple):
 
     def has_room(self, levels: Array) -> Array:
         """Whether the product with so many `finite_levels` is still exact."""
-        return self.count <= self.size // jnp.maximum(levels, 1)
+        return self.filled <= self.size // jnp.maximum(levels, 1)
 
     def times(self, column: Array) -> Self:
         """The product with one more column of `(2, V)` probabilities."""
         levels = finite_levels(column)
 
-        def convolve() -> Self:
+        def multiply() -> "Product":
+            exact = self.enumerate(column)
+            laws = map(self.grid.dense, self.grid.place(exact.cells))
+            return exact._replace(sums=jnp.stack([*laws]))
+
+        def convolve() -> "Product":
             return self._replace(
-                count=jnp.int32(self.size + 1),
-                sums=self.grid.add(self.laws(), column),
+                filled=jnp.int32(self.size + 1),
+                sums=self.grid.add(self.sums, column),
                 roundings=self.roundings + self.grid.roundings(levels),
             )
 
-        return lax.cond(self.has_room(levels), lambda: self.enumerate(column), convolve)
+        return lax.cond(self.has_room(levels), multiply, convolve)
 
     def enumerate(self, column: Array) -> Self:
-        """`times`, for a column that there is room for."""
+        """The `cells` with a column that there is room for; `sums` are left behind."""
         levels, column = finite_levels(column), finite_ratios(column)[1]
         finite = jnp.flatnonzero(column[0], size=min(column.shape[1], self.size))
         place = jnp.arange(self.size, dtype=jnp.int32)
         cell, level = jnp.divmod(place, jnp.maximum(levels, 1))
         return self._replace(
             cells=self.cells[:, cell] * column[:, finite[level]],
-            count=self.count * levels,
+            filled=self.filled * levels,
             roundings=self.roundings + _ROUNDINGS_PER_FACTOR,
         )
 
-    def laws(self) -> Array:
-        """`sums`, whether or not the product is still exact."""
-
-        def from_cells() -> Array:
-            return jnp.stack([*map(self.grid.dense, self.grid.place(self.cells))])
-
-        return lax.cond(self.count <= self.size, from_cells, lambda: self.sums)
-
     def bounds(self) -> Bounds:
         def on_grid() -> Bounds:
-            return widen(*map(error, self.sums), self.roundings)
+            return widen(error(self.sums[0]), error(self.sums[1]), self.roundings)
 
-        return lax.cond(self.count <= self.size, self.exact_bounds, on_grid)
+        return lax.cond(self.filled <= self.size, self.exact_bounds, on_grid)
 
     def exact_bounds(self) -> Bounds:
         totals = self.cells.sum(axis=1)

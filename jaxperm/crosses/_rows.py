@@ -92,7 +92,9 @@ class Rows:
             return auc(counts, counts)
         if folds is None:
             # Each step goes on to the next fold number in use.
-            def add_fold(state: tuple[Array, ...]) -> tuple[Array, ...]:
+            def add_fold(
+                state: tuple[Array, Array, Array],
+            ) -> tuple[Array, Array, Array]:
                 fold, total, done = state
                 later = jnp.where(numbers > fold, numbers, rows).min()
                 return later, total + one_fold(fold), done + 1

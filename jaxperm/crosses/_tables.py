@@ -29,13 +29,13 @@ class Column(NamedTuple):
 
     Attributes:
       values: the distinct values but the missing one, in rising order.
-      index: `(m,)`, places in `values`; `len(values)` for a missing value.
+      places: `(m,)`, places in `values`; `len(values)` for a missing value.
       kind: what the values are.
       is_category: whether its type says that it is categorical.
     """
 
     values: npt.NDArray[Any]
-    index: npt.NDArray[np.intp]
+    places: npt.NDArray[np.intp]
     kind: Kind
     is_category: bool
 
@@ -94,7 +94,7 @@ def _from_frame(table: Any) -> Table:
     def read(name: Any) -> Column:
         series = frame.get_column(name)
         present, dtype = series.drop_nulls(), series.dtype
-        if dtype == nw.Datetime and dtype.time_zone:  # type: ignore[attr-defined]
+        if dtype == nw.Datetime and dtype.time_zone:
             present = present.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         is_category = dtype in (nw.Categorical, nw.Enum)
         return _column(
