@@ -102,16 +102,16 @@ def as_mask(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
         ) from error
 
 
-def as_count(value: Any, name: str) -> int:
-    """A static integer of at least 1."""
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    """A static integer of at least `least`."""
     try:
         count = operator.index(value)
     except TypeError as error:
         raise TypeError(
             f"`{name}` must be an integer, static under `jit`, but is {value!r}."
         ) from error
-    if count < 1:
-        raise ValueError(f"`{name}` must be at least 1, but is {count}.")
+    if count < least:
+        raise ValueError(f"`{name}` must be at least {least}, but is {count}.")
     return count
 
 

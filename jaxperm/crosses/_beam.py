@@ -1,7 +1,7 @@
 """Ways to walk through sets of columns, given something that scores them."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -100,7 +100,7 @@ class _Counter:
             )
 
 
-def beam_search(
+def grow(
     scorer: Scorer,
     start: Path,
     candidates: Numbers,
@@ -110,8 +110,10 @@ def beam_search(
     pairs: bool = False,
     min_gain: float = -np.inf,
     callback: Callable[[Progress], None] | None = None,
-) -> Path:
+) -> Iterator[tuple[Path, list[Path]]]:
     """Grows the `beam` best paths a column at a time, to at most k columns.
+
+    After each step it gives the best path so far, and those that it keeps, best first.
 
     A column must add more than `min_gain`. With `pairs`, every first column goes on,
     and meets those that did worse alone.
@@ -137,12 +139,19 @@ def beam_search(
             break
         if kept[0].value > best.value + min_gain:
             best = kept[0]
+        yield best, kept
         last = np.array([path.columns[-1] for path in kept])
         frontier = [
             (path, last[i + 1 :] if opening else np.setdiff1d(candidates, path.columns))
             for i, path in enumerate(kept)
         ]
-    return best
+
+
+def best_of(steps: Iterable[tuple[Path, list[Path]]], start: Path) -> Path:
+    """Where `grow` ends."""
+    for best, _ in steps:
+        start = best
+    return start
 
 
 def best_subset(

@@ -41,7 +41,7 @@ def cross_auc(
       key: varies how the rows are dealt to a number of folds. Without it they are
         dealt in one fixed, scrambled way.
       prior: the weight added to each cell, as in `log_likelihood_ratio`. By default,
-        10 with `folds` and otherwise 0.
+        2 with `folds` and otherwise 0.
       sample_weight: how much each row counts, `(m,)`.
 
     Returns:

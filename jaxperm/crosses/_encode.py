@@ -105,6 +105,8 @@ def encode(
             f"`table` is empty: {source.rows} rows, {len(source.names)} columns."
         )
     weights, _ = _checks.as_weights(sample_weight, source.rows, "table")
+    if weights is not None and not weights.any():
+        raise ValueError("`sample_weight` is all zeros.")
     unbinned = _as_names(categorical, source)
     codes = np.empty((source.rows, len(source.names)), np.int32, order="F")
     learned = []

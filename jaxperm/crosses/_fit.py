@@ -9,7 +9,7 @@ import numpy.typing as npt
 from jaxperm._inputs import ArrayLike
 from jaxperm.crosses import _checks
 from jaxperm.crosses._auc import log_likelihood_ratio
-from jaxperm.crosses._cells import number_cells
+from jaxperm.crosses._cells import distinct_cells, find_cells
 from jaxperm.crosses._rows import HELD_OUT_PRIOR
 
 
@@ -37,14 +37,7 @@ class Cross:
                 f"`codes` has {table.shape[1]} columns, but the cross was fitted "
                 f"on {self.num_columns}."
             )
-        # Unsigned, since NumPy would join int64 and uint64 as floats.
-        both = np.concatenate(
-            [self.cells, table[:, self.columns]], dtype=np.uint64, casting="unsafe"
-        )
-        numbers, known = number_cells(both), len(self.cells)
-        cell = np.full(numbers.max() + 1, known, np.int32)
-        cell[numbers[:known]] = np.arange(known)
-        return cell[numbers[known:]]
+        return find_cells(self.cells, table[:, self.columns])
 
     def score(self, codes: ArrayLike) -> npt.NDArray[np.floating[Any]]:
         """The score of each row of an `(m, d)` table; the prior's 0 for a new cell."""
@@ -81,10 +74,7 @@ def fit_cross(
     """
     table, labels = _checks.as_host_table(codes, y, sample_weight)
     chosen = np.asarray(_checks.as_columns(columns, "columns", table.shape[1]))
-    crossed = table[:, chosen][labels.counted]
-    numbers = number_cells(crossed)
-    cells = np.empty((numbers.max() + 1, len(chosen)), table.dtype)
-    cells[numbers] = crossed
+    cells, numbers = distinct_cells(table[:, chosen][labels.counted])
     weights = None if labels.weights is None else labels.weights[labels.counted]
     groups = 2 * numbers + labels.positive[labels.counted]
     counts = np.bincount(groups, weights, 2 * len(cells))

@@ -16,7 +16,8 @@ from jaxperm.crosses._folds import as_folds
 from jaxperm.crosses._roc import gini, ratio_keys
 from jaxperm.crosses._tally import Axes, tally
 
-HELD_OUT_PRIOR = 10.0
+# One row of each class, if they are balanced. On real tables 1 to 3 did best.
+HELD_OUT_PRIOR = 2.0
 
 # All folds share one pass over the rows while their table has this many counts a row.
 _COUNTS_PER_ROW = 2

@@ -1,38 +1,31 @@
 """Searches for the columns whose cross has the highest AUC."""
 
-import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import numpy.typing as npt
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxperm import _inputs, _mesh
+from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm.crosses import _checks
 from jaxperm.crosses._beam import (
-    Numbers,
     Path,
     Progress,
     Scorer,
-    beam_search,
+    best_of,
     best_subset,
+    grow,
 )
-from jaxperm.crosses._columns import Columns
-from jaxperm.crosses._counting import CountingScorer
 from jaxperm.crosses._independent import NaiveBayesScorer
-from jaxperm.crosses._naive_bayes import GRID_SIZE, as_grid_size
-from jaxperm.crosses._rows import Rows
+from jaxperm.crosses._naive_bayes import GRID_SIZE
+from jaxperm.crosses._task import ROUNDING, Objective, Task
 
-Objective = Literal["naive_bayes", "joint", "heldout"]
 Start = Literal["empty", "pairs"]
 
 _MOST_SUBSETS = 100_000
-_FOLDS = 5
-_ROUNDING = 1e-6
 
 
 class SearchResult(NamedTuple):
@@ -64,7 +57,7 @@ def search(
     candidates: ArrayLike | None = None,
     folds: ArrayLike | None = None,
     prior: ArrayLike | None = None,
-    min_gain: float = _ROUNDING,
+    min_gain: float = ROUNDING,
     grid_size: int = GRID_SIZE,
     sample_weight: ArrayLike | None = None,
     callback: Callable[[Progress], None] | None = None,
@@ -90,7 +83,7 @@ def search(
       initial: columns to begin with, as numbers or a mask.
       candidates: the columns that may be added; by default, all.
       folds: for `"heldout"`, a number of folds or each row's fold; by default, 5.
-      prior: the weight added to each cell: by default 10 for `"heldout"`, and else 0.
+      prior: the weight added to each cell: by default 2 for `"heldout"`, and else 0.
       min_gain: for `"heldout"`, a column must add more AUC than this.
       grid_size: for `"naive_bayes"`, as in `naive_bayes_auc`.
       sample_weight: how much each row counts, `(m,)`.
@@ -109,12 +102,10 @@ def search(
     """
     _inputs.check_option(start, "start", get_args(Start))
     beam = _inputs.as_count(beam, "beam")
-    task = _Task.of(
-        codes, y, sample_weight, k, objective, initial, candidates, min_gain
-    )
+    task = Task.of(codes, y, sample_weight, k, objective, initial, candidates, min_gain)
 
     def run(scorer: Scorer, first: Path) -> SearchResult:
-        path = beam_search(
+        steps = grow(
             scorer,
             first,
             task.candidates,
@@ -124,6 +115,7 @@ def search(
             min_gain=task.min_gain,
             callback=callback,
         )
+        path = best_of(steps, first)
         if not isinstance(scorer, NaiveBayesScorer):
             return _result(path, None)
         # The whole path is a prefix too, and may give the tightest bound.
@@ -145,7 +137,7 @@ def exhaustive(
     candidates: ArrayLike | None = None,
     folds: ArrayLike | None = None,
     prior: ArrayLike | None = None,
-    min_gain: float = _ROUNDING,
+    min_gain: float = ROUNDING,
     grid_size: int = GRID_SIZE,
     sample_weight: ArrayLike | None = None,
     callback: Callable[[Progress], None] | None = None,
@@ -170,9 +162,7 @@ def exhaustive(
       >>> print(jaxperm.crosses.exhaustive(codes, y, 2, objective="joint").columns)
       [1 2]
     """
-    task = _Task.of(
-        codes, y, sample_weight, k, objective, initial, candidates, min_gain
-    )
+    task = Task.of(codes, y, sample_weight, k, objective, initial, candidates, min_gain)
     given = len(task.initial)
     sizes = range(
         given + 1 if objective == "heldout" else max(task.k, given + 1), task.k + 1
@@ -198,86 +188,11 @@ def exhaustive(
             callback=callback,
         )
         added = np.array(best.columns[given:], int)
-        path = beam_search(scorer, first, added, len(best.columns))
+        path = best_of(grow(scorer, first, added, len(best.columns)), first)
         independent = isinstance(scorer, NaiveBayesScorer)
         return _result(path, float(scorer.highest) if independent else None)  # type: ignore[attr-defined]
 
     return task.solve(run, folds, key, prior, grid_size, mesh)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Task:
-    """The checked arguments that both searches share."""
-
-    codes: npt.NDArray[Any]
-    labels: _checks.Labels
-    k: int
-    objective: Objective
-    initial: Numbers
-    candidates: Numbers
-    min_gain: float
-
-    @staticmethod
-    def of(
-        codes: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None,
-        k: int,
-        objective: Objective,
-        initial: ArrayLike,
-        candidates: ArrayLike | None,
-        min_gain: float,
-    ) -> "_Task":
-        _inputs.check_option(objective, "objective", get_args(Objective))
-        k = _inputs.as_count(k, "k")
-        min_gain = float(_inputs.as_non_negative(min_gain, "min_gain"))
-        table, labels = _checks.as_host_table(codes, y, sample_weight)
-        d = table.shape[1]
-        first = np.asarray(_checks.as_columns(initial, "initial", d))
-        allowed = range(d) if candidates is None else candidates
-        rest = np.setdiff1d(_checks.as_columns(allowed, "candidates", d), first)
-        if k > len(first) + len(rest):
-            raise ValueError(
-                f"`k` is {k}, but there are only {len(first) + len(rest)} columns "
-                "to choose from."
-            )
-        if k < len(first):
-            raise ValueError(f"`k` is {k}, but `initial` has {len(first)} columns.")
-        min_gain = min_gain if objective == "heldout" else -np.inf
-        return _Task(table, labels, k, objective, first, rest, min_gain)
-
-    def solve(
-        self,
-        run: Callable[[Scorer, Path], SearchResult],
-        folds: ArrayLike | None,
-        key: Array | None,
-        prior: ArrayLike | None,
-        grid_size: int,
-        mesh: Mesh | None,
-    ) -> SearchResult:
-        """Puts the data on the devices, and gives `run` a scorer and its first path."""
-        grid_size = as_grid_size(grid_size)
-        if self.objective == "heldout":
-            folds = _FOLDS if folds is None else folds
-        elif folds is not None:
-            raise ValueError(
-                f"`folds` needs objective 'heldout', not {self.objective!r}."
-            )
-        used = np.union1d(self.initial, self.candidates)
-
-        def on(mesh: Mesh | None) -> SearchResult:
-            rows = Rows.of(self.labels, folds, key, prior).on(mesh)
-            columns, levels = Columns.of(self.codes, used, mesh)
-            scorer: Scorer
-            if self.objective == "naive_bayes":
-                scorer = NaiveBayesScorer(
-                    rows, columns, levels, used, self.k, grid_size, mesh
-                )
-            else:
-                scorer = CountingScorer(rows, columns, levels, len(self.codes), mesh)
-            return run(scorer, Path((), (0.5,)).through(self.initial, scorer))
-
-        return on(None) if mesh is None else _mesh.call(on, mesh)
 
 
 def _result(path: Path, bound: float | None) -> SearchResult:

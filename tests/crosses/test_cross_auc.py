@@ -54,7 +54,7 @@ def test_wide_tables_are_pooled_and_counted_a_fold_at_a_time(rng, monkeypatch):
     y, folds = (rng.random(4001) < codes[:, 0] % 5 / 6).astype(int), np.arange(4001) % 2
     assert_allclose(
         crosses.cross_auc(codes, y, [0], folds=folds),
-        reference.cross_auc(codes, y, [0], folds, 10),
+        reference.cross_auc(codes, y, [0], folds, 2),
         1e-6,
     )
 
@@ -63,7 +63,7 @@ def test_everything_can_be_traced(x64):
     codes, y, folds = table(0)
     mask = np.isin(range(6), [1, 4])
     traced = jax.jit(crosses.cross_auc)
-    expected = reference.cross_auc(codes, y, [1, 4], folds, 10)
+    expected = reference.cross_auc(codes, y, [1, 4], folds, 2)
     assert_allclose(traced(codes << 20, y, mask, folds=3 * folds), expected, 1e-6)
     assert np.isnan(traced(-codes, y, mask, folds=folds))
     assert np.isnan(traced(codes, y * 0, mask, folds=folds))

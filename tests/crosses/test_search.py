@@ -29,7 +29,7 @@ def objective_of(name, codes, y, folds):
         return functools.partial(reference.naive_bayes_auc, p1, p0), {}
     if name == "joint":
         return functools.partial(reference.cross_auc, codes, y), {}
-    value = functools.partial(reference.cross_auc, codes, y, folds=folds, prior=10)
+    value = functools.partial(reference.cross_auc, codes, y, folds=folds, prior=2)
     return value, {"folds": folds}
 
 

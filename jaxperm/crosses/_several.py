@@ -1,0 +1,117 @@
+"""Chooses several crosses: by what each adds to a linear model, or by its own AUC."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from jaxperm.crosses._beam import Path, Scorer, grow
+from jaxperm.crosses._cells import number_cells
+from jaxperm.crosses._columns import Columns
+from jaxperm.crosses._counting import CountingScorer
+from jaxperm.crosses._gain import Model
+from jaxperm.crosses._naive_bayes import GRID_SIZE
+from jaxperm.crosses._task import ROUNDING, Objective, Task
+
+# A step beyond pairs counts about this many rows, unless the beam would be too narrow.
+_ROWS_PER_STEP = 2**24
+_BEAM_LIMITS = (4, 128)
+
+
+def by_gain(
+    codes: npt.NDArray[Any],
+    targets: npt.NDArray[np.bool_],
+    fold: npt.NDArray[Any],
+    weights: npt.NDArray[Any],
+    max_order: int,
+    l2: float,
+) -> Iterator[tuple[tuple[int, ...], float]]:
+    """Crosses, one after another, with the held-out log loss that each saves a row.
+
+    It ends when no cross gains more than `_luck`.
+    """
+    m, d = codes.shape
+    # Neither the fit nor a tie may depend on the order of the table's columns.
+    order = np.array(sorted(range(d), key=lambda j: _profile(codes[:, j])))
+    codes = codes[:, order]
+    everything = np.arange(d)
+    columns, levels = Columns.of(codes, everything)
+    model = Model(targets, fold, weights, l2)
+    for j in everything:
+        model.add(number_cells(codes[:, [j]]))
+    beam = int(np.clip(_ROWS_PER_STEP // (m * d), *_BEAM_LIMITS))
+    chosen: list[set[int]] = []
+
+    def surplus(path: Path) -> float:
+        return path.value - _luck(d, len(path.columns))
+
+    while True:
+        model.fit()
+        while model.loosen(_luck(d, 2)):
+            model.fit()
+        scorer = CountingScorer(model.residuals(), columns, levels, m)
+        start = Path((), (0.0,))
+        steps = grow(
+            scorer, start, everything, max_order, beam=beam + len(chosen), pairs=True
+        )
+        offers = (
+            path
+            for _, kept in steps
+            for path in kept
+            if len(path.columns) > 1 and set(path.columns) not in chosen
+        )
+        best = max(offers, key=surplus, default=start)
+        if not surplus(best) > 0:
+            return
+        chosen.append(set(best.columns))
+        model.add(number_cells(codes[:, best.columns]))
+        yield tuple(sorted(order[[*best.columns]].tolist())), best.value / weights.sum()
+
+
+def by_auc(
+    codes: npt.NDArray[Any],
+    y: npt.NDArray[np.bool_],
+    fold: npt.NDArray[Any],
+    weights: npt.NDArray[Any] | None,
+    max_order: int,
+    objective: Objective,
+    count: int,
+) -> list[tuple[tuple[int, ...], float]]:
+    """The `count` best crosses that a beam of that width finds, with their AUCs."""
+    k = min(max_order, codes.shape[1])
+    task = Task.of(codes, y, weights, k, objective, (), None, ROUNDING)
+
+    def run(scorer: Scorer, start: Path) -> list[tuple[tuple[int, ...], float]]:
+        steps = grow(
+            scorer,
+            start,
+            task.candidates,
+            k,
+            beam=count,
+            pairs=True,
+            min_gain=task.min_gain,
+        )
+        paths = [path for _, kept in steps for path in kept if len(path.columns) > 1]
+        paths.sort(key=lambda path: -path.value)
+        return [(tuple(sorted(path.columns)), path.value) for path in paths[:count]]
+
+    folds = fold if objective == "heldout" else None
+    return task.solve(run, folds, None, None, GRID_SIZE, None)
+
+
+def _luck(d: int, order: int) -> float:
+    """The gain, in nats, that the best useless cross of an order seldom reaches.
+
+    A held-out log-likelihood ratio exceeds t with a chance of at most exp(-t), or about
+    exp(-t/2) here, where each pair of folds meets twice. Few candidates are near that
+    worst case, and they overlap, so the factor lies between 1 and 2.
+    """
+    return 1.5 * math.log(max(math.comb(d, order), 1)) + 3
+
+
+def _profile(column: npt.NDArray[Any]) -> list[tuple[int, int]]:
+    """Where each level first occurs, and how often, whatever it is called."""
+    _, first, count = np.unique(column, return_index=True, return_counts=True)
+    return sorted(zip(first.tolist(), count.tolist(), strict=True))

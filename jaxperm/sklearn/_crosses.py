@@ -1,0 +1,287 @@
+"""One-hot columns and their best crosses, from a raw table."""
+
+import dataclasses
+import itertools
+from collections.abc import Hashable, Iterable
+from typing import Any, Self, get_args
+
+import numpy as np
+import numpy.typing as npt
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import (
+    check_array,
+    check_consistent_length,
+    check_random_state,
+    column_or_1d,
+)
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
+
+from jaxperm import _inputs
+from jaxperm.crosses import _checks, encode
+from jaxperm.crosses._cells import distinct_cells, find_cells
+from jaxperm.crosses._several import by_auc, by_gain
+from jaxperm.crosses._task import Objective
+
+_MOST_CLASSES = 100
+
+
+class CrossFeatures(TransformerMixin, BaseEstimator):
+    """The one-hot columns of a table, and the crosses that add most to a linear model.
+
+    Crosses are chosen one after another. Logistic models of the columns and the
+    crosses so far are fitted, each with one fold held out. A candidate is worth the
+    held-out log loss that one ridge-damped Newton step on its cells would save. Each
+    round tries all pairs, and grows the best of them. It stops early when no cross
+    gains more than chance would among so many.
+
+    A round costs O(m·d²), times the number of folds and of classes beyond two.
+
+    Args:
+      n_crosses: the most crosses. With 0, the result is the one-hot columns alone.
+      max_order: the most columns in a cross.
+      objective: `"gain"` is the method above. With `"heldout"`, `"joint"` or
+        `"naive_bayes"` and two classes, crosses are ranked by their own AUC, as in
+        `crosses.search`.
+      alpha: the ridge penalty of those models, against their summed log loss. It is
+        1/C in `LogisticRegression`.
+      folds: the number of stratified folds.
+      categorical: the names of numeric columns not to bin, as in `crosses.encode`.
+      bins: the most bins for a column of numbers or dates.
+      min_count: values with fewer rows share a level with unseen ones.
+      random_state: shuffles the folds.
+      verbose: whether to show a progress bar.
+
+    Attributes:
+      crosses_: the chosen crosses in order, each a tuple of column names, or of
+        column numbers if the table has no names.
+      scores_: for each, the held-out log loss that it saved for a row, or its AUC.
+      encoding_: the `crosses.Encoding` of the columns, without the training rows.
+      cells_: for each column and then each cross, the codes of its output features.
+      n_features_in_: the number of columns.
+      feature_names_in_: their names, if all are strings.
+
+    Examples:
+      >>> from jaxperm.sklearn import CrossFeatures
+      >>> table = [["en", "MX"], ["en", "UK"], ["es", "MX"], ["es", "UK"]] * 25
+      >>> features = CrossFeatures().fit(table, [0, 1, 1, 0] * 25)
+      >>> features.crosses_
+      [(0, 1)]
+      >>> print(features.get_feature_names_out()[3:6])
+      ['x1=UK' 'x0=en & x1=MX' 'x0=en & x1=UK']
+    """
+
+    def __init__(
+        self,
+        n_crosses: int = 10,
+        *,
+        max_order: int = 3,
+        objective: str = "gain",
+        alpha: float = 3.0,
+        folds: int = 5,
+        categorical: Iterable[Hashable] | bool = (),
+        bins: int = 16,
+        min_count: float = 0,
+        random_state: int | np.random.RandomState | None = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.n_crosses = n_crosses
+        self.max_order = max_order
+        self.objective = objective
+        self.alpha = alpha
+        self.folds = folds
+        self.categorical = categorical
+        self.bins = bins
+        self.min_count = min_count
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learns levels, bins and crosses from a table `X` and class labels `y`."""
+        self._check_options()
+        encoding = encode(
+            _as_table(X),
+            categorical=self.categorical,
+            bins=self.bins,
+            min_count=self.min_count,
+            sample_weight=sample_weight,
+        )
+        codes, names = encoding.codes, encoding.names
+        weights, _ = _checks.as_weights(sample_weight, len(codes), "X")
+        counted = slice(None) if weights is None else weights > 0
+        found = []
+        if self.n_crosses:
+            y = _as_classes(y, codes)[counted]
+            found = self._choose(
+                codes[counted],
+                y,
+                None if weights is None else np.asarray(weights[counted]),
+            )
+        self.crosses_ = [tuple(names[j] for j in columns) for columns, _ in found]
+        self.scores_ = np.array([score for _, score in found])
+        self.encoding_ = dataclasses.replace(encoding, codes=codes[:0].copy())
+        self.cells_ = [distinct_cells(codes[:, b][counted])[0] for b in self._blocks()]
+        self.n_features_in_ = len(names)
+        self.__dict__.pop("feature_names_in_", None)
+        if all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
+        return self
+
+    def transform(self, X: Any) -> sparse.csr_matrix:
+        """The sparse one-hot matrix. A level or cell that is new has only zeros."""
+        check_is_fitted(self)
+        table = _as_table(X)
+        if isinstance(table, np.ndarray) and table.shape[1:] not in (
+            (),
+            (self.n_features_in_,),
+        ):
+            raise ValueError(
+                f"X has {table.shape[1]} features, but CrossFeatures is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        codes = self.encoding_.transform(table)
+        places = np.column_stack(
+            [
+                find_cells(cells, codes[:, block])
+                for cells, block in zip(self.cells_, self._blocks(), strict=True)
+            ]
+        )
+        widths = np.array([len(cells) for cells in self.cells_])
+        known = places < widths
+        features = (places + np.cumsum(widths) - widths)[known]
+        starts = np.r_[0, np.cumsum(known.sum(axis=1))]
+        return sparse.csr_matrix(
+            (np.ones(len(features)), features, starts), (len(codes), widths.sum())
+        )
+
+    def get_feature_names_out(
+        self, input_features: Any = None
+    ) -> npt.NDArray[np.object_]:
+        """A name such as `"job=nurse & age=[31, 35]"` for each output feature."""
+        check_is_fitted(self)
+        names = self._input_names(input_features)
+        levels = [*map(_level_names, self.encoding_.levels)]
+        return np.array(
+            [
+                " & ".join(
+                    f"{names[j]}={levels[j][c]}"
+                    for j, c in zip(block, cell, strict=True)
+                )
+                for block, cells in zip(self._blocks(), self.cells_, strict=True)
+                for cell in cells.tolist()
+            ],
+            object,
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _check_options(self) -> None:
+        _inputs.check_option(
+            self.objective, "objective", ("gain", *get_args(Objective))
+        )
+        for name, least in (("n_crosses", 0), ("max_order", 2), ("folds", 2)):
+            _inputs.as_count(getattr(self, name), name, least)
+        if not 0 < _inputs.as_non_negative(self.alpha, "alpha") < np.inf:
+            raise ValueError(f"`alpha` must be above 0 and finite, not {self.alpha}.")
+
+    def _choose(
+        self,
+        codes: npt.NDArray[Any],
+        y: npt.NDArray[Any],
+        weights: npt.NDArray[Any] | None,
+    ) -> list[tuple[tuple[int, ...], float]]:
+        classes, first, y = np.unique(y, return_index=True, return_inverse=True)
+        most = _MOST_CLASSES if self.objective == "gain" else 2
+        if not 2 <= len(classes) <= most:
+            found = "one class" if len(classes) == 1 else f"{len(classes):,} classes"
+            raise ValueError(
+                f"`y` has {found}, but objective {self.objective!r} needs at least 2 "
+                f"and at most {most}."
+            )
+        # Each class in turn, whatever it is called, is dealt round the folds.
+        shuffled = check_random_state(self.random_state).permutation(len(y))
+        fold = np.empty(len(y), np.int32)
+        fold[shuffled[np.argsort(first[y][shuffled], kind="stable")]] = (
+            np.arange(len(y)) % self.folds
+        )
+
+        def crosses() -> Iterable[tuple[tuple[int, ...], float]]:
+            if self.objective != "gain":
+                objective: Any = self.objective
+                yield from by_auc(
+                    codes,
+                    y == 1,
+                    fold,
+                    weights,
+                    self.max_order,
+                    objective,
+                    self.n_crosses,
+                )
+                return
+            targets = y[:, None] == np.arange(len(classes) == 2, len(classes))
+            ones = np.ones(len(y)) if weights is None else weights
+            yield from by_gain(codes, targets, fold, ones, self.max_order, self.alpha)
+
+        wanted = itertools.islice(crosses(), self.n_crosses)
+        return [*tqdm(wanted, "Crosses", self.n_crosses, disable=not self.verbose)]
+
+    def _blocks(self) -> list[list[int]]:
+        """The column numbers behind each block of features."""
+        number = {name: j for j, name in enumerate(self.encoding_.names)}
+        singles = [(name,) for name in number]
+        return [[number[name] for name in names] for names in singles + self.crosses_]
+
+    def _input_names(self, given: Any) -> list[Any]:
+        own = [n if isinstance(n, str) else f"x{n}" for n in self.encoding_.names]
+        if given is None:
+            return own
+        if len(given) != len(own):
+            raise ValueError(
+                f"input_features should have length equal to number of features "
+                f"({len(own)}), got {len(given)}"
+            )
+        if hasattr(self, "feature_names_in_") and list(given) != own:
+            raise ValueError("input_features is not equal to feature_names_in_")
+        return list(given)
+
+
+def _as_table(X: Any) -> Any:
+    """A frame or structured array as it is; anything else as scikit-learn takes it."""
+    if hasattr(X, "columns") or getattr(getattr(X, "dtype", None), "names", None):
+        return X
+    # As objects, since NumPy would turn the numbers in a mixed list into text.
+    dtype = object if isinstance(X, list | tuple) else None
+    checked = check_array(X, dtype=dtype, ensure_all_finite=False)
+    return X if np.ma.isMaskedArray(X) else checked
+
+
+def _as_classes(y: Any, codes: npt.NDArray[Any]) -> npt.NDArray[Any]:
+    if y is None:
+        raise ValueError(
+            "CrossFeatures requires y to be passed, but the target y is None."
+        )
+    y = check_array(
+        column_or_1d(y, warn=True), dtype=None, ensure_2d=False, input_name="y"
+    )
+    check_consistent_length(codes, y)
+    check_classification_targets(y)
+    return y
+
+
+def _level_names(levels: tuple[Any, ...]) -> list[str]:
+    def name(level: Any, spell: Any) -> str:
+        if isinstance(level, tuple) and len(level) == 2:
+            low, high = map(spell, level)
+            return low if low == high else f"[{low}, {high}]"
+        return "<missing>" if level is None else spell(level)
+
+    names = [*(name(level, str) for level in levels), "<other>"]
+    if len(set(names)) < len(names):  # As with 1 and "1".
+        names[:-1] = (name(level, repr) for level in levels)
+    return names
