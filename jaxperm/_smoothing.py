@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._keys import Orders
+from jaxperm._pairs.platforms import by_platform
 from jaxperm._pairs.tiles import even_size, map_in_steps
 from jaxperm._positions import tied_blocks
 
@@ -21,6 +22,8 @@ Noise = Literal["uniform", "logistic"]
 _SATURATED = 64
 _PAIRS_PER_STEP = 2**18
 _MOST_ITEMS_PER_STEP = 32
+_ACCELERATOR_PAIRS_PER_STEP = 2**26
+_ACCELERATOR_MOST_ITEMS_PER_STEP = 256
 
 
 @jax.tree_util.register_dataclass
@@ -107,11 +110,16 @@ def _sum_against_all(
         terms = term(values[None], jnp.moveaxis(values, -1, 0)[items][..., None])
         return (terms if mask is None else jnp.where(mask[None], terms, 0)).sum(axis=-1)
 
-    # The cap on items holds under `vmap` too, which hides the other samples.
-    size = even_size(
-        n, min(_PAIRS_PER_STEP // max(values.size, 1), _MOST_ITEMS_PER_STEP)
+    def size(pairs: int, items: int) -> int:
+        # The cap on items holds under `vmap` too, which hides the other samples.
+        return even_size(n, min(pairs // max(values.size, 1), items))
+
+    sums = by_platform(
+        functools.partial(map_in_steps, some, n),
+        size(_PAIRS_PER_STEP, _MOST_ITEMS_PER_STEP),
+        size(_ACCELERATOR_PAIRS_PER_STEP, _ACCELERATOR_MOST_ITEMS_PER_STEP),
     )
-    return jnp.moveaxis(map_in_steps(some, n, size), 0, -1)
+    return jnp.moveaxis(sums, 0, -1)
 
 
 def _clip(t: Array, bound: int) -> Array:

@@ -17,6 +17,7 @@ from jaxperm._inputs import ArrayLike
 from jaxperm._kernels.frame import Operands, share_of_pairs
 from jaxperm._keys import Orders
 from jaxperm._pairs import choose, products, wide
+from jaxperm._pairs.platforms import by_platform
 from jaxperm._pairs.signs import sign
 from jaxperm._pairs.tiles import even_size, map_in_steps, take_rows
 from jaxperm._positions import Sorted, sort_items
@@ -24,6 +25,7 @@ from jaxperm._positions import Sorted, sort_items
 Missing = Literal["last", "interleave"]
 
 _ITEMS_PER_STEP = 2**19
+_ACCELERATOR_ITEMS_PER_STEP = 2**25
 
 
 class _Partial(NamedTuple):
@@ -101,13 +103,28 @@ def _interleaved_score(operands: Operands, x: Orders, y: Orders | None) -> Array
     left = describe(x)
     right = left if y is None else describe(y)
     m, p = x.shape[0], None if y is None else y.shape[0]
-    if choose.prefers_products(m, p, operands.n, passes=1) or 0 in (m, p):
+
+    def run(by_products: bool) -> Array:
+        if not by_products:
+            return _mended_score(operands, x, y, left, right)
         sides = (
             [x.keys, left.ranked, left.lead],
             y and [y.keys, right.ranked, right.lead],
         )
         return products.gram(_expected_sign, *sides).gram
 
+    return by_platform(
+        run,
+        *(
+            choose.prefers_products(m, p, operands.n, passes=1, cpu=cpu) or 0 in (m, p)
+            for cpu in (True, False)
+        ),
+    )
+
+
+def _mended_score(
+    operands: Operands, x: Orders, y: Orders | None, left: _Partial, right: _Partial
+) -> Array:
     # Start from the lists with their unranked items last, where every lead is 1,
     # and mend the pairs that hold a ranked and an unranked item.
     mend = _signs_times_leads(left, right)
@@ -146,7 +163,11 @@ def _signs_times_leads(x: _Partial, y: _Partial) -> Array:
             *jax.tree.map(lambda a: take_rows(a, rows), (x.ordered, x.ranked))
         )
 
-    return map_in_steps(step, m, even_size(m, _ITEMS_PER_STEP // (n * p)))
+    return by_platform(
+        functools.partial(map_in_steps, step, m),
+        even_size(m, _ITEMS_PER_STEP // (n * p)),
+        even_size(m, _ACCELERATOR_ITEMS_PER_STEP // (n * p)),
+    )
 
 
 def _leads_times_leads(x: _Partial, y: _Partial) -> Array:

@@ -10,6 +10,7 @@ from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._kernels.frame import Operands, cosine
 from jaxperm._keys import Orders
+from jaxperm._pairs.platforms import by_platform
 from jaxperm._pairs.products import of_itself
 from jaxperm._pairs.tiles import ceil_div, even_size
 from jaxperm._pairs.windows import sum_over
@@ -17,6 +18,7 @@ from jaxperm._positions import tied_blocks
 from jaxperm._smoothing import Noise, Smoothing
 
 _TERMS_PER_STEP = 2**20
+_ACCELERATOR_TERMS_PER_STEP = 2**28
 _ITEMS_PER_PRODUCT = 2**12
 
 
@@ -93,7 +95,14 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
         )
         return (overlap.astype(operands.dtype) * (density * own_density)).sum(axis=-1)
 
-    gram = lax.map(row, left, batch_size=max(_TERMS_PER_STEP // max(start.size, 1), 1))
+    def rows_for(terms: int) -> int:
+        return max(min(terms // max(start.size, 1), len(left[0])), 1)
+
+    gram = by_platform(
+        lambda rows: lax.map(row, left, batch_size=rows),
+        rows_for(_TERMS_PER_STEP),
+        rows_for(_ACCELERATOR_TERMS_PER_STEP),
+    )
     return operands.finish((of_itself(gram).gram if right is None else gram) ** degree)
 
 

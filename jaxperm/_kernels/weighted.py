@@ -11,6 +11,7 @@ from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._kernels.frame import Operands, T, cosine
 from jaxperm._pairs import choose, dominance, products
+from jaxperm._pairs.platforms import by_platform
 from jaxperm._pairs.products import Products
 from jaxperm._positions import tied_blocks
 from jaxperm._smoothing import Noise, Smoothing
@@ -65,6 +66,9 @@ def weighted_kendall(
     """
     _inputs.check_flag(normalize, "normalize")
     x, y = _inputs.as_kernel_samples(x, y)
+    if isinstance(weights, Weights):
+        # They may have been made on another mesh than the one in use here.
+        weights = jax.tree.map(lambda u: _inputs.as_array(u, "weights"), weights)
     checked = as_weights(weights, x.shape[-1], diagonal=smoothing is not None)
     operands = Operands.of(
         x, y, checked, smoothing=Smoothing.of(smoothing, noise), descending=descending
@@ -126,17 +130,33 @@ def _weighted_kendall(
 
 def _from_factors(operands: Operands, left: Array, right: Array) -> Products:
     x, y = operands.rows
-    p = None if y is None else y.shape[0]
-    if operands.smoothing is None and not choose.prefers_products(
-        x.shape[0], p, operands.n, passes=left.shape[1] ** 2
-    ):
-        gram = dominance.gram(x, y, left, right)
-        if y is None:
-            return Products(gram, jnp.diagonal(gram), jnp.diagonal(gram))
-        return Products(
-            gram, *(dominance.squares(side, left, right) for side in (x, y))
-        )
+    shape = x.shape[0], None if y is None else y.shape[0], operands.n
+    by_products = {
+        cpu: operands.smoothing is not None
+        or choose.prefers_products(*shape, passes=left.shape[1] ** 2, cpu=cpu)
+        for cpu in (True, False)
+    }
+    methods = {True: _factor_products, False: _factor_dominance}
+    if by_products[True] == by_products[False]:
+        return methods[by_products[True]](operands, left, right, None)
+    return by_platform(
+        lambda cpu: methods[by_products[cpu]](operands, left, right, cpu), True, False
+    )
 
+
+def _factor_dominance(
+    operands: Operands, left: Array, right: Array, cpu: bool | None
+) -> Products:
+    x, y = operands.rows
+    gram = dominance.gram(x, y, left, right, cpu=cpu)
+    if y is None:
+        return Products(gram, jnp.diagonal(gram), jnp.diagonal(gram))
+    return Products(gram, *(dominance.squares(side, left, right) for side in (x, y)))
+
+
+def _factor_products(
+    operands: Operands, left: Array, right: Array, cpu: bool | None
+) -> Products:
     def at(position: Array) -> list[list[Array]]:
         return [
             [_interpolate(column, position) for column in f.T] for f in (left, right)
@@ -145,7 +165,9 @@ def _from_factors(operands: Operands, left: Array, right: Array) -> Products:
     def weight(earlier: list[list[Array]], later: list[list[Array]]) -> Array:
         return functools.reduce(jnp.add, map(jnp.multiply, earlier[0], later[1]))
 
-    return _pair_products(operands, at, lambda a, b: (weight(a, b), weight(b, a)))
+    return _pair_products(
+        operands, at, lambda a, b: (weight(a, b), weight(b, a)), cpu=cpu
+    )
 
 
 def _from_matrix(operands: Operands, matrix: Array) -> Products:
@@ -171,6 +193,7 @@ def _pair_products(
     at: Callable[[Array], T],
     weights: Callable[[T, T], tuple[Array, Array]],
     window: int = products.WINDOW,
+    cpu: bool | None = None,
 ) -> Products:
     """The inner products of the weighted embeddings, pair by pair.
 
@@ -179,6 +202,7 @@ def _pair_products(
       at: maps `(m, n)` positions to what `weights` needs to know of each item.
       weights: maps that, for two items, to their weights with each as the earlier.
       window: as for `products.gram`.
+      cpu: likewise.
     """
     smoothing = operands.smoothing
     if smoothing is None:
@@ -199,7 +223,7 @@ def _pair_products(
         forward, backward = weights(at_a, at_b)
         return [before(a, b) * forward, before(b, a) * backward]
 
-    return products.gram(embed, *sides, window=window)
+    return products.gram(embed, *sides, window=window, cpu=cpu)
 
 
 def _neighbours(position: Array, n: int) -> list[tuple[Array, Array | int]]:

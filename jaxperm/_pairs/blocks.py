@@ -25,7 +25,6 @@ from jaxperm._positions import gather_rows
 _UNROLLED = 32
 _TRIANGLE = 32
 _BLOCKS_PER_SPILL = 200
-_ITEMS_PER_STEP = 2**17
 
 
 class _Points(NamedTuple):
@@ -44,12 +43,12 @@ class _Pairs(NamedTuple):
     later: Array
 
 
-def gram(x: Weighted, y: Weighted, combine: Combine) -> Array:
+def gram(x: Weighted, y: Weighted, combine: Combine, items_per_step: int) -> Array:
     """The `(m, p)` dominance sums for x `(m, n)` and y `(p, n)`."""
     size = _block_size(x.items.shape[-1])
-    sums = _rows(x, y, combine, size, first_half=True)
+    sums = _rows(x, y, combine, size, items_per_step, first_half=True)
     if x.items.shape[-1] > size:
-        sums += _rows(y, x, combine, size, first_half=False).T
+        sums += _rows(y, x, combine, size, items_per_step, first_half=False).T
     return sums
 
 
@@ -61,7 +60,12 @@ def _block_size(n: int) -> int:
 
 
 def _rows(
-    x: Weighted, y: Weighted, combine: Combine, size: int, first_half: bool
+    x: Weighted,
+    y: Weighted,
+    combine: Combine,
+    size: int,
+    items_per_step: int,
+    first_half: bool,
 ) -> Array:
     """Puts all of y in the order of each x in turn, and sums the pairs near in x.
 
@@ -73,7 +77,7 @@ def _rows(
     if num_blocks > 8 * _TRIANGLE:
         # Spares the running sums from padding the grid.
         num_blocks = ceil_div(num_blocks, _TRIANGLE) * _TRIANGLE
-    rows = even_size(m, _ITEMS_PER_STEP // (n * lanes))
+    rows = even_size(m, items_per_step // (n * lanes))
     position = jnp.arange(num_blocks * size, dtype=jnp.int32)[None]
     y_start = y.start if first_half else y.start // size * size
     y_columns = y.position.T, y_start.T, y.earlier.T, y.later.T

@@ -16,17 +16,18 @@ from jaxperm._pairs.wide import Counts
 Algorithm: TypeAlias = Callable[[Orders, Orders | None, bool], Counts]
 
 ALGORITHMS: dict[str, Algorithm] = {
-    "signs": functools.partial(signs.count, window=2**20),
-    "signs, large windows": functools.partial(signs.count, window=2**27),
+    "signs": functools.partial(signs.count, window=2**20, cpu=True),
+    "signs, large windows": functools.partial(signs.count, window=2**28, cpu=False),
     "bits": bits.count,
     "merge": merge.count,
+    "merge, large steps": functools.partial(merge.count, cpu=False),
 }
 
 
 def fastest(batch: int, m: int, p: int | None, n: int, *, cpu: bool) -> str:
     """The algorithm with the least estimated time; `p` is `None` for k(x)."""
     if n > wide.MAX_ITEMS_FOR_ONE_DIGIT:
-        return "merge"
+        return "merge" if cpu else "merge, large steps"
     samples, entries = (batch * size for size in _sizes(m, p))
     item_pairs, stages = wide.num_pairs(n), n.bit_length() ** 2 / 2
     if cpu:
@@ -45,14 +46,20 @@ def fastest(batch: int, m: int, p: int | None, n: int, *, cpu: bool) -> str:
         # Reckoned from a data-centre GPU's bandwidth and int8 rate, not measured.
         times = {
             "signs, large windows": item_pairs * (1e-3 * samples + 2e-6 * entries),
-            "merge": 1e6 + n * (0.1 * samples + 2e-3 * stages * entries),
+            "merge, large steps": 1e6 + n * (0.1 * samples + 2e-3 * stages * entries),
         }
     return min(times, key=times.__getitem__)
 
 
-def prefers_products(m: int, p: int | None, n: int, *, passes: int) -> bool:
+def prefers_products(
+    m: int, p: int | None, n: int, *, passes: int, cpu: bool = True
+) -> bool:
     """Whether a float embedding's product beats `passes` sweeps of n for each entry."""
     samples, entries = _sizes(m, p)
+    if not cpu:
+        # Nanoseconds, reckoned from a data-centre GPU's bandwidth and float32 rate.
+        product = wide.num_pairs(n) * (8e-3 * samples + 8e-5 * entries)
+        return product < 1e6 + passes * n * (0.2 * samples + 0.15 * entries)
     # Nanoseconds on a CPU. The constant favours the product, which compiles sooner.
     product = wide.num_pairs(n) * (4 * samples + 0.06 * entries)
     return product < 3e5 + passes * n * (60 * samples + 12 * entries)
@@ -82,9 +89,6 @@ def _count(x: Orders, y: Orders | None, untied: bool) -> Counts:
     if y is not None and m > y.shape[1]:
         # The algorithms run their vectors along y.
         return _transpose(_count(y, x, untied))
-    if batch == 1 and n > wide.MAX_ITEMS_FOR_ONE_DIGIT:
-        # Every platform merges, so one trace will do.
-        return _run(x, y, untied=untied, cpu=True)
     return lax.platform_dependent(
         x,
         y,

@@ -13,9 +13,11 @@ from jaxperm._pairs.weighted import Combine, Weighted
 from jaxperm._positions import scatter_rows
 
 
-def gram(x: Weighted, y: Weighted, combine: Combine) -> Array:
+def gram(x: Weighted, y: Weighted, combine: Combine, items_per_step: int) -> Array:
     """The `(m, p)` dominance sums for x `(m, n)` and y `(p, n)`."""
     pair = jax.checkpoint(lambda a, b: _pair(a, b, combine), prevent_cse=False)
+    if 1 < len(x.items) * len(y.items) <= items_per_step // x.items.shape[-1]:
+        return jax.vmap(jax.vmap(pair, (None, 0)), (0, None))(x, y)
     return lax.map(lambda a: lax.map(lambda b: pair(a, b), y), x)
 
 

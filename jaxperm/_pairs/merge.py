@@ -4,13 +4,14 @@ Ties in y need only their number, since inversions are strict. Ties in x are fir
 broken by item number, and what those pairs added to the score is then taken out.
 """
 
+import math
 from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._keys import Orders
-from jaxperm._pairs import network, wide
+from jaxperm._pairs import levels, network, wide
 from jaxperm._pairs.tiles import Tiling, even_size, take_rows
 from jaxperm._positions import gather_rows, positions_like, sort_items, sort_together
 
@@ -23,6 +24,9 @@ _KEYS_PER_STEP = 2**21
 _MOST_KEYS = 2**23
 # Up to this size, comparing within x's tied blocks is cheaper than a second sort.
 _SHORT_BLOCK = 16
+_ACCELERATOR_KEYS_PER_STEP = 2**26
+# Below this, a pass of the network is over sooner than an accelerator can start it.
+_ACCELERATOR_FEWEST_NETWORK_KEYS = 2**24
 
 
 _Runs: TypeAlias = tuple[Array, tuple[Array, Array]]
@@ -43,10 +47,10 @@ class _Ranked(NamedTuple):
     untied: Array
 
 
-def count(x: Orders, y: Orders | None, untied: bool) -> wide.Counts:
+def count(x: Orders, y: Orders | None, untied: bool, cpu: bool = True) -> wide.Counts:
     """Counts pairs for x `(b, m, n)` and y `(b, p, n)`."""
     n = x.shape[-1]
-    tiling, tiles_per_step = plan_lanes(x, y)
+    tiling, tiles_per_step = plan_lanes(x, y) if cpu else _plan_large_steps(x, y)
     if y is not None and tiles_per_step == 1:
         x, y = sort_together(x, y)
     left = _rank(tiling.split(x, 0), untied)
@@ -54,7 +58,9 @@ def count(x: Orders, y: Orders | None, untied: bool) -> wide.Counts:
 
     def step(tiles: Array) -> list[Array]:
         rows, columns = tiling.strips(tiles)
-        inversions, lean, joint_ties = _count_tiles(left, right, rows, columns, untied)
+        inversions, lean, joint_ties = _count_tiles(
+            left, right, rows, columns, untied, cpu
+        )
         x_untied, y_untied = (
             left.untied[rows][:, :, None],
             right.untied[columns][:, None],
@@ -92,6 +98,20 @@ def plan_lanes(x: Orders, y: Orders | None) -> tuple[Tiling, int]:
     return tiling, lanes // area
 
 
+def _plan_large_steps(x: Orders, y: Orders | None) -> tuple[Tiling, int]:
+    """As `plan_lanes`, with as many pairs side by side as a device has room for."""
+    lanes = max(_ACCELERATOR_KEYS_PER_STEP // x.shape[-1], 1)
+    tiling = Tiling.of(x, y, lambda m: max(min(m // 8, 32, math.isqrt(lanes)), 1))
+    return tiling, even_size(tiling.num_tiles, lanes // math.prod(tiling.tile))
+
+
+def _inversions(ranks: Array, cpu: bool) -> Array:
+    large = ranks.size >= _ACCELERATOR_FEWEST_NETWORK_KEYS
+    if cpu or (large and ranks.shape[1] >= _LANE_MULTIPLE):
+        return network.inversions(ranks, cpu=cpu)
+    return levels.inversions(ranks)
+
+
 def _rank(orders: Orders, break_ties: bool) -> _Ranked:
     n = orders.shape[-1]
     dtype = network.key_dtype(n)
@@ -109,7 +129,7 @@ def _rank(orders: Orders, break_ties: bool) -> _Ranked:
 
 
 def _count_tiles(
-    x: _Ranked, y: _Ranked, rows: Array, columns: Array, joint: bool
+    x: _Ranked, y: _Ranked, rows: Array, columns: Array, joint: bool, cpu: bool
 ) -> tuple[Array, Array, Array]:
     """Three `(tiles, *tile, digits)` counts, with x's ties broken by item number.
 
@@ -139,7 +159,7 @@ def _count_tiles(
         near = lax.cond(
             short & (longest > 0), compare_neighbours, lambda _: (zero, zero), ranks
         )
-        return runs.at[number].set(network.inversions(ranks).reshape(shape)), near
+        return runs.at[number].set(_inversions(ranks, cpu).reshape(shape)), near
 
     # Reversing x's tied blocks changes the inversions by the lean. With y's ties
     # broken too, they change by the lean and the joint ties.

@@ -26,7 +26,7 @@ def key_dtype(n: int) -> DTypeLike:
     return jnp.uint16 if n <= 2**15 else jnp.uint32
 
 
-def inversions(ranks: Array) -> Array:
+def inversions(ranks: Array, *, cpu: bool = True) -> Array:
     """For each column of `(n, lanes)` ranks, the i < j with ranks[i] > ranks[j]."""
     n, lanes = ranks.shape
     rows, folds = n, 1
@@ -62,7 +62,7 @@ def inversions(ranks: Array) -> Array:
 
         def two_stages(step: Array, keys: Array) -> Array:
             # XLA fuses the two into one pass. A stage past the last has mask 0.
-            stage = done + 2 * keep_threads(step)
+            stage = done + 2 * (keep_threads(step) if cpu else step)
             return _along_rows(_along_rows(keys, mask(stage)), mask(stage + 1))
 
         keys = lax.fori_loop(jnp.int32(0), (level + 2 - done) // 2, two_stages, keys)

@@ -34,6 +34,7 @@ def gram(
     *,
     window: int = WINDOW,
     most_slots: int = _MOST_SLOTS,
+    cpu: bool | None = None,
 ) -> Products:
     """The inner products of the embeddings of x and y, or of x with itself.
 
@@ -44,14 +45,15 @@ def gram(
       y: the same with `(..., p, n)` arrays, or `None`.
       window: about how many pairs, over all samples, to embed at once.
       most_slots: a limit for each sample, which also holds under `vmap`.
+      cpu: as for `sum_over_pairs`.
     """
     if y is None:
-        return of_itself(_of_strips(_inner, embed, x, window, most_slots))
+        return of_itself(_of_strips(_inner, embed, x, window, most_slots, cpu))
 
     def products(own: Array, other: Array) -> list[Array]:
         return [_inner(own, other), _squares(own), _squares(other)]
 
-    return Products(*_sum_windows(products, embed, [x, y], window, most_slots))
+    return Products(*_sum_windows(products, embed, [x, y], window, most_slots, cpu))
 
 
 def squared_distances(embed: Embed, x: Any, y: Any | None) -> Array:
@@ -84,10 +86,15 @@ def _of_strips(
     x: Any,
     window: int,
     most_slots: int,
+    cpu: bool | None = None,
 ) -> Array:
     """A symmetric `product` of x with itself, from strips on and above the diagonal."""
     *batch, m, _ = jax.tree.leaves(x)[0].shape
-    height = even_size(max(m, 1), max(m // _MOST_STRIPS + 1, _FEWEST_STRIP_ROWS))
+    # Tall strips are whole tiles of the matrix units.
+    multiple = _FEWEST_STRIP_ROWS if m > 4 * _MOST_STRIPS * _FEWEST_STRIP_ROWS else 1
+    height = even_size(
+        max(m, 1), max(m // _MOST_STRIPS + 1, _FEWEST_STRIP_ROWS), multiple
+    )
     tops = range(0, max(m, 1), height)
 
     def strips(own: Array) -> list[Array]:
@@ -95,7 +102,7 @@ def _of_strips(
             product(own[..., top : top + height, :], own[..., top:, :]) for top in tops
         ]
 
-    sums = _sum_windows(strips, embed, [x], window, most_slots)
+    sums = _sum_windows(strips, embed, [x], window, most_slots, cpu)
     whole = jnp.zeros_like(sums[0], shape=(*batch, m, m))
     for top, strip in zip(tops, sums, strict=True):
         for half in (strip, strip.mT):
@@ -111,6 +118,7 @@ def _sum_windows(
     sides: list[Any],
     window: int,
     most_slots: int,
+    cpu: bool | None = None,
 ) -> list[Array]:
     """Sums `products` of the sides' coordinates over all pairs of items."""
     leaves = [jax.tree.leaves(side)[0] for side in sides]
@@ -125,7 +133,7 @@ def _sum_windows(
         return [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
 
     return sum_over_pairs(
-        term, sides, min(max(window // samples, _FEWEST_SLOTS), most_slots)
+        term, sides, min(max(window // samples, _FEWEST_SLOTS), most_slots), cpu=cpu
     )
 
 

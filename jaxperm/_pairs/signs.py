@@ -7,12 +7,14 @@ from jaxperm._keys import Orders
 from jaxperm._pairs import products, wide
 
 
-def count(x: Orders, y: Orders | None, untied: bool, window: int) -> wide.Counts:
+def count(
+    x: Orders, y: Orders | None, untied: bool, window: int, cpu: bool
+) -> wide.Counts:
     """Counts pairs for x `(b, m, n)` and y `(b, p, n)`, with 2 ≤ n ≤ 2**15."""
 
     def sums(embed: products.Embed) -> list[Array]:
         keys = x.keys, None if y is None else y.keys
-        parts = products.gram(embed, *keys, window=window, most_slots=window)
+        parts = products.gram(embed, *keys, window=window, most_slots=window, cpu=cpu)
         return [part[..., None] for part in parts]
 
     score, x_untied, y_untied = sums(lambda a, b: [sign(a, b)])

@@ -6,7 +6,7 @@ so on, and a window of them is a plain slice of each of two periodic arrays.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +14,23 @@ import numpy as np
 from jax import Array, lax
 
 from jaxperm._pairs import wide
-from jaxperm._pairs.tiles import Tree, even_size, keep_threads
+from jaxperm._pairs.platforms import by_platform
+from jaxperm._pairs.tiles import Tree, ceil_div, even_size, keep_threads
+
+_ACCELERATOR_VALUES = 2**26
+_ACCELERATOR_TURNS = 64
+_MATRIX_UNIT = 128
+
+# From a window's place in each circle, to its first items, second items and live slots.
+_Windows: TypeAlias = Callable[[Array, Array], tuple[Any, Any, Array]]
 
 
 def sum_over_pairs(
-    term: Callable[[Any, Any, Array], Tree], items: Any, width: int
+    term: Callable[[Any, Any, Array], Tree],
+    items: Any,
+    width: int,
+    *,
+    cpu: bool | None = None,
 ) -> Tree:
     """Adds up `term` over windows that hold every unordered pair once.
 
@@ -29,11 +41,30 @@ def sum_over_pairs(
         and `(slots,)` flags for the slots that stand for a pair.
       items: a pytree of `(..., n)` arrays.
       width: about how many slots a window has; at least n are used, since the
-        derivative of each slice touches a whole turn of the circle.
+        derivative of each slice touches a whole turn of the circle. An accelerator
+        takes more.
+      cpu: whether this runs on a CPU, if the caller has already chosen by platform.
     """
-    n = jax.tree.leaves(items)[0].shape[-1]
+    leaves = jax.tree.leaves(items)
+    n = leaves[0].shape[-1]
     num_slots = max(wide.num_pairs(n) + (n - 1) // 2, 0)
-    width = even_size(max(num_slots, 1), max(width, n), 16)
+    width = max(width, n)
+
+    def run(cpu: bool) -> Tree:
+        if cpu:
+            size = even_size(max(num_slots, 1), width, 16)
+            return _sum(term, _sliced_windows(items, n, size), n, num_slots, size)
+        # The cap on turns holds under `vmap` too, which hides the other samples.
+        rows = max(sum(leaf.size for leaf in leaves) // n, 1)
+        large = max(min(_ACCELERATOR_VALUES // rows, _ACCELERATOR_TURNS * n), width)
+        size = even_size(max(num_slots, 1), large, _MATRIX_UNIT)
+        return _sum(term, _repeated_windows(items, n, size), n, num_slots, size)
+
+    return by_platform(run, True, num_slots <= width) if cpu is None else run(cpu)
+
+
+def _sliced_windows(items: Any, n: int, width: int) -> _Windows:
+    """Cuts each window from periodic arrays that are made once."""
     slot = jnp.arange(n + 1 + width, dtype=jnp.int32)
     firsts = jax.tree.map(lambda leaf: leaf[..., slot % (n + 1) % n], items)
     seconds = jax.tree.map(lambda leaf: leaf[..., (slot + 1) % n], items)
@@ -43,10 +74,46 @@ def sum_over_pairs(
             lambda leaf: lax.dynamic_slice_in_dim(leaf, start, width, -1), periodic
         )
 
+    def window(first: Array, second: Array) -> tuple[Any, Any, Array]:
+        first = keep_threads(first)
+        return cut(firsts, first), cut(seconds, second), cut(slot % (n + 1) < n, first)
+
+    return window
+
+
+def _repeated_windows(items: Any, n: int, width: int) -> _Windows:
+    """Broadcasts one turn, so that a window reads only the samples themselves.
+
+    There is then no gather, and no scatter in the derivative.
+    """
+
+    def repeat(circle: Array, start: Array) -> Array:
+        turns = ceil_div(width, circle.shape[-1])
+        return jnp.tile(jnp.roll(circle, -start, -1), turns)[..., :width]
+
+    def window(first: Array, second: Array) -> tuple[Any, Any, Array]:
+        longer = jax.tree.map(lambda a: jnp.concatenate([a, a[..., :1]], -1), items)
+        return (
+            jax.tree.map(lambda leaf: repeat(leaf, first), longer),
+            jax.tree.map(lambda leaf: repeat(leaf, second + 1), items),
+            (first + jnp.arange(width, dtype=jnp.int32)) % (n + 1) < n,
+        )
+
+    return window
+
+
+def _sum(
+    term: Callable[[Any, Any, Array], Tree],
+    windows: _Windows,
+    n: int,
+    num_slots: int,
+    width: int,
+) -> Tree:
     def window(place: Array) -> Tree:
-        first, second, left_over = keep_threads(place[0]), place[1], place[2]
-        live = cut(slot % (n + 1) < n, first) & (slot[:width] < left_over)
-        return term(cut(firsts, first), cut(seconds, second), live)
+        firsts, seconds, live = windows(place[0], place[1])
+        return term(
+            firsts, seconds, live & (jnp.arange(width, dtype=jnp.int32) < place[2])
+        )
 
     # On the host, where slot numbers cannot wrap.
     starts = np.arange(0, max(num_slots, 1), width, dtype=np.int64)

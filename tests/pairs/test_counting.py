@@ -10,6 +10,8 @@ from jaxperm._keys import to_orders
 from jaxperm._pairs import choose
 from tests.reference import orders as reference
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 
 @jax.jit
 def count(x, y=None):
@@ -25,7 +27,7 @@ def integers(digits):
 
 def expected_counts(x, y):
     left, right = (
-        np.array([reference.signs(r).ravel() for r in v], float) for v in (x, y)
+        np.array([reference.signs(r).ravel() for r in v], np.float32) for v in (x, y)
     )
     squares = [(side**2).sum(axis=1) for side in (left, right)]
     return [part / 2 for part in (left @ right.T, abs(left) @ abs(right).T, *squares)]
@@ -44,10 +46,17 @@ def with_every_kind_of_tie(rng, m, n):
     return [distinct, one_tie, distinct // 3, distinct // 16, distinct // 17, mixed]
 
 
-@pytest.mark.parametrize(
-    ("m", "p", "n"), [(3, None, 2), (133, None, 66), (19, 70, 129), (2, 1, 259)]
-)
-def test_every_algorithm_is_exact(algorithm, rng, m, p, n):
+def test_every_algorithm_is_exact(algorithm, rng):
+    # One test for all, since forcing an algorithm empties the caches.
+    for shape in [(3, None, 2), (133, None, 66), (19, 70, 129), (2, 1, 259)]:
+        assert_exact(rng, *shape)
+    with jax.enable_x64():
+        x, y = rng.integers(0, 9, (3, 2, 11)), rng.integers(0, 30, (3, 5, 11))
+        mapped = jax.jit(jax.vmap(count))(x, y)
+    assert_counts(mapped, zip(*map(expected_counts, x, y), strict=True))
+
+
+def assert_exact(rng, m, p, n):
     xs = with_every_kind_of_tie(rng, m, n)
     if p is None:
         for x in xs:
@@ -56,12 +65,6 @@ def test_every_algorithm_is_exact(algorithm, rng, m, p, n):
     ys = with_every_kind_of_tie(rng, p, n)
     for x, y in [*zip(xs, ys, strict=True), (xs[0], ys[-1]), (xs[-1], ys[0])]:
         assert_counts(count(x, y), expected_counts(x, y))
-
-
-def test_every_algorithm_under_vmap(algorithm, x64, rng):
-    x, y = rng.integers(0, 9, (3, 2, 41)), rng.integers(0, 30, (3, 5, 41))
-    mapped = jax.jit(jax.vmap(count))(x, y)
-    assert_counts(mapped, zip(*map(expected_counts, x, y), strict=True))
 
 
 @pytest.mark.parametrize("outer", [(0, 0), (0, None), (None, 0)])
