@@ -10,14 +10,19 @@ import numpy as np
 import numpy.typing as npt
 from jax import Array
 
+from jaxperm import _mesh
+from jaxperm._proxies import Shifted
+
 ArrayLike: TypeAlias = jax.typing.ArrayLike | npt.ArrayLike
 AnyArray: TypeAlias = Array | npt.NDArray[Any]
 
 
 def as_array(value: ArrayLike, name: str) -> AnyArray:
     """A real array. Host data stays on the host, at its own width."""
+    if isinstance(value, Shifted):
+        value = value.values
     if isinstance(value, jax.Array):
-        array: AnyArray = value
+        array: AnyArray = _mesh.usable(value, name)
     elif np.ma.is_masked(value):
         raise TypeError(f"`{name}` is a masked array; fill its masked entries first.")
     else:

@@ -47,6 +47,30 @@ def as_mesh(mesh: Any) -> Mesh:
     return mesh
 
 
+def usable(array: Array, name: str) -> Any:
+    """An argument of a plain function, unless Explicit axes would make JAX raise."""
+    sharding, context = jax.typeof(array).sharding, jax.sharding.get_abstract_mesh()
+    if not sharding.mesh.explicit_axes:
+        return array
+    if any(axes is not None for axes in sharding.spec):
+        raise ValueError(
+            f"`{name}` is split over Explicit mesh axes, as {jax.typeof(array)}. Use "
+            "`jaxperm.distributed.gram` or a function's `mesh=`, make the call inside "
+            "`jax.shard_map`, or give the mesh Auto axes."
+        )
+    # Even a replicated array mixes only with constants made on its own mesh.
+    if context == sharding.mesh:
+        return array
+    if not isinstance(array, jax.core.Tracer):
+        return np.asarray(array)
+    if context.empty:
+        raise ValueError(
+            f"`{name}` is traced on a mesh with Explicit axes. Make the call under "
+            "`jax.set_mesh`, or use `jaxperm.distributed`."
+        )
+    return jax.sharding.reshard(array, P())
+
+
 def row_spec(mesh: Mesh) -> P:
     """Splits the first axis over every device."""
     return P(mesh.axis_names)
@@ -79,16 +103,6 @@ def call(
         raise ValueError(f"`mesh` is {mesh}, but the mesh in use here is {context}.")
     split = mesh.explicit_axes if by_rows else ()
 
-    def adopt(leaf: Any) -> Any:
-        if not (
-            isinstance(leaf, Array) and jax.typeof(leaf).sharding.mesh.explicit_axes
-        ):
-            return leaf
-        if isinstance(leaf, jax.core.Tracer):
-            return _retype(leaf, auto, P())
-        own: Any = leaf.sharding
-        return jax.device_put(leaf, own.update(mesh=_with_auto_axes(own.mesh)))
-
     def hand_back(leaf: Any) -> Any:
         if isinstance(leaf, jax.core.Tracer):
             return _retype(leaf, mesh, P(split) if split else P())
@@ -98,8 +112,24 @@ def call(
         return leaf
 
     with use_abstract_mesh(context if context.empty else auto.abstract_mesh):
-        result = function(auto, *jax.tree.map(adopt, arguments))
+        result = function(auto, *adopt(arguments, auto))
     return result if auto == mesh else jax.tree.map(hand_back, result)
+
+
+def adopt(tree: Tree, mesh: Mesh) -> Tree:
+    """Moves arrays on Explicit axes to the mesh that `call` gave, as `call` does."""
+
+    def move(leaf: Any) -> Any:
+        if not (
+            isinstance(leaf, Array) and jax.typeof(leaf).sharding.mesh.explicit_axes
+        ):
+            return leaf
+        if isinstance(leaf, jax.core.Tracer):
+            return _retype(leaf, mesh, P())
+        own: Any = leaf.sharding
+        return jax.device_put(leaf, own.update(mesh=_with_auto_axes(own.mesh)))
+
+    return jax.tree.map(move, tree)
 
 
 def shard_rows(tree: Tree, mesh: Mesh, *, fill: float | None = None) -> Tree:

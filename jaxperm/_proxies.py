@@ -1,0 +1,56 @@
+"""Objects that stand for an array which no plain `jax.Array` can hold."""
+
+import dataclasses
+from typing import Any
+
+import jax
+from jax import Array
+
+
+class Proxy:
+    """Lends its subclass the methods and operators of what `__jax_array__` gives."""
+
+    # NumPy's operators then defer to the reflected ones below.
+    __array_priority__ = 100
+
+    def __jax_array__(self) -> Array:
+        raise NotImplementedError
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(jax.Array, name):
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return getattr(self.__jax_array__(), name)
+
+
+def _forward(name: str) -> None:
+    setattr(Proxy, name, lambda self, *rest: getattr(self.__jax_array__(), name)(*rest))
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"):
+    _forward(f"__{_name}__")
+    _forward(f"__r{_name}__")
+for _name in ("getitem", "iter", "neg", "abs", "eq", "ne", "lt", "le", "gt", "ge"):
+    _forward(f"__{_name}__")
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Shifted(Proxy):
+    """Samples, such as timestamps, whose offset would use up the digits of a float32.
+
+    The library needs only differences within a sample, so `as_array` takes `values`.
+    Any other code sees the sum.
+
+    Attributes:
+      values: `(m, n)`, each sample less its offset.
+      offset: `(m, 1)`.
+    """
+
+    values: Any
+    offset: Any
+
+    def __jax_array__(self) -> Array:
+        return self.values + self.offset
+
+    def __len__(self) -> int:
+        return len(self.values)

@@ -1,0 +1,85 @@
+"""Every jittable function and its gradient, lowered for GPUs and TPUs."""
+
+import importlib
+import inspect
+import pkgutil
+import re
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+import jaxperm
+from tests.devices.table import CASES, HOST, real
+
+
+def public_names(module=jaxperm):
+    prefix = f"{module.__name__}.".removeprefix("jaxperm.")
+    members = {name: getattr(module, name) for name in module.__all__}
+    for found in pkgutil.iter_modules(getattr(module, "__path__", [])):
+        if not found.name.startswith("_") and found.name not in members:
+            members[found.name] = importlib.import_module(
+                f"{module.__name__}.{found.name}"
+            )
+    for name, member in members.items():
+        yield from public_names(member) if inspect.ismodule(member) else [prefix + name]
+
+
+def with_gradient(function):
+    def is_real(leaf):
+        return jnp.issubdtype(leaf.dtype, jnp.floating)
+
+    def both(*arguments):
+        def floats(*arguments):
+            leaves = jax.tree.leaves(function(*arguments))
+            return [leaf for leaf in leaves if is_real(leaf)], leaves
+
+        outputs, pull_back, leaves = jax.vjp(floats, *arguments, has_aux=True)
+        return leaves, list(filter(is_real, jax.tree.leaves(pull_back(outputs))))
+
+    return both
+
+
+def lowered(function, *arguments):
+    """Refuses callbacks and custom calls, as `jax.export` does by default."""
+    with jax.enable_x64(False):
+        export = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])
+        return export(*arguments).mlir_module()
+
+
+def inexact_products(module):
+    """Those that a GPU would do in TF32, a TPU in bfloat16, or either would wrap."""
+    products = re.findall(r"stablehlo\.(?:dot_general|dot|convolution)\b.*", module)
+    exact = r"HIGHEST.*HIGHEST.*-> tensor<(\d+x)*f32>|i8>\) -> tensor<(\d+x)*i32>"
+    return [line for line in products if not re.search(exact, line)]
+
+
+def test_every_public_name_is_listed():
+    assert set(public_names()) == {case.name for case in CASES} | HOST
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda c: f"{c.name} {c.label}".strip())
+def test_lowers_with_exact_products(case):
+    function = with_gradient(case.function) if case.differentiable else case.function
+    module = lowered(function, *case.arguments)
+    assert not re.search(r"custom_call @\w*callback|[<x]f64>", module)
+    assert not inexact_products(module)
+
+
+def test_the_checks_can_fail():
+    assert inexact_products(lowered(jnp.inner, real(3), real(3)))
+    signs = jax.ShapeDtypeStruct((3,), jnp.int8)
+    assert inexact_products(lowered(jnp.inner, signs, signs))
+    with pytest.raises((NotImplementedError, ValueError), match="callback"):
+        lowered(lambda x: jax.pure_callback(abs, x, x), real(3))
+
+
+def test_a_large_gram_fills_the_matrix_units():
+    module = lowered(jaxperm.kendall, real(10_000, 1000))
+    operand = r"tensor<1x(\d+)x(\d+)xi8>"
+    products = re.findall(rf"dot_general.*\({operand}, {operand}\)", module)
+    assert len(products) == module.count("stablehlo.dot_general") > 0
+    for rows, slots, columns, _ in (map(int, sizes) for sizes in products):
+        assert min(rows, columns) >= 1024
+        assert slots >= 16_384
+        assert rows % 16 == columns % 16 == slots % 128 == 0

@@ -1,0 +1,90 @@
+"""Sharded arrays given to the plain functions, and the layer behind `mesh=`."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import jaxperm
+from jaxperm import _inputs, _mesh
+from tests.devices.table import CASES
+from tests.devices.test_gram import KERNELS, U, close, counts, samples
+from tests.reference import orders as reference
+
+
+def put(x, mesh, *spec):
+    return jax.device_put(x, NamedSharding(mesh, P(*spec)))
+
+
+@pytest.mark.parametrize("label", ["tau", "average", "position"])
+def test_auto_axes_work(label, mesh, rng):
+    kernel, definition = KERNELS[label]
+    x, y = samples(rng, 8), samples(rng, 5)
+    close(kernel(put(x, mesh, "rows"), y), reference.gram(definition, x, y))
+
+
+def test_every_function_refuses_a_split_over_explicit_axes(explicit_mesh):
+    split = NamedSharding(explicit_mesh, P("hosts"))
+    cases = [
+        case
+        for case in CASES
+        if not case.name.startswith("distributed.")
+        and case.arguments
+        and case.arguments[0].shape[0] % 2 == 0
+    ]
+    assert cases
+    for case in cases:
+        first, *rest = case.arguments
+        with pytest.raises(ValueError, match=r"jaxperm\.distributed"):
+            jax.eval_shape(case.function, first.update(sharding=split), *rest)
+
+
+def test_replicated_on_explicit_axes(explicit_mesh, rng):
+    x = samples(rng, 4)
+    whole, kernel = put(x, explicit_mesh), jaxperm.discordant_pairs
+    np.testing.assert_array_equal(kernel(whole), counts(x))
+    with pytest.raises(ValueError, match=r"jax\.set_mesh"):
+        jax.jit(kernel)(whole)
+    with jax.set_mesh(explicit_mesh):
+        np.testing.assert_array_equal(jax.jit(kernel)(whole), counts(x))
+        w = jaxperm.weights.multiplicative(put(U, explicit_mesh))
+        weighted = partial(jaxperm.weighted_kendall, weights=w)
+        k = jaxperm.distributed.gram(weighted, x, x, mesh=explicit_mesh)
+    close(k, reference.gram(KERNELS["weighted"][1], x))
+
+
+def test_inside_a_users_shard_map(explicit_mesh, rng):
+    x, rows = samples(rng, 4), P(("hosts", "cards"))
+    mapped = jax.shard_map(jaxperm.discordant_pairs, mesh=explicit_mesh, out_specs=rows)
+    k = jax.jit(mapped)(put(x, explicit_mesh, *rows), put(x, explicit_mesh))
+    np.testing.assert_array_equal(k, counts(x))
+
+
+def total(x, mesh):
+    def on_mesh(mesh, x):
+        rows = _mesh.shard_rows(_inputs.as_samples(x, "x"), mesh, fill=0)
+
+        def local(rows):
+            return jax.lax.psum(rows.sum(axis=0), mesh.axis_names)
+
+        return jax.jit(_mesh.on_shards(local, mesh, _mesh.row_spec(mesh), P()))(rows)
+
+    return _mesh.call(on_mesh, mesh, x)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
+def test_padding_adds_nothing_to_a_sum(transform, explicit_mesh, rng):
+    x = samples(rng, 6)
+    for value in (x, jnp.asarray(x), put(x, explicit_mesh, "cards")):
+        result = transform(partial(total, mesh=explicit_mesh))(value)
+        assert result.sharding.mesh == explicit_mesh
+        np.testing.assert_array_equal(_mesh.to_host(result), x.sum(axis=0))
+
+
+def test_another_mesh_in_use_is_refused(mesh, explicit_mesh):
+    with jax.set_mesh(explicit_mesh), pytest.raises(ValueError, match="mesh in use"):
+        total(np.eye(4), mesh)

@@ -1,0 +1,82 @@
+"""One of two processes, each with two devices: `worker.py PORT NUMBER`.
+
+Every function marked `@check` runs on both, in order, with the mesh of all four
+devices. Each must make the same calls on both, so seed its data.
+"""
+
+import sys
+from functools import partial
+
+import jax
+import numpy as np
+from jax.sharding import NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import jaxperm
+from jaxperm import _mesh
+from tests.reference import orders as reference
+
+CHECKS = []
+
+
+def check(function):
+    CHECKS.append(function)
+    return function
+
+
+def assert_split(k, expected):
+    assert not k.is_fully_addressable
+    assert not k.is_fully_replicated
+    for shard in k.addressable_shards:
+        np.testing.assert_array_equal(shard.data, expected[shard.index])
+    np.testing.assert_array_equal(_mesh.to_host(k), expected)
+
+
+@check
+def gram_of_wide_host_data(mesh, rng):
+    ranks = rng.integers(0, 9, (7, 6))
+    k = jaxperm.distributed.gram(jaxperm.discordant_pairs, 2**60 + ranks, mesh=mesh)
+    assert_split(k, reference.gram(reference.discordant_pairs, ranks))
+
+
+@check
+def gram_of_rows_that_each_process_loads(mesh, rng):
+    x = rng.random((8, 6), np.float32)
+    own = np.split(x, 2)[jax.process_index()]
+    rows = jax.make_array_from_process_local_data(NamedSharding(mesh, P("rows")), own)
+    k = jaxperm.distributed.gram(jaxperm.concordant_pairs, rows, x[:3], mesh=mesh)
+    assert_split(k, reference.gram(reference.concordant_pairs, x, x[:3]))
+
+
+@check
+def product_with_a_gram(mesh, rng):
+    x, v, u = rng.random((9, 6)), rng.random(9), rng.random(6)
+    weights = jaxperm.weights.additive(u)
+    kernel = partial(jaxperm.weighted_kendall, weights=weights)
+    product = jaxperm.distributed.gram_matvec(kernel, x, v=v, mesh=mesh)
+    k = reference.gram(reference.weighted_kendall, x, weights=np.add.outer(u, u))
+    np.testing.assert_allclose(product, k @ v, rtol=1e-5)
+
+
+def main(port, number):
+    address = f"127.0.0.1:{port}"
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", 2)
+    jax.config.update("jax_disable_most_optimizations", True)
+    jax.distributed.initialize(
+        address,
+        num_processes=2,
+        process_id=number,
+        coordinator_bind_address=address,
+        cluster_detection_method="deactivate",
+        initialization_timeout=60,
+    )
+    mesh = jax.make_mesh((4,), ("rows",))
+    for function in CHECKS:
+        function(mesh, np.random.default_rng(0))
+        print("passed", function.__name__, flush=True)
+    jax.distributed.shutdown()
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
