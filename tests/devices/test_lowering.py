@@ -76,6 +76,7 @@ def test_the_checks_can_fail():
 
 def test_a_large_gram_fills_the_matrix_units():
     module = lowered(jaxperm.kendall, real(10_000, 1000))
+    assert not inexact_products(module)
     operand = r"tensor<1x(\d+)x(\d+)xi8>"
     products = re.findall(rf"dot_general.*\({operand}, {operand}\)", module)
     assert len(products) == module.count("stablehlo.dot_general") > 0

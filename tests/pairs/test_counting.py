@@ -7,10 +7,18 @@ import numpy as np
 import pytest
 
 from jaxperm._keys import to_orders
-from jaxperm._pairs import choose
+from jaxperm._pairs import choose, levels
 from tests.reference import orders as reference
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+
+@pytest.fixture(autouse=True)
+def _one_platform(monkeypatch):
+    """Spares tracing the accelerators' branch, whose algorithms are forced below."""
+    monkeypatch.setattr(
+        jax.lax, "platform_dependent", lambda *args, cpu, default: cpu(*args)
+    )
 
 
 @jax.jit
@@ -46,9 +54,10 @@ def with_every_kind_of_tie(rng, m, n):
     return [distinct, one_tie, distinct // 3, distinct // 16, distinct // 17, mixed]
 
 
-def test_every_algorithm_is_exact(algorithm, rng):
+def test_every_algorithm_is_exact(algorithm, monkeypatch, rng):
+    monkeypatch.setattr(levels, "_RUN", 16)
     # One test for all, since forcing an algorithm empties the caches.
-    for shape in [(3, None, 2), (133, None, 66), (19, 70, 129), (2, 1, 259)]:
+    for shape in [(3, None, 2), (133, None, 19), (17, 66, 66), (2, 1, 259)]:
         assert_exact(rng, *shape)
     with jax.enable_x64():
         x, y = rng.integers(0, 9, (3, 2, 11)), rng.integers(0, 30, (3, 5, 11))
@@ -96,12 +105,3 @@ def test_large_sizes_with_long_ties(m, n, rng):
     untied = pairs.sum(axis=-1)
     expected = pairs[..., 0] - pairs[..., 1], untied, *[untied.diagonal()] * 2
     assert_counts(count(x), expected)
-
-
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_lowers_to_an_integer_product_for_accelerators(platform):
-    x = jax.ShapeDtypeStruct((512, 256), np.float32)
-    module = jax.export.export(count, platforms=[platform])(x).mlir_module()
-    products = [line for line in module.splitlines() if "stablehlo.dot_general" in line]
-    assert products
-    assert all("xi8>) -> " in line and "xi32>" in line for line in products)
