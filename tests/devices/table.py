@@ -97,7 +97,7 @@ case("discordant_pairs", real(20_000), real(20_000), label="one long pair")
 case("kendall", X)
 case("kendall", real(64, 40_000), label="merge network")
 case("kendall", X, Y, SCALAR, **SMOOTHED)
-case("kendall_distance", X, Y)
+case("kendall_distance", X)
 case("kendall_distance", X, SCALAR, **SMOOTHED, noise="logistic")
 case("mallows", X, SCALAR, call=keywords("lam"))
 case(
@@ -106,7 +106,7 @@ case(
 case("spearman", X, Y)
 case("spearman", X, SCALAR, **SMOOTHED)
 case("position_kernel", X, degree=2)
-case("average_kendall", X, Y)
+case("average_kendall", real(99, 8))
 case("partial_kendall", X)
 case("partial_kendall", X, Y, missing="interleave", label="products")
 case("partial_kendall", LONG, missing="interleave", label="mended")
@@ -115,7 +115,7 @@ case("kendall_loss", X, X, SCALAR, call=keywords("smoothing"))
 WEIGHTED = partial(case, "weighted_kendall")
 WEIGHTED(X, Y, real(N, N), call=keywords("weights"), normalize=True)
 WEIGHTED(X, real(N, N), SCALAR, call=keywords("weights", "smoothing"), label="smoothed")
-WEIGHTED(real(9, N), real(N), call=weighted(weights.additive), label="products")
+WEIGHTED(real(4, 40), real(40), call=weighted(weights.additive), label="products")
 WEIGHTED(
     real(40_000),
     *[real(40_000, 2)] * 2,

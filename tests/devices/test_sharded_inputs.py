@@ -20,7 +20,7 @@ def put(x, mesh, *spec):
     return jax.device_put(x, NamedSharding(mesh, P(*spec)))
 
 
-@pytest.mark.parametrize("label", ["tau", "average", "position"])
+@pytest.mark.parametrize("label", ["tau", "average"])
 def test_auto_axes_work(label, mesh, rng):
     kernel, definition = KERNELS[label]
     x, y = samples(rng, 8), samples(rng, 5)

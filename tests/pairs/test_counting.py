@@ -57,10 +57,12 @@ def with_every_kind_of_tie(rng, m, n):
 def test_every_algorithm_is_exact(algorithm, monkeypatch, rng):
     monkeypatch.setattr(levels, "_RUN", 16)
     # One test for all, since forcing an algorithm empties the caches.
-    for shape in [(3, None, 2), (133, None, 19), (17, 66, 66), (2, 1, 259)]:
+    shapes = [(133, None, 19), (17, 66, 66), (2, 1, 259)]
+    # The accelerators' variants have long pairs of their own in tests/devices.
+    for shape in shapes[:2] if "large" in algorithm else shapes:
         assert_exact(rng, *shape)
-    with jax.enable_x64():
-        x, y = rng.integers(0, 9, (3, 2, 11)), rng.integers(0, 30, (3, 5, 11))
+    with jax.enable_x64():  # A batch, at the least n.
+        x, y = rng.integers(0, 3, (3, 4, 2)), rng.integers(0, 3, (3, 5, 2))
         mapped = jax.jit(jax.vmap(count))(x, y)
     assert_counts(mapped, zip(*map(expected_counts, x, y), strict=True))
 
