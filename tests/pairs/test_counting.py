@@ -7,8 +7,18 @@ import numpy as np
 import pytest
 
 from jaxperm._keys import to_orders
-from jaxperm._pairs import choose
+from jaxperm._pairs import choose, levels
 from tests.reference import orders as reference
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+
+@pytest.fixture(autouse=True)
+def _one_platform(monkeypatch):
+    """Spares tracing the accelerators' branch, whose algorithms are forced below."""
+    monkeypatch.setattr(
+        jax.lax, "platform_dependent", lambda *args, cpu, default: cpu(*args)
+    )
 
 
 @jax.jit
@@ -25,7 +35,7 @@ def integers(digits):
 
 def expected_counts(x, y):
     left, right = (
-        np.array([reference.signs(r).ravel() for r in v], float) for v in (x, y)
+        np.array([reference.signs(r).ravel() for r in v], np.float32) for v in (x, y)
     )
     squares = [(side**2).sum(axis=1) for side in (left, right)]
     return [part / 2 for part in (left @ right.T, abs(left) @ abs(right).T, *squares)]
@@ -44,10 +54,20 @@ def with_every_kind_of_tie(rng, m, n):
     return [distinct, one_tie, distinct // 3, distinct // 16, distinct // 17, mixed]
 
 
-@pytest.mark.parametrize(
-    ("m", "p", "n"), [(3, None, 2), (133, None, 66), (19, 70, 129), (2, 1, 259)]
-)
-def test_every_algorithm_is_exact(algorithm, rng, m, p, n):
+def test_every_algorithm_is_exact(algorithm, monkeypatch, rng):
+    monkeypatch.setattr(levels, "_RUN", 16)
+    # One test for all, since forcing an algorithm empties the caches.
+    shapes = [(133, None, 19), (17, 66, 66), (2, 1, 259)]
+    # The accelerators' variants have long pairs of their own in tests/devices.
+    for shape in shapes[:2] if "large" in algorithm else shapes:
+        assert_exact(rng, *shape)
+    with jax.enable_x64():  # A batch, at the least n.
+        x, y = rng.integers(0, 3, (3, 4, 2)), rng.integers(0, 3, (3, 5, 2))
+        mapped = jax.jit(jax.vmap(count))(x, y)
+    assert_counts(mapped, zip(*map(expected_counts, x, y), strict=True))
+
+
+def assert_exact(rng, m, p, n):
     xs = with_every_kind_of_tie(rng, m, n)
     if p is None:
         for x in xs:
@@ -56,12 +76,6 @@ def test_every_algorithm_is_exact(algorithm, rng, m, p, n):
     ys = with_every_kind_of_tie(rng, p, n)
     for x, y in [*zip(xs, ys, strict=True), (xs[0], ys[-1]), (xs[-1], ys[0])]:
         assert_counts(count(x, y), expected_counts(x, y))
-
-
-def test_every_algorithm_under_vmap(algorithm, x64, rng):
-    x, y = rng.integers(0, 9, (3, 2, 41)), rng.integers(0, 30, (3, 5, 41))
-    mapped = jax.jit(jax.vmap(count))(x, y)
-    assert_counts(mapped, zip(*map(expected_counts, x, y), strict=True))
 
 
 @pytest.mark.parametrize("outer", [(0, 0), (0, None), (None, 0)])
@@ -93,12 +107,3 @@ def test_large_sizes_with_long_ties(m, n, rng):
     untied = pairs.sum(axis=-1)
     expected = pairs[..., 0] - pairs[..., 1], untied, *[untied.diagonal()] * 2
     assert_counts(count(x), expected)
-
-
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_lowers_to_an_integer_product_for_accelerators(platform):
-    x = jax.ShapeDtypeStruct((512, 256), np.float32)
-    module = jax.export.export(count, platforms=[platform])(x).mlir_module()
-    products = [line for line in module.splitlines() if "stablehlo.dot_general" in line]
-    assert products
-    assert all("xi8>) -> " in line and "xi32>" in line for line in products)
