@@ -1,6 +1,6 @@
 """Exact, fast kernels and embeddings for learning from orders, in JAX."""
 
-from jaxperm import crosses, weights
+from jaxperm import crosses, distributed, weights
 from jaxperm._embeddings import (
     kendall_embedding,
     permutation_matrix,
@@ -26,6 +26,7 @@ __all__ = [
     "concordant_pairs",
     "crosses",
     "discordant_pairs",
+    "distributed",
     "from_ordering",
     "inverse",
     "is_permutation",

@@ -16,7 +16,16 @@ import jaxperm
 from jaxperm import weights
 
 # Python drivers and types, which `jit` never traces.
-HOST = {"distributed.PaddedGram", "distributed.write_gram"}
+HOST = {
+    f"{module}.{name}"
+    for module, names in {
+        "crosses": "encode exhaustive fit_cross hardness_instance search "
+        "Bounds Cross Encoding GreedyResult Progress SearchResult",
+        "distributed": "write_gram PaddedGram",
+        "sklearn": "CrossFeatures",
+    }.items()
+    for name in names.split()
+}
 
 
 class Case(NamedTuple):
@@ -135,6 +144,16 @@ case("weights.low_rank", real(N, 2), real(N, 2))
 case("weights.hyperbolic", n=N)
 case("weights.logarithmic", n=N)
 case("weights.top_k", X, call=lambda f, x: jaxperm.weighted_kendall_embedding(x, f(3)))
+
+CODES, LABELS, WEIGHTS = integer(5000, 9), integer(5000), real(5000)
+BY_ROW = {"call": keywords("sample_weight")}
+for name in ("commutator_tv", "max_auc", "log_likelihood_ratio", "mutual_information"):
+    case(f"crosses.{name}", real(N), real(N))
+case("crosses.roc_auc", LABELS, real(5000), WEIGHTS, **BY_ROW)
+case("crosses.class_conditionals", CODES, LABELS, WEIGHTS, **BY_ROW, num_levels=7)
+case("crosses.naive_bayes_auc", real(9, 40), real(9, 40), flags(9))
+case("crosses.cross_auc", CODES, LABELS, flags(9), WEIGHTS, **BY_ROW, folds=5)
+case("crosses.greedy", real(9), call=lambda f, w: f(lambda m: w.sum(where=m), 9, 3))
 
 case("distributed.gram", real(30, 20), SCALAR, call=sharded)
 case(

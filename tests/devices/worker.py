@@ -14,6 +14,7 @@ from jax.sharding import PartitionSpec as P
 
 import jaxperm
 from jaxperm import _mesh
+from tests.reference import crosses as crosses_reference
 from tests.reference import orders as reference
 
 CHECKS = []
@@ -56,6 +57,17 @@ def product_with_a_gram(mesh, rng):
     product = jaxperm.distributed.gram_matvec(kernel, x, v=v, mesh=mesh)
     k = reference.gram(reference.weighted_kendall, x, weights=np.add.outer(u, u))
     np.testing.assert_allclose(product, k @ v, rtol=1e-5)
+
+
+@check
+def cross_search(mesh, rng):
+    codes = rng.integers(0, [3, 2, 9], (101, 3))
+    y = (codes[:, 0] + codes[:, 1] + rng.integers(0, 2, 101)) > 1
+    found = jaxperm.crosses.search(codes, y, 2, objective="joint", mesh=mesh)
+    value = partial(crosses_reference.cross_auc, codes, y.astype(int))
+    columns, values = crosses_reference.greedy(value, 3, 2)
+    np.testing.assert_array_equal(found.columns, columns)
+    np.testing.assert_allclose(found.auc, values, rtol=1e-6)
 
 
 def main(port, number):
