@@ -44,13 +44,15 @@ def read(options: argparse.Namespace) -> pd.DataFrame:
             skipinitialspace=True,
             low_memory=False,
         )
-    return table.dropna(how="all").rename(columns=str.strip)
+    table = table.dropna(how="all").rename(columns=str.strip)
+    text = table.select_dtypes("str")
+    return table.assign(**{name: text[name].str.strip() for name in text})
 
 
 def report(table: pd.DataFrame, options: argparse.Namespace) -> None:
     named = [options.label, *options.drop]
     if absent := [name for name in named if name not in table.columns]:
-        raise ValueError(f"no column {absent} among {list(table.columns)}")
+        raise ValueError(f"no column {absent} among {list(table.columns)}; see --sep")
     label = table[options.label]
     y, classes = pd.factorize(label, sort=True)
     if len(classes) != 2 or label.hasnans:

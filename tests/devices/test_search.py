@@ -11,7 +11,7 @@ from tests.crosses.tables import table
 
 
 def test_summed_and_shared_out_counts_equal_one_device(mesh, rng, monkeypatch):
-    # Rows that do not divide, a table small enough to sum, and crosses that need a sort.
+    # Rows that do not divide, a table small enough to sum, and crosses to sort.
     monkeypatch.setattr(_counting, "_COST_OF_A_WIDE_TABLE", 1)
     codes = rng.integers(0, [3000, 3, 2, 2, 2, 3], (4099, 6))
     y = codes[:, 0] % 5 + codes[:, 1] + codes[:, 2] > rng.integers(0, 7, 4099)
