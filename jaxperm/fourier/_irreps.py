@@ -1,0 +1,147 @@
+"""The irreducible representations of S_n, in Young's orthogonal form."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpy.typing as npt
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jaxperm import _inputs
+from jaxperm._inputs import ArrayLike
+from jaxperm._pairs.tiles import even_size, keep_threads, map_in_steps, take_rows
+from jaxperm._permutations import _checked
+from jaxperm.fourier._partitions import Partition, as_partition, branches, dimension
+
+_MOST_ITEMS = 256
+_MOST_ITEMS_TIMES_DIMENSION = 2**16
+_ENTRIES_PER_STEP = 2**19
+
+
+class Swaps(NamedTuple):
+    """The matrices of the swaps (k, k + 1), as `(n - 1, d)` arrays.
+
+    Row t of swap k holds `diagonal[k, t]` in column t, `off_diagonal[k, t]` in column
+    `partner[k, t]`, and nothing else.
+    """
+
+    diagonal: npt.NDArray[np.float64]
+    off_diagonal: npt.NDArray[np.float64]
+    partner: npt.NDArray[np.int32]
+
+
+def irrep(p: ArrayLike, partition: Sequence[int]) -> Array:
+    """The matrix ρ(p) of an irreducible representation, in Young's orthogonal form.
+
+    It is orthogonal, and ρ(compose(p, q)) = ρ(p) ρ(q). Its dimension d is the number
+    of standard tableaux of the partition's shape. They are in last-letter order, so ρ
+    is block diagonal on the permutations that fix n - 1. A matrix costs O(n² d²).
+
+    Args:
+      p: permutations of 0, ..., n - 1, `(..., n)`, with n ≤ 256.
+      partition: a partition of n, static under `jit`, with n · d ≤ 65,536. That
+        admits all of them up to n = 11, and (n - 2, 1, 1) up to n = 51.
+
+    Returns:
+      Floats, `(..., d, d)`. Under `jit`, NaN for a row that is no permutation.
+
+    Examples:
+      >>> with jnp.printoptions(precision=2):
+      ...     print(jaxperm.fourier.irrep([0, 2, 1], (2, 1)))
+      [[-0.5   0.87]
+       [ 0.87  0.5 ]]
+
+    References:
+      Diaconis, Group representations in probability and statistics, 1988.
+    """
+    n = _inputs.as_samples(p, "p").shape[-1]
+    if n > _MOST_ITEMS:
+        raise ValueError(f"`p` must have at most {_MOST_ITEMS} items, but has {n}.")
+    shape = as_partition(partition, "`partition`", n)
+    check_dimension(shape, "partition")
+    return _irrep(*_checked(p, "p"), shape)
+
+
+def check_dimension(partition: Partition, name: str) -> None:
+    n, d = sum(partition), dimension(partition)
+    if n * d > _MOST_ITEMS_TIMES_DIMENSION:
+        raise ValueError(
+            f"`{name}` is too large: {partition} has dimension {d:,}, and at n = {n} "
+            f"that must be at most {_MOST_ITEMS_TIMES_DIMENSION // n:,}."
+        )
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _irrep(p: Array, valid: Array, partition: Partition) -> Array:
+    flat = matrices(p.reshape(-1, p.shape[-1]), partition, _inputs.float_dtype())
+    shaped = flat.reshape(*valid.shape, *flat.shape[1:])
+    return jnp.where(valid[..., None, None], shaped, jnp.nan)
+
+
+def matrices(p: Array, partition: Partition, dtype: DTypeLike) -> Array:
+    """ρ(p) for `(m, n)` permutations, one adjacent swap at a time.
+
+    The swaps build p as an insertion sort would: each item in turn moves down to its
+    place among the earlier ones.
+    """
+    (m, n), d = p.shape, dimension(partition)
+    if n == 1 or m == 0:
+        return jnp.ones((m, d, d), dtype)
+    rule = swaps(partition)
+    diagonal, off_diagonal = (jnp.asarray(a[..., None], dtype) for a in rule[:2])
+    partner = jnp.asarray(rule.partner)
+    earlier = np.tri(n, k=-1, dtype=bool)[None]
+    places = ((p[:, None, :] < p[:, :, None]) & earlier).sum(axis=-1, dtype=jnp.int32)
+    item, distance = np.tril_indices(n, -1)
+    steps = np.stack([item, item - 1 - distance], axis=1).astype(np.int32)
+
+    def some(samples: Array) -> Array:
+        # The matrices stand side by side, so that a swap copies long rows.
+        place = jnp.repeat(take_rows(places, samples).T, d, axis=1)
+
+        def swap(rows: Array, step: Array) -> tuple[Array, None]:
+            item, k = step[0], keep_threads(step[1])
+            swapped = diagonal[k] * rows + off_diagonal[k] * take_rows(rows, partner[k])
+            return jnp.where(place[item][None] <= k, swapped, rows), None
+
+        start = jnp.tile(jnp.eye(d, dtype=dtype), len(samples))
+        return (
+            lax.scan(swap, start, jnp.asarray(steps))[0]
+            .reshape(d, -1, d)
+            .swapaxes(0, 1)
+        )
+
+    return map_in_steps(some, m, even_size(m, _ENTRIES_PER_STEP // d**2))
+
+
+def swaps(partition: Partition) -> Swaps:
+    """Young's rule, from the axial distance of k and k + 1 in each tableau."""
+    rows, contents = _tableaux(partition)
+    n, d = rows.shape
+    number = {tableau.tobytes(): t for t, tableau in enumerate(rows.T)}
+    partner = np.empty((n - 1, d), np.int32)
+    for k in range(n - 1):
+        swapped = rows.copy()
+        swapped[[k, k + 1]] = rows[[k + 1, k]]
+        # A swap that leaves no standard tableau has nothing off the diagonal.
+        partner[k] = [number.get(s.tobytes(), t) for t, s in enumerate(swapped.T)]
+    diagonal = 1 / np.diff(contents, axis=0)
+    return Swaps(diagonal, np.sqrt(1 - diagonal**2), partner)
+
+
+def _tableaux(partition: Partition) -> npt.NDArray[Any]:
+    """The row, and the column less the row, of each letter: `(2, n, d)`."""
+    # From the last letter back, which sorts the tableaux by it.
+    partial: list[tuple[Partition, list[tuple[int, int]]]] = [(partition, [])]
+    branch = functools.cache(branches)
+    for _ in range(sum(partition)):
+        partial = [
+            (rest, [(row, shape[row] - 1 - row), *boxes])
+            for shape, boxes in partial
+            for row, rest in branch(shape)
+        ]
+    return np.array([boxes for _, boxes in partial]).T

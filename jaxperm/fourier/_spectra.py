@@ -1,0 +1,188 @@
+"""Right-invariant kernels and their spectra."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxperm import _group, _inputs
+from jaxperm._inputs import ArrayLike
+from jaxperm._kernels.frame import Operands, tidy
+from jaxperm.fourier._irreps import check_dimension, matrices
+from jaxperm.fourier._partitions import Partition, as_blocks
+from jaxperm.fourier._transform import synthesize, transform
+
+# Beyond this, 1/n! leaves the range of float32.
+_MOST_ITEMS = 32
+# Relative to the largest value; wide enough for a kernel in bfloat16 products.
+_INVARIANCE_TOLERANCE = 1e-2
+_SYMMETRY_ROUNDINGS = 64
+
+
+def spectrum(
+    kernel: Callable[[Array, Array], ArrayLike], n: int
+) -> dict[Partition, Array]:
+    """The `transform` of κ, for a right-invariant kernel k(x, y) = κ(σx σy⁻¹).
+
+    By Bochner's theorem the kernel is positive semidefinite exactly when every block
+    is. An eigenvalue of a d × d block is one of the Gram over all of S_n, d times
+    over. The cost is one n! × 2 Gram and a transform, and the result is
+    differentiable in whatever `kernel` closes over.
+
+    Args:
+      kernel: maps `(m, n)` and `(p, n)` integer permutations to their `(m, p)` Gram.
+      n: the number of items, at most 9, static under `jit`.
+
+    Returns:
+      A `(d, d)` block for each of `partitions(n)`.
+
+    Raises:
+      ValueError: if renaming the items in a cycle changes the kernel by over 1% of
+        its largest value. Under `jit`, the blocks are then NaN.
+
+    Examples:
+      >>> blocks = jaxperm.fourier.spectrum(jaxperm.kendall, 4)
+      >>> [shape for shape, block in blocks.items() if abs(block).max() > 1e-4]
+      [(3, 1), (2, 1, 1)]
+    """
+    if not callable(kernel):
+        raise TypeError(f"`kernel` must be a function k(x, y), but is {kernel!r}.")
+    n = _inputs.as_count(n, "n")
+    if n > _group.MOST_ITEMS:
+        raise ValueError(f"`n` must be at most {_group.MOST_ITEMS}, but is {n}.")
+    group, renaming = _group.elements(n), np.roll(np.arange(n), 1)
+    x, y = (jnp.asarray(np.array(a, int)) for a in (group.T, [np.arange(n), renaming]))
+    gram = _inputs.as_array(kernel(x, y), "kernel(x, y)")
+    if gram.shape != (len(x), 2):
+        raise ValueError(
+            f"`kernel` must give the ({len(x)}, 2) Gram of ({len(x)}, {n}) and "
+            f"(2, {n}) samples, but gave shape {gram.shape}."
+        )
+    values, varies = _compare(
+        _inputs.to_parameter(gram), _group.numbers(group[renaming])
+    )
+    _inputs.refuse(
+        varies, "`kernel` is not right-invariant: renaming the items changes it."
+    )
+    return transform(values)
+
+
+@jax.jit
+def _compare(gram: Array, renamed: Array) -> tuple[Array, Array]:
+    """κ, and whether the second column shows that the kernel is not right-invariant."""
+    gram = gram.astype(_inputs.float_dtype(gram))
+    change = jnp.abs(gram[renamed, 1] - gram[:, 0]).max()
+    varies = change > _INVARIANCE_TOLERANCE * jnp.abs(gram).max()
+    return gram[:, 0] * jnp.where(varies, jnp.nan, 1), varies
+
+
+def spectral_kernel(
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    blocks: Mapping[Partition, ArrayLike],
+    descending: bool = False,
+) -> Array:
+    """The kernel with this `spectrum`: Σ_λ d_λ ⟨blocks[λ] ρ_λ(σy), ρ_λ(σx)⟩ / n!.
+
+    It is right-invariant and differentiable in the blocks. It is symmetric or positive
+    semidefinite exactly when they all are, so learn a factor A and pass A @ A.T. With
+    D = Σ d² over the given blocks, a sample costs O(n² D) and an entry O(D). Up to
+    n = 9, one `inverse_transform` and O(n²) an entry take over where that is faster.
+
+    Args:
+      x: scores or ranks without ties, `(n,)` or `(m, n)`, with n ≤ 32.
+      y: `(n,)` or `(p, n)`; by default, `x`.
+      blocks: a `(d, d)` array for some or all partitions of n, each within the limit
+        of `irrep`. The others count as zero.
+      descending: whether position 0 goes to the largest value, not the smallest.
+
+    Returns:
+      Floats shaped as `jnp.inner(x, y)`. NaN for a sample with NaN and, under `jit`,
+      for one with ties.
+
+    Examples:
+      >>> blocks = {(2, 1): 3 * jnp.eye(2)}  # The fixed points of σx σy⁻¹, less 1.
+      >>> k = jaxperm.fourier.spectral_kernel([0, 1, 2], [1, 2, 0], blocks=blocks)
+      >>> print(f"{k:.4f}")
+      -1.0000
+    """
+    x, y = _inputs.as_kernel_samples(x, y)
+    checked = {}
+    for partition, block in as_blocks(blocks, _MOST_ITEMS, x.shape[-1]).items():
+        check_dimension(partition, "blocks")
+        checked[partition] = _as_matrix(block, f"blocks[{partition}]")
+    operands = Operands.of(x, y, checked, descending=descending)
+    _group.refuse_ties(operands.x, operands.y)
+    return _spectral_kernel(operands, checked)
+
+
+def _as_matrix(block: _inputs.AnyArray, name: str) -> Array:
+    if block.ndim != 2:
+        raise ValueError(
+            f"`{name}` must be one matrix, but has shape {block.shape}. Use "
+            "`jax.vmap` for further axes."
+        )
+    matrix = _inputs.to_parameter(block)
+    # On the host, since `as_finite` would compile for each block's shape.
+    if not isinstance(matrix, jax.core.Tracer):
+        _inputs.refuse(~np.isfinite(np.asarray(matrix)), f"`{name}` must be finite.")
+    return matrix
+
+
+@jax.jit
+def _spectral_kernel(operands: Operands, blocks: dict[Partition, Array]) -> Array:
+    blocks = jax.tree.map(lambda block: block.astype(operands.dtype), blocks)
+    left, right = operands.each(_group.permutations)
+    (x, x_tied), (y, y_tied) = left, right or left
+    entries = sum(block.size for block in blocks.values())
+    if prefers_table(len(x), len(y), operands.n, entries):
+        gram = _group.look_up(synthesize(blocks), x, y)
+    else:
+        parts = (
+            _of_one_block(x, None if right is None else y, *item)
+            for item in blocks.items()
+        )
+        gram = functools.reduce(jnp.add, parts)
+    if right is None:
+        gram = tidy(gram, jnp.where(_are_symmetric(blocks), (gram + gram.T) / 2, gram))
+    return operands.finish(_group.mark_ties(gram, x_tied, y_tied))
+
+
+def prefers_table(m: int, p: int, n: int, entries: int) -> bool:
+    """Whether κ over the whole group costs less than each sample's matrices do."""
+    # Nanoseconds on a CPU.
+    table = 60 * math.factorial(n) + 5 * m * p
+    direct = entries * ((m + p) * n * n / 4 + 0.03 * m * p)
+    return n <= _group.MOST_ITEMS and table < direct
+
+
+def _of_one_block(
+    x: Array, y: Array | None, partition: Partition, block: Array
+) -> Array:
+    d, n = len(block), x.shape[-1]
+    samples = x if y is None else jnp.concatenate([x, y])
+    rho = matrices(samples, partition, block.dtype)
+    weighted = jnp.einsum(
+        "ab,pbc->pac",
+        block * (d / math.factorial(n)),
+        rho if y is None else rho[len(x) :],
+        precision=lax.Precision.HIGHEST,
+    )
+    return jnp.einsum(
+        "mac,pac->mp", rho[: len(x)], weighted, precision=lax.Precision.HIGHEST
+    )
+
+
+def _are_symmetric(blocks: dict[Partition, Array]) -> Array:
+    """Whether all blocks are symmetric, to within the rounding of the largest."""
+    entries, mirrored = (
+        jnp.concatenate([block.ravel(order) for block in blocks.values()])
+        for order in "CF"
+    )
+    rounding = jnp.finfo(entries.dtype).eps * jnp.abs(entries).max()
+    return jnp.abs(entries - mirrored).max() <= _SYMMETRY_ROUNDINGS * rounding
