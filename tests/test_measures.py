@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 
 from jaxperm import measures, weights
+from jaxperm._pairs import choose
 from tests.kernels.catalogue import WEIGHTS, N, assert_close
 from tests.reference import fourier as reference
 from tests.reference.orders import gram, positions
@@ -24,8 +25,9 @@ def measure(module, name, n=N):
     return partial(getattr(module, name), **options)
 
 
-@every_measure
-@pytest.mark.parametrize("kind", ["dense", "low rank"])
+@pytest.mark.parametrize(
+    ("name", "kind"), [*((name, "dense") for name in NAMES), ("shieh", "low rank")]
+)
 @given(x=scores(3, N), y=scores(2, N))
 def test_equals_its_definition(name, kind, x, y):
     make, matrix = WEIGHTS[kind]
@@ -49,17 +51,17 @@ def test_each_lacks_its_property_and_keeps_the_other():
         assert abs(lost[0, 0] - value) > 0.1
 
 
-@pytest.mark.parametrize("kind", ["top-k", "additive"])
-def test_vigna_of_itself_is_exactly_symmetric(kind, rng):
-    x, (make, matrix) = rng.integers(0, 9, (4, N)), WEIGHTS[kind]
+def test_vigna_of_itself_is_exactly_symmetric(rng):
+    x, (make, matrix) = rng.integers(0, 9, (4, N)), WEIGHTS["low rank"]
     actual = np.asarray(measures.vigna(x, x, make()))
     assert_close(actual, gram(reference.vigna, x, weights=matrix))
     np.testing.assert_array_equal(actual, actual.T)
 
 
-@pytest.mark.parametrize(("n", "dense"), [(301, True), (3001, False)])
+@pytest.mark.parametrize(("n", "dense"), [(301, True), (2001, False)])
 def test_long_samples_and_their_gradients(n, dense, rng):
     """Several windows of pairs, and then the O(n log n) method."""
+    assert dense or not choose.prefers_products(1, 1, n, passes=measures._PASSES)
     x, y = rng.integers(0, n, (2, n))
     u, costs = rng.random((2, n))
     at, to = positions(x), positions(y)

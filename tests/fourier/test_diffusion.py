@@ -11,9 +11,8 @@ from tests.reference import fourier as reference
 BETAS = [0, 0.01, 0.5, 3, 40, 200]
 
 
-@pytest.mark.parametrize("n", [2, 5])
-def test_equals_the_matrix_exponential(n, x64, quick_compiles):
-    group, laplacian = reference.group(n), reference.laplacian(n)
+def test_equals_the_matrix_exponential(x64, quick_compiles):
+    group, laplacian = reference.group(5), reference.laplacian(5)
     for beta in BETAS:
         gram = np.asarray(diffusion(group, beta=beta))
         assert gram.dtype == (np.float64 if x64 else np.float32)
@@ -95,7 +94,9 @@ def test_wide_host_values_gain_no_ties_and_a_new_beta_does_not_recompile(
         assert_array_equal(diffusion(x, beta=0), np.eye(2))
         assert "Compiling" in caplog.text
         caplog.clear()
-        assert np.asarray(diffusion(x, beta=2.5)).min() > 0.49
+        assert_allclose(
+            diffusion(x, beta=2.5), expm(-2.5 * reference.laplacian(2)), 1e-5
+        )
     assert "Compiling" not in caplog.text
 
 

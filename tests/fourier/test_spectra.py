@@ -16,8 +16,8 @@ from tests.reference import orders
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
-GROUP = reference.group(4)
-U = np.random.default_rng(0).normal(size=(4, 4))
+GROUP = reference.group(5).astype(np.int32)
+U = np.random.default_rng(0).normal(size=(5, 5))
 KERNELS = {
     "concordant": jaxperm.concordant_pairs,
     "kendall": jaxperm.kendall,
@@ -28,7 +28,7 @@ KERNELS = {
     "position": partial(jaxperm.position_kernel, degree=2),
     "spearman": jaxperm.spearman,
     "diffusion": partial(jaxperm.diffusion, beta=0.5),
-    "spectral": partial(spectral_kernel, blocks={(3, 1): U[:3] @ U[:3].T}),
+    "spectral": partial(spectral_kernel, blocks={(4, 1): U[:4] @ U[:4].T}),
 }
 
 
@@ -47,11 +47,9 @@ def method(request, monkeypatch):
 
 @pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 def test_bochner(kernel):
-    blocks = [np.asarray(block, float) for block in spectrum(kernel, 4).values()]
+    blocks = [np.asarray(block, float) for block in spectrum(kernel, 5).values()]
     # Two columns at a time, which `spectrum` has compiled.
-    gram = np.hstack(
-        [kernel(GROUP.astype("i4"), y) for y in np.split(GROUP.astype("i4"), 12)]
-    )
+    gram = np.hstack([kernel(GROUP, y) for y in np.split(GROUP, 60)])
     tolerance = 1e-6 * np.abs(gram).sum(axis=0).max()
     for block in blocks:
         assert_allclose(block, block.T, atol=tolerance)
@@ -62,8 +60,7 @@ def test_bochner(kernel):
 
 def test_kendall_lives_on_two_partitions_and_mallows_on_all():
     assert support(spectrum(jaxperm.kendall, 5)) == [(4, 1), (3, 1, 1)]
-    tau = partial(jaxperm.kendall_distance)
-    mallows = spectrum(lambda x, y: np.exp(-np.asarray(tau(x, y))), 5)
+    mallows = spectrum(KERNELS["mallows"], 5)
     assert all(np.linalg.eigvalsh(block).min() > 1e-3 for block in mallows.values())
 
 
@@ -97,17 +94,19 @@ def test_spectrum_is_differentiable_in_what_the_kernel_closes_over():
 
 
 def test_spectrum_refuses_what_is_not_right_invariant():
-    kernel = partial(measures.vigna, weights=U)
+    def kernel(x, y):
+        return jnp.outer(x[:, 0], y[:, 0])
+
     with pytest.raises(ValueError, match="not right-invariant"):
-        spectrum(kernel, 4)
-    assert np.isnan(jax.jit(lambda: spectrum(kernel, 4))()[3, 1]).all()
+        spectrum(kernel, 5)
+    assert np.isnan(jax.jit(lambda: spectrum(kernel, 5))()[4, 1]).all()
 
 
 def test_spectral_kernel_undoes_spectrum(method, rng):
     """Shieh's measure is not symmetric, so a transposed block would show."""
-    x, y = np.float32(rng.random((5, 4))), np.float32(rng.random((2, 4)))
+    x, y = np.float32(rng.random((120, 5))), np.float32(rng.random((2, 5)))
     blocks = spectrum(partial(measures.shieh, weights=U), 4)
-    del blocks[1, 1, 1, 1]  # Which is zero.
+    del blocks[1, 1, 1, 1, 1]  # Which is zero.
     expected = orders.gram(reference.shieh, x, y, weights=U)
     assert_close(spectral_kernel(x, y, blocks=blocks), expected)
     assert_close(spectral_kernel(-x, -y, blocks=blocks, descending=True), expected)
@@ -128,7 +127,7 @@ def test_spectral_kernel_of_itself_and_its_derivatives(method, rng):
         return *jax.jvp(kernel, (block,), (change,)), backward
 
     with jax.enable_x64():
-        rho = np.asarray(fourier.irrep(GROUP, (3, 1))) * 3 / 24
+        rho = np.asarray(fourier.irrep(reference.group(4), (3, 1))) * 3 / 24
         rho = rho[reference.quotients(x[:4], x[:4])]
         for block in (square, square @ square.T):
             gram, forward, backward = map(np.asarray, with_derivatives(x, block))

@@ -37,7 +37,7 @@ def test_convolution_and_inversion_in_double_precision(n, quick_compiles, rng):
         assert_allclose(of_f @ of_g, of_both, atol=1e-10)
 
 
-def test_plancherel_and_inversion_at_the_limit(rng):
+def test_plancherel_and_inversion_at_the_limit(quick_compiles, rng):
     values = rng.normal(size=math.factorial(9))
     blocks = transform(values)
     energy = sum(len(b) * np.square(b, dtype=float).sum() for b in blocks.values())
