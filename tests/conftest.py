@@ -1,11 +1,18 @@
+import gc
+import re
+import runpy
+import sys
 from pathlib import Path
 
 import hypothesis
 import jax
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from jaxperm._pairs import choose, dominance
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 hypothesis.settings.register_profile(
     "quick",
@@ -19,6 +26,16 @@ hypothesis.settings.register_profile(
     ],
 )
 hypothesis.settings.load_profile("quick")
+
+# Tracing makes objects by the million, and JAX's caches keep most of them alive.
+gc.set_threshold(100_000)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_blas_thread():
+    """The references make many small products, and idle threads spin between them."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -68,9 +85,15 @@ def weighted_algorithm(request, monkeypatch):
 
 @pytest.fixture
 def quick_compiles():
-    """For `check_grads`, which compiles many programs and runs each once."""
+    """Spares XLA's costlier passes, for tests whose time goes on compiling."""
     jax.config.update("jax_disable_most_optimizations", True)
     yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture
+def full_compiles(quick_compiles):
+    """Undoes a file's `quick_compiles`: at large, odd sizes XLA is under test too."""
     jax.config.update("jax_disable_most_optimizations", False)
 
 
@@ -81,3 +104,20 @@ def data():
     if not folder.is_dir():
         pytest.skip("no ../shared/data")
     return folder
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Runs an example, and returns the numbers on each line by its first word."""
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+            runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        lines = filter(None, map(str.strip, capsys.readouterr().out.splitlines()))
+        number = r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?"
+        return {
+            line.split()[0]: [*map(float, re.findall(number, line))] for line in lines
+        }
+
+    return run

@@ -2,7 +2,6 @@
 
 import numpy as np
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 AWKWARD = [-np.inf, -3e38, -1.0, -1e-44, -0.0, 0.0, 1e-44, 1.0, 3e38, np.inf]
 
@@ -10,16 +9,20 @@ AWKWARD = [-np.inf, -3e38, -1.0, -1e-44, -0.0, 0.0, 1e-44, 1.0, 3e38, np.inf]
 def scores(*shape):
     """float32 samples: without ties, with many, or of awkward values."""
     size = int(np.prod(shape))
-    return st.one_of(
-        st.permutations(range(size)).map(lambda p: np.float32(p).reshape(shape)),
-        *(
-            arrays(np.float32, shape, elements=elements, fill=st.nothing())
-            for elements in (
-                st.integers(0, 2),
-                st.integers(0, 2 * shape[-1]),
-                st.sampled_from(np.float32(AWKWARD).tolist()),
-            )
-        ),
+    # One draw of bytes is many times quicker than a draw for each entry.
+    numbers = st.binary(min_size=2 * size, max_size=2 * size).map(
+        lambda raw: np.frombuffer(raw, ">u2")
+    )
+    kinds = [
+        np.argsort,
+        lambda drawn: drawn % 3,
+        lambda drawn: drawn % (2 * shape[-1] + 1),
+        lambda drawn: np.take(AWKWARD, drawn % len(AWKWARD)),
+    ]
+    return st.builds(
+        lambda kind, drawn: np.float32(kind(drawn)).reshape(shape),
+        st.sampled_from(kinds),
+        numbers,
     )
 
 

@@ -7,6 +7,8 @@ import jaxperm
 from tests.reference import orders as reference
 from tests.strategies import scores
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 every_embedding = pytest.mark.parametrize(
     ("embed", "definition"),
     [

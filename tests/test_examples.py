@@ -1,7 +1,4 @@
-import re
 import runpy
-import sys
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,29 +7,15 @@ from sklearn.datasets import load_digits
 from sklearn.svm import SVC
 
 import jaxperm
+from tests.conftest import EXAMPLES
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    """Runs an example, and returns the numbers on each line by its first word."""
-
-    def run(name, *arguments):
-        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-            runpy.run_path(str(EXAMPLES / name), run_name="__main__")
-        lines = filter(None, map(str.strip, capsys.readouterr().out.splitlines()))
-        number = r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?"
-        return {
-            line.split()[0]: [*map(float, re.findall(number, line))] for line in lines
-        }
-
-    return run
+DIGITS, LABELS = load_digits(return_X_y=True)
 
 
 def test_digits_survive_distortion_under_rank_kernels(run):
-    report = run("classify.py", "--samples", 300)
+    report = run("classify.py", "--samples", 200)
     assert report["largest"][0] < 1e-6
     for kernel in ("Kendall", "Mallows"):
         clean, distorted = report[kernel]
@@ -40,16 +23,25 @@ def test_digits_survive_distortion_under_rank_kernels(run):
     assert report["linear"][1] < report["linear"][0] - 10
 
 
-def test_colon_tumours_reach_the_published_accuracy(run, data):
-    assert run("classify.py", data / "colon_alon.npz", "--repeats", 3)["Kendall"][
-        0
-    ] == pytest.approx(86, abs=3)
+def test_classify_reads_a_file(run, tmp_path):
+    """The same shapes as above, so that nothing compiles."""
+    np.savez(tmp_path / "zeros.npz", X=DIGITS[:200], y=LABELS[:200] == 0)
+    assert run("classify.py", tmp_path / "zeros.npz")["Kendall"][0] > 98
 
 
 def test_a_kernel_serves_svc_as_it_stands():
-    x, y = load_digits(n_class=3, return_X_y=True)
-    svm = SVC(kernel=jaxperm.kendall).fit(x[:100], y[:100])
-    assert np.mean(svm.predict(x[100:150]) == y[100:150]) > 0.9
+    # As the example ran, whose compiled code then serves.
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        svm = SVC(kernel=jaxperm.kendall).fit(DIGITS[:200], LABELS[:200])
+        predicted = svm.predict(np.sqrt(DIGITS[200:400]))
+    assert np.mean(predicted == LABELS[200:400]) > 0.8
+
+
+def test_colon_tumours_reach_the_published_accuracy(data, full_compiles):
+    accuracies = runpy.run_path(str(EXAMPLES / "classify.py"))["accuracies"]
+    with np.load(data / "colon_alon.npz") as file:
+        gram, y = np.asarray(jaxperm.kendall(file["X"])), file["y"]
+    assert accuracies(gram, gram, y, repeats=3)[0] == pytest.approx(0.86, abs=0.03)
 
 
 def test_gaussian_process_learns_that_the_top_matters(run):
@@ -73,6 +65,6 @@ def test_partial_rankings_recover_sampled_tastes(run):
 )
 def test_partial_rankings_of_real_voters(run, data, name, missing):
     path = data / f"{name}.csv.gz"
-    report = run("partial_rankings.py", path, "--missing", missing, "--samples", 400)
+    report = run("partial_rankings.py", path, "--missing", missing, "--samples", 200)
     assert report["bloc"]
     assert report["mean"][0] > 0

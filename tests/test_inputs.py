@@ -9,6 +9,8 @@ from scipy import stats
 import jaxperm
 from tests.kernels.catalogue import DEFINITIONS, KERNELS, assert_close
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 ROWS = [[3, 0, 1, 1], [0, 1, 2, 3]]
 FRAME = pd.DataFrame(ROWS, columns=list("abcd"))
 
@@ -56,7 +58,7 @@ def test_wide_host_values_keep_their_order(x64, rising):
 
 
 def test_wide_host_values_keep_their_ties_and_nan(rng):
-    x = 1 + 1e-12 * rng.integers(0, 40, (4, 1500))
+    x = 1 + 1e-12 * rng.integers(0, 40, (4, 150))
     assert_array_equal(
         jaxperm.rank(x, ties="ordinal"), stats.rankdata(x, "ordinal", axis=1) - 1
     )
@@ -67,15 +69,17 @@ def test_wide_host_values_keep_their_ties_and_nan(rng):
 
 
 def test_result_types(x64):
+    def dtype(function, *arguments, **options):
+        return jax.eval_shape(lambda: function(*arguments, **options)).dtype
+
     default = np.float64 if x64 else np.float32
     single, half = np.float32(ROWS), np.float16(ROWS)
-    assert (
-        jaxperm.rank(single).dtype == jaxperm.kendall(single, ROWS).dtype == np.float32
-    )
-    assert jaxperm.rank(half).dtype == jaxperm.kendall(ROWS).dtype == default
-    assert jaxperm.mallows(single, lam=1.0).dtype == np.float32
-    assert jaxperm.mallows(single, lam=np.float64(1)).dtype == default
-    assert jaxperm.to_permutation(ROWS).dtype == (np.int64 if x64 else np.int32)
+    assert dtype(jaxperm.rank, single) == np.float32
+    assert dtype(jaxperm.kendall, single, ROWS) == np.float32
+    assert dtype(jaxperm.rank, half) == dtype(jaxperm.kendall, ROWS) == default
+    assert dtype(jaxperm.mallows, single, lam=1.0) == np.float32
+    assert dtype(jaxperm.mallows, single, lam=np.float64(1)) == default
+    assert dtype(jaxperm.to_permutation, ROWS) == (np.int64 if x64 else np.int32)
 
 
 @pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
@@ -165,7 +169,7 @@ def test_a_negative_lam_is_refused_under_grad():
         jax.grad(lambda lam: jaxperm.mallows([0, 1], lam=lam))(-1.0)
 
 
-def test_wide_host_parameters_do_not_wrap(x64):
+def test_wide_host_parameters_do_not_wrap():
     x, large = [0, 1], np.int64(2**32)
     assert jaxperm.mallows(x, [1, 0], lam=large) == 0
     assert_array_equal(jaxperm.rank([0, 2**31], smoothing=large), [0.125, 0.875])

@@ -3,12 +3,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
-from jax.test_util import check_grads
 
 from jaxperm import kendall_loss
+from tests.derivatives import assert_derivatives
 from tests.kernels.catalogue import assert_close
 from tests.reference import orders as reference
 from tests.strategies import scores, seeds
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+with_gradient = jax.jit(jax.value_and_grad(kendall_loss))
 
 
 def definition(predictions, targets, where, smoothing, noise="logistic"):
@@ -24,7 +28,7 @@ def test_equals_its_definition(noise, seed, targets, where):
     assert_close(loss, definition(predictions, targets, where, 0.5, noise))
 
 
-def test_long_lists_under_vmap(x64, rng):
+def test_long_lists_under_vmap(x64, full_compiles, rng):
     predictions, targets = rng.normal(size=(3, 201)), rng.integers(0, 5, (3, 201))
     loss = jax.jit(jax.vmap(lambda s, t: kendall_loss(s, t, smoothing=2)))
     assert_close(
@@ -32,11 +36,14 @@ def test_long_lists_under_vmap(x64, rng):
     )
 
 
-def test_derivatives(quick_compiles, rng):
+def test_derivatives(rng):
     targets, where = rng.integers(0, 5, (2, 100)), rng.random((2, 100)) < 0.8
     with jax.enable_x64():
-        loss = jax.jit(lambda s, w: kendall_loss(s, targets, smoothing=w, where=where))
-        check_grads(loss, (rng.normal(size=(2, 100)), 0.5), order=2)
+        assert_derivatives(
+            lambda s, w: kendall_loss(s, targets, smoothing=w, where=where),
+            rng.normal(size=(2, 100)),
+            0.5,
+        )
 
 
 @pytest.mark.parametrize("smoothing", [1e-6, 0.0, 1.0])
@@ -44,11 +51,10 @@ def test_derivatives(quick_compiles, rng):
 def test_padding_is_not_counted(smoothing, padding):
     predictions = np.array([3, 2, 1] + [padding] * 7, np.float32)
     targets = np.array([1, 2, 3] + [padding] * 7)
-    loss = jax.value_and_grad(kendall_loss)
-    value, gradient = loss(
+    value, gradient = with_gradient(
         predictions, targets, smoothing=smoothing, where=np.arange(10) < 3
     )
-    alone = loss(predictions[:3], targets[:3], smoothing=smoothing)
+    alone = with_gradient(predictions[:3], targets[:3], smoothing=smoothing)
     assert value == (1 if smoothing < 1 else pytest.approx(float(alone[0])))
     assert_close(gradient, np.pad(alone[1], (0, 7)))
 

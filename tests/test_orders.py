@@ -9,6 +9,8 @@ from scipy import stats
 import jaxperm
 from tests.strategies import permutations, scores
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 nan = np.nan
 TIES = ["average", "min", "max", "dense", "ordinal"]
 
@@ -38,7 +40,7 @@ def test_rank_descends_without_negating():
     assert_array_equal(jaxperm.rank(lowest, descending=True), [2, 1, 0])
 
 
-def test_rank_of_long_ties_under_jit_and_vmap(x64, rng):
+def test_rank_of_long_ties_under_jit_and_vmap(x64, full_compiles, rng):
     x = rng.integers(0, 4, (2, 3, 1025))
     x[0, 0] = 1
     assert_array_equal(

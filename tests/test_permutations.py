@@ -8,6 +8,8 @@ from numpy.testing import assert_array_equal
 from jaxperm import compose, inverse, is_permutation
 from tests.strategies import permutations
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 
 @given(p=permutations(7), q=permutations(7))
 def test_group_operations(x64, p, q):

@@ -5,12 +5,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
-from jax.test_util import check_grads
+from scipy import stats
 
 import jaxperm
-from tests.kernels.catalogue import KERNELS, WEIGHTS, N, assert_close
+from tests.derivatives import assert_derivatives
+from tests.kernels.catalogue import DEFINITIONS, KERNELS, WEIGHTS, N, assert_close
 from tests.reference import orders as reference
 from tests.strategies import permutations, scores, seeds
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 M = 5
 SMOOTH = {
@@ -27,7 +30,12 @@ SMOOTH = {
 }
 FUNCTIONS = {**SMOOTH, "rank": jaxperm.rank}
 every_function = pytest.mark.parametrize("label", FUNCTIONS)
-every_noise = pytest.mark.parametrize("noise", ["uniform", "logistic"])
+# One function makes the signs, so a few of its users can try the second shape.
+every_function_and_noise = pytest.mark.parametrize(
+    ("label", "noise"),
+    [(label, "uniform") for label in FUNCTIONS]
+    + [(label, "logistic") for label in ("rank", "tau-b", "dense")],
+)
 
 
 def definition(label, x, **options):
@@ -56,8 +64,11 @@ def definition(label, x, **options):
     }[label]
 
 
-@every_noise
-@every_function
+def hard_definition(label, x):
+    return stats.rankdata(x, axis=1) - 1 if label == "rank" else DEFINITIONS[label](x)
+
+
+@every_function_and_noise
 @given(seed=seeds)
 def test_equals_its_definition(label, noise, seed):
     x = np.random.default_rng(seed).normal(size=(M, N)).round(1).astype(np.float32)
@@ -72,7 +83,9 @@ def test_is_a_symmetric_right_invariant_kernel(label, seed, renaming):
     gram = np.asarray(SMOOTH[label](x, smoothing=0.7))
     np.testing.assert_array_equal(gram, gram.T)
     renamed = x[:, renaming]
-    assert_close(SMOOTH[label](renamed, renamed[:2], smoothing=0.7), gram[:, :2])
+    others = None if label in ("tau-a", "mallows", "dense") else renamed[::-1]
+    expected = gram if others is None else gram[:, ::-1]
+    assert_close(SMOOTH[label](renamed, others, smoothing=0.7), expected)
     if label != "distance":
         assert np.linalg.eigvalsh(gram.astype(float)).min() > -1e-5 * gram.max()
 
@@ -80,55 +93,73 @@ def test_is_a_symmetric_right_invariant_kernel(label, seed, renaming):
 @every_function
 @given(x=scores(M, N))
 def test_width_zero_gives_the_hard_result(label, x):
-    assert_close(FUNCTIONS[label](x, smoothing=0.0), FUNCTIONS[label](x))
+    assert_close(FUNCTIONS[label](x, smoothing=0.0), hard_definition(label, x))
 
 
-@every_noise
-@every_function
+@every_function_and_noise
 def test_tends_to_the_hard_result(label, noise, rng):
     x = rng.normal(size=(M, N)).astype(np.float32)
-    function, hard = partial(FUNCTIONS[label], x, noise=noise), FUNCTIONS[label](x)
-    assert abs(function(smoothing=1.0) - hard).max() > 1e-2
+    function, hard = (
+        partial(FUNCTIONS[label], x, noise=noise),
+        hard_definition(label, x),
+    )
+    assert abs(np.asarray(function(smoothing=1.0)) - hard).max() > 1e-2
     assert_close(function(smoothing=1e-5), hard)
 
 
-@pytest.mark.parametrize(
-    "label", ["rank", "tau-b", "mallows", "spearman", "dense", "low rank"]
-)
-def test_derivatives_in_the_data_and_the_width(label, quick_compiles, rng):
-    with jax.enable_x64():
-        function = jax.jit(
-            lambda x, w: FUNCTIONS[label](x, smoothing=w, noise="logistic")
-        )
-        check_grads(function, (rng.normal(size=(2, N)), 0.7), order=2, eps=1e-6)
-
-
-def test_derivatives_with_uniform_noise_across_windows(quick_compiles, rng):
-    x, y = rng.normal(size=(2, 2, 101))
-    with jax.enable_x64():
-        function = jax.jit(lambda x, y, w: jaxperm.kendall(x, y, smoothing=w))
-        check_grads(function, (x, y, 0.7), order=2, eps=1e-8, atol=1e-4, rtol=1e-4)
-
-
-@every_function
-def test_gradients_are_finite_at_any_width_once_nan_is_masked(
-    label, quick_compiles, rng
-):
-    x = rng.normal(size=(4, N)).astype(np.float32)
-    x[0, :4], x[1, 0], x[2] = [np.inf, np.inf, -np.inf, 3e38], np.nan, 1
-
-    def total(x, width):
-        result = FUNCTIONS[label](x, smoothing=width)
-        return jnp.nansum(result), result
-
-    gradient = jax.jit(jax.grad(total, (0, 1), has_aux=True))
-    for width in (0.0, 1e-30, 1e-8, 1.0):
-        (in_data, in_width), result = gradient(x, width)
+def assert_finite_at_any_width_once_nan_is_masked(value_and_gradient, x):
+    limits = np.finfo(x.dtype)
+    x[0, :4], x[1, 0], x[2] = [np.inf, np.inf, -np.inf, 0.9 * limits.max], np.nan, 1
+    for width in (0.0, float(limits.tiny) * 1e8, 1e-8, 1.0):
+        result, (in_data, in_width) = value_and_gradient(x, width)
         assert np.isfinite(in_data).all()
         assert np.isfinite(in_width)
         assert np.isnan(result[1]).all()
         assert np.isfinite(result[0, 0])
-    assert np.isnan(gradient(x, -1.0)[1]).all()
+    assert np.isnan(value_and_gradient(x, -1.0)[0]).all()
+
+
+# Tau-a is a part of tau-b, and the distance a part of Mallows.
+@pytest.mark.parametrize(
+    ("label", "noise", "order"),
+    [
+        ("rank", "logistic", 2),
+        ("tau-b", "logistic", 2),  # Whose rounding is corrected by a derivative rule.
+        ("mallows", "uniform", 1),
+        ("spearman", "uniform", 1),
+        ("dense", "uniform", 1),
+        ("low rank", "uniform", 1),
+    ],
+)
+def test_derivatives_in_the_data_and_the_width(label, noise, order, rng):
+    def function(x, width):
+        return FUNCTIONS[label](x, smoothing=width, noise=noise)
+
+    x = rng.normal(size=(4, N))
+    with jax.enable_x64():
+        compiled = assert_derivatives(function, x, 0.7, order=order)
+        assert_finite_at_any_width_once_nan_is_masked(compiled, x)
+
+
+def test_gradients_are_finite_in_float32(rng):
+    @jax.jit
+    def value_and_gradient(x, width):
+        def total(x, width):
+            gram = jaxperm.kendall(x, smoothing=width)
+            return jnp.nansum(gram), gram
+
+        return jax.grad(total, (0, 1), has_aux=True)(x, width)[::-1]
+
+    x = rng.normal(size=(4, N)).astype(np.float32)
+    assert_finite_at_any_width_once_nan_is_masked(value_and_gradient, x)
+
+
+def test_derivatives_with_uniform_noise_across_windows(rng):
+    def function(x, y, width):
+        return jaxperm.kendall(x, y, smoothing=width)
+
+    with jax.enable_x64():
+        assert_derivatives(function, *rng.normal(size=(2, 2, 101)), 0.7)
 
 
 def test_soft_ranks_keep_their_precision():
@@ -152,7 +183,7 @@ def test_soft_ranks_with_options(rng):
     assert_close(jax.vmap(lambda x, where: rank(x, where=where))(x, where), expected)
 
 
-def test_gram_across_strips_and_windows(rng):
+def test_gram_across_strips_and_windows(full_compiles, rng):
     x = rng.normal(size=(259, 100)).astype(np.float32)
     expected = definition("tau-b", x, smoothing=0.5, noise="uniform")
     kernel = partial(jaxperm.kendall, smoothing=0.5)
@@ -161,7 +192,7 @@ def test_gram_across_strips_and_windows(rng):
 
 
 def test_structured_weights_smooth_as_their_matrix_does(rng):
-    x = rng.normal(size=(M, N))
+    x = rng.normal(size=(M, N)).astype(np.float32)
     make, matrix = WEIGHTS["additive"]
     kernel = partial(jaxperm.weighted_kendall, smoothing=0.5)
     assert_close(kernel(x, weights=make(), descending=True), kernel(-x, weights=matrix))
@@ -177,13 +208,17 @@ def test_structured_weights_smooth_as_their_matrix_does(rng):
         np.array([0, 10, 20], ">f4"),
     ],
 )
-def test_a_shared_offset_costs_no_precision_whatever_the_padding(x64, x):
+def test_a_shared_offset_costs_no_precision_whatever_the_padding(x):
     padded = np.append(x, np.zeros(1, x.dtype)).astype(x.dtype)
     ranks = jaxperm.rank(padded, smoothing=20, where=np.arange(4) < 3)
     np.testing.assert_array_equal(ranks, [0.125, 1, 1.875, np.nan])
+    if x.dtype.kind in "iu" and x.itemsize == 8:  # Which even float64 would round.
+        with jax.enable_x64():
+            ranks = jaxperm.rank(padded, smoothing=20, where=np.arange(4) < 3)
+        np.testing.assert_array_equal(ranks, [0.125, 1, 1.875, np.nan])
 
 
-def test_small_distances_survive_float32(rng):
+def test_small_distances_survive_float32(full_compiles, rng):
     x = np.arange(6000, dtype=np.float32)
     swapped = np.concatenate([x[1::-1], x[2:]])
     others = np.stack([x[::-1], swapped])

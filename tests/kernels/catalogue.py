@@ -70,6 +70,22 @@ for _label in PARTIAL:
     KERNELS[_label] = partial(jaxperm.partial_kendall, missing=_label)
     DEFINITIONS[_label] = DEFINITIONS["tau-a"]
 
+# These differ from another case by a line of arithmetic, so the tests that compile a
+# new program for each kernel leave them out.
+_VARIANTS = [
+    "discordant",
+    "tau-a",
+    "distance",
+    "distance, normalised",
+    "mallows, normalised",
+    "position, cubed",
+    "top-k",
+    "additive",
+    "multiplicative",
+    "low rank",
+    "last",
+]
+DISTINCT = [label for label in KERNELS if label not in _VARIANTS]
 INTEGER = ["concordant", "discordant"]
 REAL = [label for label in KERNELS if label not in INTEGER + PARTIAL]
 DISTANCES = ["distance", "distance, normalised"]

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -8,6 +10,8 @@ from jaxperm import partial_kendall
 from tests.kernels.catalogue import PARTIAL, assert_close
 from tests.reference import orders as reference
 from tests.strategies import permutations, scores
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 nan = np.nan
 both_paths = pytest.mark.parametrize(
@@ -28,8 +32,15 @@ def test_equals_the_mean_over_completions(
     np.testing.assert_array_equal(gram, gram.T)
     assert np.linalg.eigvalsh(gram.astype(float)).min() > -1e-6
     renamed = -x[:, renaming]
-    turned = partial_kendall(renamed, renamed[:3], missing=missing, descending=True)
-    assert_close(turned, expected[:, :3])
+    turned = partial(partial_kendall, missing=missing, descending=True)
+    assert_close(turned(renamed), expected)
+    # Each of these compiles, so the four cases share them out.
+    if (weighted_algorithm, missing) == ("products", "last"):
+        assert_close(turned(renamed, renamed[:3]), expected[:, :3])
+    if (weighted_algorithm, missing) == ("blocks", "interleave"):
+        with jax.enable_x64():
+            paired = jax.vmap(turned)(renamed.astype(float), renamed[::-1])
+        assert_close(paired, expected[:, ::-1].diagonal())
 
 
 def expected_signs(x):
@@ -39,14 +50,12 @@ def expected_signs(x):
     return signs + np.outer(lead, ~ranked) - np.outer(~ranked, lead)
 
 
-def test_long_interleaving_rankings(x64, rng):
+def test_long_interleaving_rankings(full_compiles, rng):
     x = (rng.normal(size=(4, 1501)) + rng.normal(size=1501)).round(2)
     x[rng.random(x.shape) < [[0], [0.3], [0.6], [0.99]]] = nan
     embedded = np.array([expected_signs(row).ravel() for row in x])
     expected = embedded @ embedded.T / (1501 * 1500)
-    assert_close(partial_kendall(x, missing="interleave"), expected)
-    paired = jax.vmap(lambda a, b: partial_kendall(a, b, missing="interleave"))
-    assert_close(paired(x, x[::-1]), expected[:, ::-1].diagonal())
+    assert_close(partial_kendall(x, x[:3], missing="interleave"), expected[:, :3])
 
 
 def test_known_values():

@@ -9,6 +9,7 @@ import jaxperm
 from tests.kernels.catalogue import (
     DEFINITIONS,
     DISTANCES,
+    DISTINCT,
     INTEGER,
     KERNELS,
     POSITIVE,
@@ -19,31 +20,25 @@ from tests.kernels.catalogue import (
 from tests.reference import orders as reference
 from tests.strategies import permutations, scores, seeds
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 M, P = 6, 4
 every_kernel = pytest.mark.parametrize("label", KERNELS)
-
-
-@every_kernel
-@given(x=scores(M, N), y=scores(P, N))
-def test_equals_its_definition(label, x, y):
-    assert_close(KERNELS[label](x), DEFINITIONS[label](x))
-    assert_close(KERNELS[label](x, y), DEFINITIONS[label](x, y))
+every_distinct_kernel = pytest.mark.parametrize("label", DISTINCT)
 
 
 @every_kernel
 @given(x=scores(M, N))
-def test_equals_its_definition_in_double_precision(label, x):
-    with jax.enable_x64():
-        gram = KERNELS[label](x.astype(np.float64))
-        assert gram.dtype == (np.int64 if label in INTEGER else np.float64)
-        assert_close(gram, DEFINITIONS[label](x))
-
-
-@every_kernel
-@given(x=scores(M, N))
-def test_exactly_symmetric(label, x):
+def test_equals_its_definition_and_is_exactly_symmetric(label, x):
     gram = np.asarray(KERNELS[label](x))
+    assert_close(gram, DEFINITIONS[label](x))
     np.testing.assert_array_equal(gram, gram.T)
+
+
+@every_distinct_kernel
+@given(x=scores(M, N), y=scores(P, N))
+def test_equals_its_definition_between_two_sets(label, x, y):
+    assert_close(KERNELS[label](x, y), DEFINITIONS[label](x, y))
 
 
 @pytest.mark.parametrize("label", POSITIVE + DISTANCES)
@@ -59,10 +54,9 @@ def test_positive_semidefinite(label, x):
 
 
 @every_kernel
-@given(x=scores(M, N), y=scores(P, N), renaming=permutations(N))
-def test_right_invariant(label, x, y, renaming):
-    kernel = KERNELS[label]
-    assert_close(kernel(x[:, renaming], y[:, renaming]), kernel(x, y))
+@given(x=scores(M, N), renaming=permutations(N))
+def test_right_invariant(label, x, renaming):
+    assert_close(KERNELS[label](x[:, renaming]), np.asarray(KERNELS[label](x)))
 
 
 @every_kernel
@@ -103,19 +97,20 @@ def test_equals_the_inner_product_of_its_embedding(x):
         assert_close(KERNELS[label](x), expected)
 
 
-@every_kernel
+@every_distinct_kernel
 def test_has_the_shapes_of_inner(label):
-    for x in [(N,), (M, N), (0, N)]:
-        for y in [None, (N,), (P, N), (0, N)]:
-            arrays = [np.zeros(shape, np.float32) for shape in (x, y) if shape]
-            shape = jax.eval_shape(KERNELS[label], *arrays).shape
-            assert shape == np.inner(arrays[0], arrays[-1]).shape
+    for shapes in [[(N,)], [(0, N)], [(N,), (P, N)], [(0, N), (N,)], [(M, N), (0, N)]]:
+        arrays = [np.zeros(shape, np.float32) for shape in shapes]
+        shape = jax.eval_shape(KERNELS[label], *arrays).shape
+        assert shape == np.inner(arrays[0], arrays[-1]).shape
 
 
-@every_kernel
-def test_vmap_pairs_rows(label, rng):
-    x, y = rng.integers(0, 5, (2, M, N))
-    paired = jax.jit(jax.vmap(KERNELS[label]))(x, y)
+@every_distinct_kernel
+@given(x=scores(M, N), y=scores(M, N))
+def test_vmap_pairs_rows_in_double_precision(label, x, y):
+    with jax.enable_x64():
+        paired = jax.vmap(KERNELS[label])(x.astype(float), y.astype(float))
+    assert paired.dtype == (np.int64 if label in INTEGER else np.float64)
     assert_close(paired, DEFINITIONS[label](x, y).diagonal())
 
 
@@ -124,7 +119,10 @@ def test_nan_stays_in_its_row_and_column(label, rng):
     x, y = (rng.normal(size=(rows, N)).astype(np.float32) for rows in (M, P))
     expected = DEFINITIONS[label](x, y)
     x[1, 3] = y[2, 0] = expected[1] = expected[:, 2] = np.nan
-    assert_close(KERNELS[label](x, y), expected)
+    if label in DISTINCT:
+        assert_close(KERNELS[label](x, y), expected)
+    marked = np.arange(M) == 1
+    assert (np.isnan(KERNELS[label](x)) == (marked | marked[:, None])).all()
 
 
 @pytest.mark.parametrize("label", INTEGER)

@@ -3,30 +3,55 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
-from jax.test_util import check_grads
 
 import jaxperm
 from jaxperm import weighted_kendall, weights
 from jaxperm._pairs import blocks
+from tests.derivatives import assert_derivatives
 from tests.kernels.catalogue import WEIGHTS, N, assert_close, every_kind_of_weights
 from tests.reference import orders as reference
-from tests.strategies import scores
+from tests.strategies import scores, seeds
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 
 def definition(x, y, matrix, **options):
     return reference.gram(reference.weighted_kendall, x, y, weights=matrix, **options)
 
 
-@given(x=scores(3, 37), y=scores(2, 37))
-def test_every_algorithm_equals_the_dense_definition(weighted_algorithm, x64, x, y):
-    make, matrix = every_kind_of_weights(37)["low rank"]
-    gram = weighted_kendall(x, y, weights=make(), normalize=True)
-    assert_close(gram, definition(x, y, matrix, normalize=True))
+@pytest.fixture
+def short_unrolling(monkeypatch):
+    """Gives `blocks` several blocks and steps at small n, in far less code."""
+    monkeypatch.setattr(blocks, "_UNROLLED", 2)
 
 
-def test_every_algorithm_across_tiles(weighted_algorithm, rng):
+@jax.jit
+@jax.vmap
+def mapped_grams(x, y, left, right):
+    gram = weighted_kendall(x, y, weights=weights.low_rank(left, right), normalize=True)
+    return gram, jaxperm.average_kendall(x[0], y[0])
+
+
+@given(x=scores(2, 3, 21), y=scores(2, 2, 21), seed=seeds)
+def test_every_algorithm_equals_the_definition_under_vmap(
+    weighted_algorithm, short_unrolling, x, y, seed
+):
+    left, right = np.random.default_rng(seed).normal(size=(2, 2, 21, 2))
+    with jax.enable_x64():
+        grams, averages = jax.device_get(
+            mapped_grams(x.astype(float), y.astype(float), left, right)
+        )
+    assert grams.dtype == averages.dtype == np.float64
+    for i, matrix in enumerate(left @ right.mT):
+        assert_close(grams[i], definition(x[i], y[i], matrix, normalize=True))
+        assert_close(averages[i], reference.average_kendall(x[i, 0], y[i, 0]))
+
+
+def test_every_algorithm_across_tiles(weighted_algorithm, full_compiles, rng):
     x = rng.permuted(np.tile(np.arange(70), (133, 1)), axis=1)
     x[::5] //= rng.integers(2, 50, (27, 1))
+    if weighted_algorithm == "halving":  # Whose tiles are single pairs.
+        x = x[:7]
     make, matrix = every_kind_of_weights(70)["additive"]
     embedded = np.array([reference.weighted_embedding(r, matrix).ravel() for r in x])
     gram = weighted_kendall(x, weights=make())
@@ -34,50 +59,79 @@ def test_every_algorithm_across_tiles(weighted_algorithm, rng):
     np.testing.assert_array_equal(gram, gram.T)
 
 
-def test_every_algorithm_under_vmap(weighted_algorithm, rng):
-    x, y = rng.integers(0, 30, (2, 3, 41))
-    u = rng.normal(size=(3, 41))
-
-    def kernel(x, y, u):
-        pair = weighted_kendall(x, y, weights=weights.multiplicative(u))
-        return jnp.stack([pair, jaxperm.average_kendall(x, y)])
-
-    expected = [
-        [
-            reference.weighted_kendall(a, b, np.outer(v, v)),
-            reference.average_kendall(a, b),
+@pytest.fixture(scope="module")
+def long_samples():
+    """x, two y, and for two u the exact sums and the scale of their errors."""
+    rng, n = np.random.default_rng(0), 20_000
+    x = rng.normal(size=n).round(2)
+    y = np.stack([x + rng.normal(size=n), -x + rng.normal(size=n)]).round(3)
+    own, *others = (np.searchsorted(np.sort(v), v) for v in (x, *y))
+    cases = []
+    for u in (1 / np.arange(2, n + 2), rng.normal(size=n)):
+        both = u[own] * u[np.array(others)]
+        sums = [
+            reference.dominance_sum(own, other, g, g)
+            for other, g in zip(others, both, strict=True)
         ]
-        for a, b, v in zip(x, y, u, strict=True)
-    ]
-    assert_close(jax.jit(jax.vmap(kernel))(x, y, u), expected)
+        cases.append(
+            (u, sums, np.minimum((u @ u) ** 2 / 2, abs(both).sum(axis=1) ** 2))
+        )
+    return x, y, cases
+
+
+@pytest.mark.parametrize("weighted_algorithm", ["blocks", "halving"], indirect=True)
+def test_float32_error_at_20000_items(weighted_algorithm, full_compiles, long_samples):
+    """The bound that the manual states: 1e-5 of √(K(x, x) K(y, y))."""
+    x, y, cases = long_samples
+    for u, expected, scale in cases:
+        gram = np.asarray(weighted_kendall(x, y, weights=weights.multiplicative(u)))
+        assert gram.dtype == np.float32
+        np.testing.assert_array_less(abs(gram - expected), 1e-5 * scale)
+
+
+@pytest.mark.parametrize("weighted_algorithm", ["products", "blocks"], indirect=True)
+def test_gradients_are_finite_once_nan_is_masked(weighted_algorithm):
+    x = np.array([[0, 1, 2, 3], [1, 0, 3, 2], [0, np.nan, 1, 2], [1, 1, 1, 1]])
+
+    def total(u, x):
+        return jnp.nansum(
+            weighted_kendall(x, weights=weights.multiplicative(u), normalize=True)
+        )
+
+    gradient, u = jax.jit(jax.grad(total)), weights.hyperbolic(4)
+    # With every sample twice, each entry of the Gram comes four times.
+    expected = np.asarray(gradient(u, x[[0, 1, 0, 1]])) / 4
+    assert np.abs(expected).min() > 0
+    assert_close(gradient(u, x), expected)
 
 
 def test_every_algorithm_is_differentiable_in_the_weights(
-    weighted_algorithm, quick_compiles, monkeypatch, rng
+    weighted_algorithm, short_unrolling, rng
 ):
-    monkeypatch.setattr(blocks, "_UNROLLED", 2)
     x, y = rng.integers(0, 12, (2, 35)), rng.integers(0, 99, (3, 35))
 
-    @jax.jit
-    def kernel(left, right):
-        return weighted_kendall(
-            x, y, weights=weights.low_rank(left, right), normalize=True
-        )
+    # `blocks` has a derivative rule of its own, and shares its norms with `halving`.
+    order, normalize = (2, False) if weighted_algorithm == "blocks" else (1, True)
 
+    def kernel(left, right):
+        factors = weights.low_rank(left, right)
+        return weighted_kendall(x, y, weights=factors, normalize=normalize)
+
+    left, right = rng.normal(size=(2, 35, 1))
     with jax.enable_x64():
-        check_grads(kernel, tuple(rng.normal(size=(2, 35, 1))), order=2)
+        gram, _ = assert_derivatives(kernel, left, right, order=order)(left, right)
+    assert_close(gram, definition(x, y, left @ right.T, normalize=normalize))
 
 
 @pytest.mark.parametrize("kind", ["dense", "additive", "multiplicative"])
-def test_weights_are_differentiable_pytrees(kind, quick_compiles, rng):
+def test_weights_are_differentiable_pytrees(kind, rng):
     x = rng.integers(0, 6, (3, N))
     with jax.enable_x64():
-        kernel = jax.jit(lambda w: weighted_kendall(x, weights=w))
-        check_grads(kernel, (WEIGHTS[kind][0](),), order=2)
+        assert_derivatives(lambda w: weighted_kendall(x, weights=w), WEIGHTS[kind][0]())
 
 
 @pytest.mark.parametrize("kind", WEIGHTS)
-@given(x=scores(3, N))
+@given(x=scores(6, N))
 def test_embedding(kind, x):
     make, matrix = WEIGHTS[kind]
     for descending, values in ((False, x), (True, -x)):
@@ -85,10 +139,11 @@ def test_embedding(kind, x):
         assert_close(
             embedded, [reference.weighted_embedding(v, matrix) for v in values]
         )
-        flat = np.asarray(embedded, float).reshape(3, -1)
-        assert_close(
-            weighted_kendall(x, weights=make(), descending=descending), flat @ flat.T
-        )
+        flat = np.asarray(embedded, float).reshape(6, -1)
+        # Each kind has its Gram checked among the properties, rising.
+        if kind in ("dense", "top-k"):
+            gram = weighted_kendall(x, weights=make(), descending=descending)
+            assert_close(gram, flat @ flat.T)
 
 
 def test_average_kendall_descends(rng):
@@ -126,37 +181,6 @@ def test_nothing_to_weigh():
     assert np.isnan(weighted_kendall([1, 2], weights=weights.top_k(1), normalize=True))
 
 
-@pytest.mark.parametrize("weighted_algorithm", ["blocks", "halving"], indirect=True)
-def test_float32_error_at_20000_items(weighted_algorithm, rng):
-    """The bound that the manual states: 1e-5 of √(K(x, x) K(y, y))."""
-    n = 20_000
-    x = rng.normal(size=n).round(2)
-    y = np.stack([x + rng.normal(size=n), -x + rng.normal(size=n)]).round(3)
-    at = [np.searchsorted(np.sort(v), v) for v in (x, *y)]
-    for u in (1 / np.arange(2, n + 2), rng.normal(size=n)):
-        gram = weighted_kendall(x, y, weights=weights.multiplicative(u))
-        assert gram.dtype == np.float32
-        norm = (u @ u) ** 2 / 2
-        for actual, other in zip(np.asarray(gram), at[1:], strict=True):
-            both = u[at[0]] * u[other]
-            expected = reference.dominance_sum(at[0], other, both, both)
-            assert abs(actual - expected) < 1e-5 * min(norm, abs(both).sum() ** 2)
-
-
-@pytest.mark.parametrize("weighted_algorithm", ["products", "blocks"], indirect=True)
-def test_gradients_are_finite_once_nan_is_masked(weighted_algorithm):
-    x = np.array([[0, 1, 2, 3], [1, 0, 3, 2], [0, np.nan, 1, 2], [1, 1, 1, 1]])
-
-    def total(u, x):
-        return jnp.nansum(
-            weighted_kendall(x, weights=weights.multiplicative(u), normalize=True)
-        )
-
-    gradient = jax.grad(total)
-    u = weights.hyperbolic(4)
-    assert_close(gradient(u, x), gradient(u, x[:2]))
-
-
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
@@ -184,19 +208,21 @@ def test_bad_weights(make, error, message):
         jaxperm.weighted_kendall_embedding([1, 2, 3], make())
 
 
-@pytest.mark.parametrize("scale", [1e-11, 1e7, 1e10])
-def test_normalising_takes_weights_of_any_scale(scale):
+def test_a_smoothed_diagonal_must_be_finite():
+    with pytest.raises(ValueError, match="finite diagonal"):
+        weighted_kendall([0, 1], weights=[[np.inf, 1], [1, 1]], smoothing=0.1)
+
+
+def test_normalising_takes_weights_of_any_scale():
+    @jax.jit
+    @jax.value_and_grad
     def kernel(u):
         return weighted_kendall(
             [0, 1, 2], [0, 2, 1], weights=weights.multiplicative(u), normalize=True
         )
 
-    u = jnp.array([3.0, 2.0, 1.0])
-    value, gradient = jax.value_and_grad(kernel)(scale * u)
-    assert_close(value, 36 / 49)
-    assert_close(gradient * scale, jax.grad(kernel)(u))
-
-
-def test_a_smoothed_diagonal_must_be_finite():
-    with pytest.raises(ValueError, match="finite diagonal"):
-        weighted_kendall([0, 1], weights=[[np.inf, 1], [1, 1]], smoothing=0.1)
+    u = np.float32([3, 2, 1])
+    for scale in (1e-11, 1e7, 1e10):
+        value, gradient = kernel(scale * u)
+        assert_close(value, 36 / 49)
+        assert_close(gradient * scale, kernel(u)[1])

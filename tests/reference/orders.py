@@ -109,10 +109,10 @@ def average_kendall(x, y):
 
 
 def dominance_sum(x, y, earlier, later):
-    """Σ earlier[i] later[j] over concordant i before j, a row at a time."""
+    """Σ earlier[i] later[j] over concordant i before j, a value of x at a time."""
     return sum(
-        g * later[(x > a) & (y > b)].sum()
-        for a, b, g in zip(x, y, earlier, strict=True)
+        earlier[x == a] @ (y[x == a, None] < y[x > a]) @ later[x > a]
+        for a in np.unique(x)
     )
 
 
@@ -122,13 +122,14 @@ def completions(x, missing):
     required = before(x)
     if missing == "last":
         required |= np.outer(ranked, ~ranked)
-    orders = map(np.array, itertools.permutations(range(len(x))))
-    return [order for order in orders if before(order)[required].all()]
+    orders = np.array(list(itertools.permutations(range(len(x)))))
+    return orders[(orders[:, :, None] < orders[:, None])[:, required].all(axis=1)]
 
 
 def partial_kendall(x, y, missing="last"):
     left, right = (
-        np.array([signs(c).ravel() for c in completions(v, missing)]) for v in (x, y)
+        np.sign(c[:, None] - c[:, :, None]).reshape(len(c), -1)
+        for c in (completions(x, missing), completions(y, missing))
     )
     return np.mean(left @ right.T) / (2 * num_pairs(x))
 
