@@ -105,7 +105,7 @@ def test_spectrum_refuses_what_is_not_right_invariant():
 def test_spectral_kernel_undoes_spectrum(method, rng):
     """Shieh's measure is not symmetric, so a transposed block would show."""
     x, y = np.float32(rng.random((120, 5))), np.float32(rng.random((2, 5)))
-    blocks = spectrum(partial(measures.shieh, weights=U), 4)
+    blocks = spectrum(partial(measures.shieh, weights=U), 5)
     del blocks[1, 1, 1, 1, 1]  # Which is zero.
     expected = orders.gram(reference.shieh, x, y, weights=U)
     assert_close(spectral_kernel(x, y, blocks=blocks), expected)

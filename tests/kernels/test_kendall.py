@@ -50,14 +50,11 @@ def test_nothing_to_compare():
     assert jaxperm.concordant_pairs([1], [2]) == 0
 
 
-@pytest.mark.parametrize("n", [305, 65537])
-def test_counts_do_not_wrap(n):
-    x = np.arange(n, dtype=np.int32)
-    assert jaxperm.kendall(x, x) == 1
-
-
-def test_counts_of_either_sign_do_not_wrap(full_compiles):
-    x = np.arange(77937)
+@pytest.mark.parametrize("n", [305, 65537, 77937])
+def test_counts_do_not_wrap(n, request):
+    if n == 77937:
+        request.getfixturevalue("full_compiles")
+    x = np.arange(n)
     np.testing.assert_array_equal(jaxperm.kendall(x, np.stack([x, -x])), [1, -1])
 
 
