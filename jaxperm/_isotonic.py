@@ -1,0 +1,181 @@
+"""Isotonic regression: by pooling on a CPU, and by splitting on accelerators.
+
+Both take positive weights, or zero weights on values that copy a neighbour. Both give
+the fit, and for each value the number of its block.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm import _inputs
+from jaxperm._inputs import ArrayLike
+from jaxperm._learning.labels import as_sample_weight
+
+
+def isotonic_regression(
+    y: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> Array:
+    """The non-decreasing z that minimises Σ sample_weight[i] · (z[i] - y[i])².
+
+    The result is exact: constant on blocks, where it is the weighted mean of `y`.
+    A CPU pools adjacent violators in O(n). An accelerator splits all blocks at once,
+    in rounds of O(n) work whose number is typically about log n. Derivatives, in `y`
+    and in the weights, cost O(n). For a non-increasing fit, negate `y` and the result.
+
+    Args:
+      y: values, `(..., n)`. Each row is fitted alone.
+      sample_weight: `(n,)` or the shape of `y`, not negative. A value of weight 0 is
+        ignored, and gets the fit of the last value before it that counts, or else of
+        the first after it.
+
+    Returns:
+      Floats, `(..., n)`; all NaN for a row in which NaN or infinity counts.
+
+    Examples:
+      >>> print(jaxperm.isotonic_regression([1.0, 3.0, 2.0, 4.0]))
+      [1.  2.5 2.5 4. ]
+      >>> print(jaxperm.isotonic_regression([3.0, 1.0], sample_weight=[1, 3]))
+      [1.5 1.5]
+    """
+    y = _inputs.as_samples(y, "y")
+    dtype = _inputs.float_dtype(y)
+    weight = None
+    if sample_weight is not None:
+        weight = as_sample_weight(sample_weight, y.shape, dtype)
+    return _fit_rows(jnp.asarray(y, dtype), weight)
+
+
+@jax.jit
+def _fit_rows(y: Array, weight: Array | None) -> Array:
+    if weight is None:
+        return jnp.vectorize(_fit_row, signature="(n)->(n)")(y)
+    return jnp.vectorize(_fit_row, signature="(n),(n)->(n)")(y, weight)
+
+
+def _fit_row(y: Array, weight: Array | None = None) -> Array:
+    if weight is None:
+        weight = jnp.ones_like(y)
+    else:
+        counts = weight > 0
+        source = jnp.where(counts, jnp.arange(len(y)), counts.argmax())
+        y = y[lax.cummax(source)]
+    good = (jnp.isfinite(y) & (weight >= 0)).all()
+    fit = _fit(jnp.where(good, y, 0), jnp.where(good, weight, 1))
+    return jnp.where(good, fit, jnp.nan)
+
+
+def _solve(y: Array, weight: Array) -> tuple[Array, Array]:
+    return lax.platform_dependent(y, weight, cpu=pool, default=split)
+
+
+@jax.custom_jvp
+def _fit(y: Array, weight: Array) -> Array:
+    return _solve(y, weight)[0]
+
+
+@_fit.defjvp
+def _fit_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    fit, block = _solve(*lax.stop_gradient(primals))
+
+    def means(y: Array, weight: Array) -> Array:
+        """`fit`, as a function of the data on fixed blocks."""
+        excess, total = (
+            jax.ops.segment_sum(v, block, len(y), indices_are_sorted=True)[block]
+            for v in (weight * (y - fit), weight)
+        )
+        shift = excess / total
+        return fit + (shift - lax.stop_gradient(shift))
+
+    return jax.jvp(means, primals, tangents)
+
+
+# Mapped as a batch, each step of the loop would copy every stack.
+@jax.custom_batching.sequential_vmap
+def pool(y: Array, weight: Array) -> tuple[Array, Array]:
+    """Pools adjacent violators on a stack, in at most 2n steps."""
+    n = len(y)
+    State = tuple[Array, Array, Array, Array, Array, Array]
+
+    def alone(i: Array) -> Array:
+        """A block: its mean, then Σwy and Σw, then the rounding errors of those."""
+        value, mass = (lax.dynamic_index_in_dim(v, i, 0, False) for v in (y, weight))
+        return jnp.stack([value, value * mass, mass, 0 * mass, 0 * mass])
+
+    def merge(a: Array, b: Array) -> Array:
+        sums = a[1:3] + b[1:3]
+        share = sums - a[1:3]
+        errors = (a[1:3] - (sums - share)) + (b[1:3] - share) + (a[3:] + b[3:])
+        moment, mass = sums + errors
+        mean = jnp.clip(moment / mass, b[0], a[0])
+        mean = jnp.where(b[2] > 0, jnp.where(a[2] > 0, mean, b[0]), a[0])
+        return jnp.concatenate([mean[None], sums, errors])
+
+    def step(state: State) -> State:
+        i, top, block, start, blocks, starts = state
+        # Writing before reading lets XLA update the stacks in place.
+        blocks = lax.dynamic_update_index_in_dim(blocks, block, top, 0)
+        starts = lax.dynamic_update_index_in_dim(starts, start, top, 0)
+        below = jnp.maximum(top - 1, 0)
+        other = blocks[below]
+        pools = (top > 0) & ((other[0] > block[0]) | (other[2] == 0) | (block[2] == 0))
+        return (
+            jnp.where(pools, i, i + 1),
+            jnp.where(pools, below, top + 1),
+            jnp.where(pools, merge(other, block), alone(i + 1)),
+            jnp.where(pools, starts[below], i + 1),
+            blocks,
+            starts,
+        )
+
+    zero = jnp.int32(0)
+    stacks = jnp.zeros((n, 5), y.dtype), jnp.zeros(n, jnp.int32)
+    _, top, _, _, blocks, starts = lax.while_loop(
+        lambda state: state[0] < n, step, (zero, zero, alone(zero), zero, *stacks)
+    )
+    starts = jnp.where(jnp.arange(n, dtype=jnp.int32) < top, starts, n)
+    block = jnp.zeros(n, jnp.int32).at[starts].set(1, mode="drop").cumsum() - 1
+    return blocks[block, 0], block
+
+
+def split(y: Array, weight: Array) -> tuple[Array, Array]:
+    """Cuts every block where its fit crosses its mean, until none can be cut.
+
+    This is Quickhull on the running sums. Each round shrinks the area left between a
+    chord and the hull at least fourfold, so the range of the floats bounds the rounds.
+    """
+    n = len(y)
+    position = jnp.arange(n, dtype=jnp.int32)
+    first_that_counts = (weight > 0).argmax().astype(jnp.int32)
+    may_open = (jnp.roll(y, 1) < y) & (position > first_that_counts)
+
+    def cut(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        opens, _, _ = state
+        start = lax.cummax(jnp.where(opens, position, 0))
+        closes = jnp.roll(opens, -1)
+        end = lax.cummin(jnp.where(closes, position, n), reverse=True)
+        terms = jnp.stack([weight * (y - y[start]), weight], axis=1)
+        excess, mass = _sums_within_blocks(terms, opens).T
+        mean = excess[end] / mass[end]
+        # How far the running sum before each value lies below the block's chord.
+        depth = jnp.where(may_open & ~opens, jnp.roll(mean * mass - excess, 1), 0)
+        deepest = jnp.zeros_like(y).at[start].max(depth)[start]
+        cuts = (depth == deepest) & (depth > 0)
+        return opens | cuts, y[start] + mean, cuts.any()
+
+    opens, fit, _ = lax.while_loop(
+        lambda state: state[2], cut, (position == 0, y, jnp.bool_(True))
+    )
+    # Rounding may leave the means of two blocks out of order.
+    return lax.cummax(fit), opens.cumsum(dtype=jnp.int32) - 1
+
+
+def _sums_within_blocks(terms: Array, opens: Array) -> Array:
+    """Running sums that start afresh in each block, so a large one spoils no other."""
+
+    def add(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+        return jnp.where(b[1], b[0], a[0] + b[0]), a[1] | b[1]
+
+    return lax.associative_scan(add, (terms, opens[:, None]))[0]

@@ -1,0 +1,1 @@
+"""What the learned models share: checks, losses, the SVD and the fitting loop."""

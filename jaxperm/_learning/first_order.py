@@ -1,0 +1,96 @@
+"""SUQUAN as a bilinear model, on samples that are already sorted."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm._isotonic import isotonic_regression
+from jaxperm._learning.problem import ITEMS, Face
+from jaxperm._learning.targets import block_means, look_up
+from jaxperm._positions import Sorted, gather_rows
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class FirstOrder:
+    """⟨Π, f wᵀ⟩, with f non-decreasing and mean(f²) ≤ 1."""
+
+    l2: Array
+    roughness: Array | None
+
+    @staticmethod
+    def scores(f: Array, w: Array, rows: Sorted) -> Array:
+        values = block_means(f, rows.start, rows.stop)
+        return (values * look_up(w, rows.items)).sum(axis=-1)
+
+    def features(self, side: int, other: Array, rows: Sorted) -> Array:
+        if side == ITEMS:
+            return rows.by_item(block_means(other, rows.start, rows.stop))
+        terms = look_up(other, rows.items)
+        sums = jax.vmap(lambda t, start: jnp.zeros_like(t).at[start].add(t))(
+            terms, rows.start
+        )
+        size = (rows.stop - rows.start).astype(other.dtype)
+        return gather_rows(sums, rows.start) / size
+
+    def penalty(self, f: Array) -> Array:
+        if self.roughness is None:
+            return jnp.zeros((), f.dtype)
+        return self.roughness * jnp.sum(jnp.diff(f) ** 2)
+
+    def curvatures(self, f: Array) -> tuple[Array | float, Array | float]:
+        if self.roughness is None:
+            return 0.0, 0.0
+        # A constant is flat, but the bias takes it, so no gradient points that way.
+        return 8 * self.roughness / f.size**2, 8 * self.roughness
+
+    def project(self, f: Array) -> Array:
+        return into_ball(isotonic_regression(f))
+
+    def restrict(self, f: Array) -> Array:
+        return f
+
+    def face(self, f: Array) -> Face:
+        n, rising = f.size, isotonic_regression(f)
+        point = into_ball(rising)
+        bend = jnp.maximum(jnp.sqrt(jnp.mean(rising**2)) - 1, 0)
+        block = (jnp.diff(rising, prepend=rising[:1]) > 0).cumsum(dtype=jnp.int32)
+        size = jnp.zeros_like(f).at[block].add(1)
+
+        def sums(vectors: Array) -> Array:
+            return jax.ops.segment_sum(vectors.T, block, n, indices_are_sorted=True)
+
+        def along(vectors: Array) -> Array:
+            means = sums(vectors)[block].T / size[block][None]
+            radial = (means * point[None]).mean(axis=1, keepdims=True)
+            return means - jnp.where(bend > 0, radial, 0) * point[None]
+
+        def solve(vectors: Array, curvature: Array) -> Array:
+            if self.roughness is None:
+                return vectors / curvature
+            joined = jnp.arange(n, dtype=jnp.int32) < block[-1]
+            above = jnp.where(joined, -2 * self.roughness, 0)
+            below = jnp.roll(above, 1)
+            # The floor keeps the matrix from rounding to a singular one.
+            curvature += 16 * jnp.finfo(f.dtype).eps * self.roughness
+            diagonal = curvature * jnp.maximum(size, 1) - above - below
+            solution = lax.linalg.tridiagonal_solve(
+                below, diagonal, above, sums(vectors)
+            )
+            return solution[block].T
+
+        return Face(point, along, bend, solve)
+
+    def room(self, f: Array) -> Array:
+        return lax.rsqrt(jnp.mean(f**2))
+
+
+def into_ball(f: Array) -> Array:
+    """The nearest vector with mean(f²) ≤ 1."""
+    # Scaling first keeps the squares within range.
+    largest = lax.stop_gradient(jnp.maximum(jnp.abs(f).max(), 1))
+    square = jnp.mean((f / largest) ** 2)
+    outside = square * largest**2 > 1
+    return jnp.where(outside, f / largest / jnp.sqrt(jnp.where(outside, square, 1)), f)

@@ -1,0 +1,252 @@
+"""The one fit of both bilinear models: its options, and its schedules."""
+
+import dataclasses
+import functools
+from typing import Generic, Literal, NamedTuple, Self, TypeVar
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jaxperm import _inputs
+from jaxperm._inputs import ArrayLike
+from jaxperm._learning.descent import Descent, Stepper, allowance, descend
+from jaxperm._learning.labels import Labels, as_penalty
+from jaxperm._learning.losses import Loss, Multipliers
+from jaxperm._learning.optimizers import FullBatch, Minibatches
+from jaxperm._learning.problem import (
+    ITEMS,
+    POSITIONS,
+    Model,
+    Params,
+    Problem,
+    Rows,
+    balance,
+    null_objective,
+    penalty,
+)
+from jaxperm._learning.quasi_newton import QuasiNewton
+from jaxperm._learning.svd import discriminating_factor
+
+Schedule = Literal["fixed", "svd", "alternating", "joint"]
+P = TypeVar("P")
+
+_ROUNDS = 200
+_STEPS, _PASSES = 3000, 300
+_STEPS_PER_HALF, _PASSES_PER_HALF = 500, 50
+# Until the rounds gain little, a half-step need only cut its gap to this share.
+_LOOSE_SHARE = 0.03
+
+
+class Fit(NamedTuple, Generic[P]):
+    """The result of a fit.
+
+    Attributes:
+      params: the fitted parameters; NaN for bad input under `jit`.
+      converged: whether what is left to gain was shown to be within `tol`.
+      num_steps: the steps, passes or rounds taken.
+      history: the objective after each, `(max_steps,)`, with the last one repeated.
+    """
+
+    params: P
+    converged: Array
+    num_steps: Array
+    history: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Options:
+    tol: Array
+    key: Array | None
+    schedule: Schedule = dataclasses.field(metadata={"static": True})
+    loss: Loss = dataclasses.field(metadata={"static": True})
+    optimizer: optax.GradientTransformation | None = dataclasses.field(
+        metadata={"static": True}
+    )
+    batch_size: int | None = dataclasses.field(metadata={"static": True})
+    max_steps: int = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(
+        cls,
+        schedule: Schedule,
+        loss: Loss,
+        optimizer: optax.GradientTransformation | None,
+        batch_size: int | None,
+        key: Array | None,
+        max_steps: int | None,
+        tol: ArrayLike | None,
+        dtype: DTypeLike,
+    ) -> Self:
+        """Checks the options, and fills in their defaults."""
+        if not isinstance(optimizer, optax.GradientTransformation | None):
+            raise TypeError(
+                "`optimizer` must be an Optax transformation, such as "
+                f"`optax.adam(0.01)`, but is {optimizer!r}."
+            )
+        if (batch_size is None) != (key is None):
+            raise ValueError("`batch_size` and `key` must be given together.")
+        if batch_size is not None:
+            batch_size = _inputs.as_count(batch_size, "batch_size")
+        if max_steps is None:
+            max_steps = _STEPS if batch_size is None else _PASSES
+            max_steps = _ROUNDS if schedule == "alternating" else max_steps
+        if tol is None:
+            tol = 1e-4 if loss == "hinge" else 1e-5
+        return cls(
+            as_penalty(tol, "tol", dtype),
+            key,
+            schedule,
+            loss,
+            optimizer,
+            batch_size,
+            _inputs.as_count(max_steps, "max_steps"),
+        )
+
+    def stepper(self, problem: Problem, turn: Array | int = 0) -> Stepper:
+        if self.batch_size is not None and self.key is not None:
+            key = jax.random.fold_in(self.key, turn)
+            return Minibatches(problem, self.optimizer, self.batch_size, key)
+        if self.optimizer is None:
+            return QuasiNewton(problem)
+        return FullBatch(problem, self.optimizer)
+
+
+@functools.partial(jax.jit, static_argnames="warm")
+def fit(
+    model: Model,
+    rows: Rows,
+    labels: Labels,
+    params: Params,
+    options: Options,
+    *,
+    warm: bool,
+) -> Fit[Params]:
+    """Fits from `params`, whose scores are all the bias unless they are `warm`."""
+    (positions, items, bias), found = params, jnp.bool_(True)
+    if options.schedule == "svd":
+        positions, found = discriminating_factor(model, rows, labels, positions)
+    elif options.schedule == "fixed":
+        positions = model.restrict(positions)
+    elif warm:
+        positions = model.project(positions)
+    if warm:
+        bias += labels.mean(model.scores(positions, items, rows))
+    run = _alternate if options.schedule == "alternating" else _descend_once
+    result = run(model, rows, labels, params._make((positions, items, bias)), options)
+
+    last = result.history[jnp.maximum(result.num_steps - 1, 0)]
+    taken = jnp.arange(options.max_steps, dtype=jnp.int32) < result.num_steps
+    good = jnp.isfinite(last)
+    return Fit(
+        jax.tree.map(lambda p: jnp.where(good, p, jnp.nan), result.params),
+        result.converged & found & good,
+        result.num_steps,
+        jnp.where(taken, result.history, last),
+    )
+
+
+def _descend_once(
+    model: Model, rows: Rows, labels: Labels, params: Params, options: Options
+) -> Fit[Params]:
+    side = None if options.schedule == "joint" else ITEMS
+    problem, free = Problem.of(model, options.loss, labels, rows, params, side)
+    end = descend(
+        problem,
+        options.stepper(problem),
+        free,
+        Multipliers.of(options.loss, labels.y),
+        options.max_steps,
+        options.tol,
+    )
+    held = 0 if side is None else model.penalty(params[POSITIONS])
+    params = _with_plain_bias(problem.whole(end.at.params), end.at.offset)
+    return Fit(params, end.converged, end.num_steps, end.history + held)
+
+
+class _Point(NamedTuple):
+    params: Params
+    offset: Array
+    objective: Array
+
+
+class _Rounds(NamedTuple):
+    point: _Point
+    multipliers: Multipliers | None
+    strict: Array
+    count: Array
+    history: Array
+    converged: Array
+    done: Array
+
+
+def _alternate(
+    model: Model, rows: Rows, labels: Labels, params: Params, options: Options
+) -> Fit[Params]:
+    """Solves for the items' factor, and then in each round for both in turn."""
+    null = null_objective(options.loss, labels)
+    most = _STEPS_PER_HALF if options.batch_size is None else _PASSES_PER_HALF
+
+    def one_round(state: _Rounds) -> _Rounds:
+        strict = state.strict | (state.count == options.max_steps - 1)
+
+        def half_step(
+            side: int, params: Params, multipliers: Multipliers | None
+        ) -> tuple[_Point, Descent]:
+            problem, free = Problem.of(model, options.loss, labels, rows, params, side)
+            stepper = options.stepper(problem, 2 * state.count + side)
+            share = jnp.where(strict, 0, _LOOSE_SHARE)
+            end = descend(problem, stepper, free, multipliers, most, options.tol, share)
+            falls = end.at.objective <= end.first.objective
+            at = optax.tree.where(falls, end.at, end.first)
+            params = problem.whole(at.params)
+            held = penalty(model, params) - problem.penalty(at.params)
+            return _Point(params, at.offset, at.objective + held), end
+
+        def on_positions() -> tuple[Params, Multipliers | None, Array]:
+            params = balance(model, state.point.params)
+            point, end = half_step(POSITIONS, params, state.multipliers)
+            return balance(model, point.params), end.multipliers, end.converged
+
+        params, multipliers, solved = lax.cond(
+            state.count > 0,
+            on_positions,
+            lambda: (state.point.params, state.multipliers, jnp.bool_(False)),
+        )
+        point, end = half_step(ITEMS, params, multipliers)
+        gain = state.point.objective - point.objective
+        point = optax.tree.where(gain < 0, state.point, point)
+        little = allowance(options.tol, point.objective, null)
+        converged = solved & end.converged & (gain <= little)
+        stuck = strict & (gain <= 0) | ~jnp.isfinite(point.objective)
+        return _Rounds(
+            point,
+            end.multipliers,
+            gain <= 2 * little,
+            state.count + 1,
+            state.history.at[state.count].set(point.objective),
+            converged,
+            converged | stuck | (state.count + 1 >= options.max_steps),
+        )
+
+    no = jnp.bool_(False)
+    start = _Rounds(
+        _Point(params, jnp.zeros_like(null), jnp.full_like(null, jnp.inf)),
+        Multipliers.of(options.loss, labels.y),
+        strict=no,
+        count=jnp.int32(0),
+        history=jnp.zeros(options.max_steps, null.dtype),
+        converged=no,
+        done=no,
+    )
+    end = lax.while_loop(lambda state: ~state.done, one_round, start)
+    params = _with_plain_bias(end.point.params, end.point.offset)
+    return Fit(params, end.converged, end.count, end.history)
+
+
+def _with_plain_bias(params: Params, offset: Array) -> Params:
+    positions, items, mean_score = params
+    return params._make((positions, items, mean_score - offset))

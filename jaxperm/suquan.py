@@ -1,0 +1,308 @@
+"""Supervised quantile normalisation: a linear model that learns its own target.
+
+The score of a sample is w · quantile_normalize(x, f) + b, which is ⟨Π, f wᵀ⟩ + b.
+`fit` does everything; the other functions serve a training loop of your own.
+
+References:
+  Le Morvan and Vert, Supervised quantile normalisation, 2017.
+"""
+
+from typing import Literal, NamedTuple, get_args
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jaxperm import _inputs, quantiles
+from jaxperm._inputs import AnyArray, ArrayLike
+from jaxperm._isotonic import isotonic_regression
+from jaxperm._learning import fitting, problem
+from jaxperm._learning.first_order import FirstOrder, into_ball
+from jaxperm._learning.labels import (
+    Labels,
+    as_labels,
+    as_params,
+    as_penalty,
+    as_table,
+    without_nan,
+)
+from jaxperm._learning.losses import Loss, best_constant, needs_classes
+from jaxperm._learning.sorting import Ranked, sort_blocks
+from jaxperm._normalize import quantile_normalize
+from jaxperm._smoothing import Noise
+
+__all__ = ["Params", "fit", "init", "objective", "predict", "project"]
+
+_Method = Literal["svd", "bnd", "spav", "joint", "fixed"]
+
+
+class Params(NamedTuple):
+    """The parameters of SUQUAN.
+
+    Attributes:
+      f: the target: a value for each position, `(n,)`.
+      w: a weight for each item, `(n,)`.
+      b: the bias, a scalar.
+    """
+
+    f: Array
+    w: Array
+    b: Array
+
+
+def init(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    target: ArrayLike | None = None,
+    loss: Loss = "logistic",
+    sample_weight: ArrayLike | None = None,
+) -> Params:
+    """Starting parameters: a target of mean 0 and mean(f²) = 1, w = 0, and the best b.
+
+    Args:
+      x: samples, `(m, n)`.
+      y: labels, `(m,)`, as for `objective`.
+      target: `(n,)`; by default `quantiles.median(x)`, in O(mn log mn). If that is
+        constant or infinite, `quantiles.uniform(n)` takes its place.
+      loss: as for `objective`.
+      sample_weight: `(m,)`, not negative.
+
+    Examples:
+      >>> print(jaxperm.suquan.init([[1, 5], [7, 3]], [0, 1]).f)
+      [-1.  1.]
+    """
+    x = as_table(x, "x")
+    dtype = _inputs.float_dtype(x, target)
+    labels = as_labels(y, sample_weight, len(x), dtype, classes=needs_classes(loss))
+    if target is None:
+        target = quantiles.median(x, sample_weight=sample_weight)
+    else:
+        target = _inputs.as_finite(target, "target", ndim=1)
+        _inputs.check_same_items(x=x, target=target)
+        _inputs.refuse((target == target[0]).all(), "`target` must not be constant.")
+        labels = labels.spoiled_by(~jnp.isfinite(target).all() | (jnp.ptp(target) == 0))
+    return _init(target, labels, loss)
+
+
+def predict(
+    params: Params,
+    x: ArrayLike,
+    *,
+    smoothing: ArrayLike | None = None,
+    noise: Noise = "uniform",
+) -> Array:
+    """The scores w · quantile_normalize(x, f) + b, from one sort of each sample.
+
+    Args:
+      params: from `init` or `fit`. The scores are differentiable in them.
+      x: samples, `(..., n)`.
+      smoothing: a width that makes the scores differentiable in `x` too, at O(n²)
+        for each sample; see `quantile_normalize`.
+      noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
+
+    Returns:
+      Floats, `(...)`, positive for class 1; NaN for a sample with NaN.
+
+    Examples:
+      >>> params = jaxperm.suquan.Params(f=[-1, 0, 1], w=[2, 0, 1], b=0.5)
+      >>> print(jaxperm.suquan.predict(params, [[9, 5, 1], [0, 3, 3]]))
+      [ 1.5 -1. ]
+    """
+    x = _inputs.as_samples(x, "x")
+    params = _checked(params, "params", x, _inputs.float_dtype(x, params))
+    if smoothing is None:
+        return _predict(params, sort_blocks(x))
+    values = quantile_normalize(x, params.f, smoothing=smoothing, noise=noise)
+    missing, w = jnp.isnan(values), params.w.astype(values.dtype)
+    scores = jnp.dot(jnp.where(missing, 0, values), w, precision=lax.Precision.HIGHEST)
+    return jnp.where(missing.any(axis=-1), jnp.nan, scores + params.b.astype(w.dtype))
+
+
+def objective(
+    params: Params,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    loss: Loss = "logistic",
+    l2: ArrayLike,
+    roughness_penalty: ArrayLike = 0.0,
+    sample_weight: ArrayLike | None = None,
+) -> Array:
+    """The mean loss + l2/2 · |w|² + roughness_penalty · Σ (f[a + 1] - f[a])².
+
+    It costs one `predict`.
+
+    Args:
+      params: the result is differentiable in them.
+      x: samples, `(m, n)`.
+      y: `(m,)` class labels (0/1, ±1 or bool), or real targets for `"squared"`.
+      loss: for a score s, and y as ±1, `"logistic"` is log(1 + exp(-ys)) and
+        `"hinge"` max(0, 1 - ys). `"squared"` is (s - y)²/2, with y as it is given.
+      l2: a scalar ≥ 0.
+      roughness_penalty: a scalar ≥ 0.
+      sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
+
+    Examples:
+      >>> params = jaxperm.suquan.Params(f=[-1, 1], w=[0, 1], b=0)
+      >>> x, y = [[1, 2], [2, 1]], [1, 1]
+      >>> print(jaxperm.suquan.objective(params, x, y, loss="hinge", l2=1.0))
+      1.5
+    """
+    x, classes = as_table(x, "x"), needs_classes(loss)
+    dtype = _inputs.float_dtype(x, params, l2, roughness_penalty)
+    params = _checked(params, "params", x, dtype)
+    labels = as_labels(y, sample_weight, len(x), dtype, classes=classes, both=False)
+    model = FirstOrder(
+        as_penalty(l2, "l2", dtype),
+        as_penalty(roughness_penalty, "roughness_penalty", dtype),
+    )
+    scores = _predict(params, sort_blocks(x))
+    return problem.objective(model, loss, labels, scores, params)
+
+
+def project(params: Params, *, monotone: bool = True) -> Params:
+    """The nearest parameters whose f is non-decreasing, with mean(f²) ≤ 1, in O(n).
+
+    Args:
+      params: only f changes.
+      monotone: whether f must be non-decreasing, or only bounded.
+
+    Examples:
+      >>> params = jaxperm.suquan.Params(f=[-2, -4, 3, 3], w=jnp.zeros(4), b=0)
+      >>> print(jaxperm.suquan.project(params).f)
+      [-1. -1.  1.  1.]
+    """
+    _inputs.check_flag(monotone, "monotone")
+    params = _checked(params, "params", None, _inputs.float_dtype(params))
+    f = isotonic_regression(params.f) if monotone else params.f
+    return params._replace(f=into_ball(f))
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    method: _Method,
+    loss: Loss = "logistic",
+    l2: ArrayLike = 0.01,
+    roughness_penalty: ArrayLike | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    sample_weight: ArrayLike | None = None,
+    initial: Params | None = None,
+    batch_size: int | None = None,
+    key: Array | None = None,
+    max_steps: int | None = None,
+    tol: ArrayLike | None = None,
+) -> fitting.Fit[Params]:
+    """Minimises `objective`. Samples are sorted once, and a step then costs O(mn).
+
+    It can be jitted and vmapped, but not differentiated.
+
+    Args:
+      x: samples, `(m, n)`, without NaN.
+      y: `(m,)` class labels (0/1, ±1 or bool), or real targets for `"squared"`.
+      method: how f is found.
+        `"svd"`: it is the top singular vector, on the side of positions, of the
+        covariance of Π and y, signed to rise overall; it need not be monotone.
+        `"bnd"`: w and a non-decreasing f are solved for in turn, ending on w.
+        `"spav"`: the same, with a penalty on roughness.
+        `"joint"`: projected steps move w and a non-decreasing f together.
+        `"fixed"`: it stays as it starts.
+      loss: `"logistic"`, `"hinge"` or `"squared"`; see `objective`.
+      l2: the weight of |w|²/2.
+      roughness_penalty: the weight of Σ (f[a + 1] - f[a])², for `"spav"`, where it is
+        n/10,000 by default, or for `"joint"`.
+      optimizer: any Optax transformation. The default is a projected L-BFGS, or
+        momentum on minibatches, and needs no learning rate.
+      sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
+      initial: parameters to start from; by default, those of `init`.
+      batch_size: with `key`, makes each step a pass over shuffled minibatches.
+      key: a JAX random key.
+      max_steps: the most steps (3,000), passes (300), or rounds of `"bnd"` and
+        `"spav"` (200), of which the first solves for w alone.
+      tol: the share of the objective that may be left to gain: 1e-5, or 1e-4 for the
+        hinge.
+
+    Returns:
+      A named tuple of `params`, `converged`, `num_steps` and `history`, the objective
+      after each step with its last value repeated. Under `jit`, bad values give NaN.
+
+    Examples:
+      >>> x = jax.random.normal(jax.random.key(0), (200, 5))
+      >>> y = x.argmax(axis=1) == 0  # Only the last position matters.
+      >>> result = jaxperm.suquan.fit(x, y, method="bnd")
+      >>> print(result.converged, result.params.f.round(1))
+      True [-0.5 -0.5 -0.5 -0.5  2. ]
+    """
+    _inputs.check_option(method, "method", get_args(_Method))
+    x, classes = as_table(x, "x"), needs_classes(loss)
+    dtype = _inputs.float_dtype(x, initial, l2, roughness_penalty)
+    schedule: fitting.Schedule = (
+        "alternating" if method == "bnd" or method == "spav" else method
+    )
+    options = fitting.Options.of(
+        schedule, loss, optimizer, batch_size, key, max_steps, tol, dtype
+    )
+    roughness = _roughness(roughness_penalty, method, x.shape[1], dtype)
+    model = FirstOrder(as_penalty(l2, "l2", dtype), roughness)
+    labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
+    if initial is not None:
+        initial = _checked(initial, "initial", x, dtype, finite=True)
+    ranked = sort_blocks(x)
+    labels = without_nan(labels, ranked.has_nan)
+    if method == "svd":
+        # The singular vector takes its norm and its sign from this target.
+        start = _init(quantiles.uniform(x.shape[1]), labels, loss)
+        start = start if initial is None else initial._replace(f=start.f)
+    elif initial is None:
+        start = _init(quantiles.median(x, sample_weight=sample_weight), labels, loss)
+    else:
+        start = initial
+    warm = initial is not None
+    return fitting.fit(model, ranked.ordered, labels, start, options, warm=warm)
+
+
+def _roughness(
+    value: ArrayLike | None, method: _Method, n: int, dtype: DTypeLike
+) -> Array | None:
+    if value is None:
+        # A straight f has a roughness of 12/n, so this costs the same at any n.
+        return jnp.asarray(n / 10_000, dtype) if method == "spav" else None
+    if method not in ("spav", "joint"):
+        raise ValueError(
+            f"`roughness_penalty` needs `method` 'spav' or 'joint', not {method!r}."
+        )
+    return as_penalty(value, "roughness_penalty", dtype)
+
+
+def _checked(
+    params: Params,
+    name: str,
+    x: AnyArray | None,
+    dtype: DTypeLike,
+    *,
+    finite: bool = False,
+) -> Params:
+    return as_params(params, Params, name, x, dtype, orders=(1,), finite=finite)
+
+
+@jax.jit(static_argnums=2)
+def _init(target: Array, labels: Labels, loss: Loss) -> Params:
+    def standard(f: Array) -> Array:
+        f = f.astype(labels.y.dtype)
+        f = (f - f.min()) / jnp.ptp(f)
+        return (f - f.mean()) / f.std()
+
+    f, straight = standard(target), standard(quantiles.uniform(len(target)))
+    f = jnp.where(jnp.isfinite(f).all(), f, jnp.nan_to_num(straight))
+    f = jnp.where(labels.is_bad, jnp.nan, f)
+    return Params(f, jnp.zeros_like(f), best_constant(loss, labels))
+
+
+@jax.jit
+def _predict(params: Params, ranked: Ranked) -> Array:
+    scores = FirstOrder.scores(params.f, params.w, ranked.ordered) + params.b
+    return jnp.where(ranked.has_nan, jnp.nan, scores)
