@@ -49,11 +49,11 @@ def isotonic_regression(
 @jax.jit
 def _fit_rows(y: Array, weight: Array | None) -> Array:
     if weight is None:
-        return jnp.vectorize(_fit_row, signature="(n)->(n)")(y)
-    return jnp.vectorize(_fit_row, signature="(n),(n)->(n)")(y, weight)
+        return jnp.vectorize(_checked_row, signature="(n)->(n)")(y)
+    return jnp.vectorize(_checked_row, signature="(n),(n)->(n)")(y, weight)
 
 
-def _fit_row(y: Array, weight: Array | None = None) -> Array:
+def _checked_row(y: Array, weight: Array | None = None) -> Array:
     if weight is None:
         weight = jnp.ones_like(y)
     else:
@@ -61,24 +61,26 @@ def _fit_row(y: Array, weight: Array | None = None) -> Array:
         source = jnp.where(counts, jnp.arange(len(y)), counts.argmax())
         y = y[lax.cummax(source)]
     good = (jnp.isfinite(y) & (weight >= 0)).all()
-    fit = _fit(jnp.where(good, y, 0), jnp.where(good, weight, 1))
+    fit = fit_row(jnp.where(good, y, 0), jnp.where(good, weight, 1))
     return jnp.where(good, fit, jnp.nan)
 
 
-def _solve(y: Array, weight: Array) -> tuple[Array, Array]:
+def fit_blocks(y: Array, weight: Array) -> tuple[Array, Array]:
+    """The fit of one row of finite values, and the block of each."""
     return lax.platform_dependent(y, weight, cpu=pool, default=split)
 
 
 @jax.custom_jvp
-def _fit(y: Array, weight: Array) -> Array:
-    return _solve(y, weight)[0]
+def fit_row(y: Array, weight: Array) -> Array:
+    """The same fit, with derivatives."""
+    return fit_blocks(y, weight)[0]
 
 
-@_fit.defjvp
+@fit_row.defjvp
 def _fit_jvp(
     primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
-    fit, block = _solve(*lax.stop_gradient(primals))
+    fit, block = fit_blocks(*lax.stop_gradient(primals))
 
     def means(y: Array, weight: Array) -> Array:
         """`fit`, as a function of the data on fixed blocks."""
@@ -135,8 +137,12 @@ def pool(y: Array, weight: Array) -> tuple[Array, Array]:
     _, top, _, _, blocks, starts = lax.while_loop(
         lambda state: state[0] < n, step, (zero, zero, alone(zero), zero, *stacks)
     )
-    starts = jnp.where(jnp.arange(n, dtype=jnp.int32) < top, starts, n)
-    block = jnp.zeros(n, jnp.int32).at[starts].set(1, mode="drop").cumsum() - 1
+
+    def number(k: Array, i: Array) -> tuple[Array, Array]:
+        k = jnp.where((k + 1 < top) & (starts[k + 1] == i), k + 1, k)
+        return k, k
+
+    _, block = lax.scan(number, zero, jnp.arange(n, dtype=jnp.int32))
     return blocks[block, 0], block
 
 
@@ -156,14 +162,21 @@ def split(y: Array, weight: Array) -> tuple[Array, Array]:
         start = lax.cummax(jnp.where(opens, position, 0))
         closes = jnp.roll(opens, -1)
         end = lax.cummin(jnp.where(closes, position, n), reverse=True)
-        terms = jnp.stack([weight * (y - y[start]), weight], axis=1)
-        excess, mass = _sums_within_blocks(terms, opens).T
-        mean = excess[end] / mass[end]
-        # How far the running sum before each value lies below the block's chord.
-        depth = jnp.where(may_open & ~opens, jnp.roll(mean * mass - excess, 1), 0)
+        terms = weight[:, None] * jnp.stack([jnp.ones_like(y), y, jnp.abs(y)], axis=1)
+        mass, moment, size = _sums_within_blocks(terms, opens).T
+        mean = moment[end] / mass[end]
+        excess = _sums_within_blocks((weight * (y - mean))[:, None], opens)[:, 0]
+        error = excess[end] / mass[end]
+        mean += error
+        # How far the running sum before each value lies below the block's chord. It
+        # is deepest where y crosses the mean, which rules out what rounding suggests.
+        depth = jnp.roll(error * mass - excess, 1)
+        margin = 8 * jnp.finfo(y.dtype).eps * size[end] / mass[end]
+        crosses = (jnp.roll(y, 1) <= mean + margin) & (y >= mean - margin)
+        depth = jnp.where(may_open & crosses & ~opens, depth, 0)
         deepest = jnp.zeros_like(y).at[start].max(depth)[start]
         cuts = (depth == deepest) & (depth > 0)
-        return opens | cuts, y[start] + mean, cuts.any()
+        return opens | cuts, mean, cuts.any()
 
     opens, fit, _ = lax.while_loop(
         lambda state: state[2], cut, (position == 0, y, jnp.bool_(True))

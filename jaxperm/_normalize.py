@@ -10,9 +10,8 @@ from jax import Array, lax
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._keys import Orders, to_orders, to_values
-from jaxperm._learning.sorting import Ranked, sort_blocks
+from jaxperm._learning.sorting import Blocks, sort_blocks
 from jaxperm._learning.targets import block_means, interpolate, places_like, stretch
-from jaxperm._positions import positions_like
 from jaxperm._smoothing import Noise, Smoothing
 
 Ties = Literal["mean", "midrank"]
@@ -73,27 +72,28 @@ def quantile_normalize(
 
 
 @functools.partial(jax.jit, static_argnums=2)
-def _normalize(ranked: Ranked, target: Array, ties: Ties) -> Array:
-    (_, start, stop), count, n = ranked.ordered, ranked.count[..., None], len(target)
-    midrank = (start + stop - 1).astype(target.dtype) / 2
+def _normalize(blocks: Blocks, target: Array, ties: Ties) -> Array:
+    start, stop, count, n = blocks.start, blocks.stop, blocks.count, len(target)
+
+    def midrank() -> Array:
+        return (start.astype(target.dtype) + stop.astype(target.dtype) - 1) / 2
 
     def complete() -> Array:
         if ties == "midrank":
-            return interpolate(target, midrank, n)
+            return interpolate(target, midrank(), n)
         return block_means(target, start, stop)
 
     def incomplete() -> Array:
-        present = positions_like(start) < count
-        places = midrank if ties == "midrank" else places_like(start, target.dtype)
-        values = interpolate(
-            target, stretch(jnp.where(present, places, 0), count, n), n
-        )
+        length = count[..., None]
+        places = midrank() if ties == "midrank" else places_like(start, target.dtype)
+        places = jnp.minimum(stretch(places, length, n), n - 1)
+        values = interpolate(target, places, n)
         if ties == "mean":
             values = block_means(values, start, stop)
-        return jnp.where(present, values, jnp.nan)
+        return jnp.where(start.astype(length.dtype) < length, values, jnp.nan)
 
-    values = lax.cond(ranked.has_nan.any(), incomplete, complete)
-    return _mark_if_bad(ranked.ordered.by_item(values), target)
+    target = jnp.where(jnp.isfinite(target).all(), target, jnp.nan)
+    return lax.cond(blocks.has_nan.any(), incomplete, complete)
 
 
 @jax.jit
@@ -104,8 +104,4 @@ def _smoothed(
     ranks = smoothing.ranks(smoothing.prepare(values, orders), present)
     places = stretch(ranks, present.sum(axis=-1, keepdims=True), n)
     result = smoothing.mark_if_bad(interpolate(target, places, n))
-    return _mark_if_bad(jnp.where(present, result, jnp.nan), target)
-
-
-def _mark_if_bad(result: Array, target: Array) -> Array:
-    return jnp.where(jnp.isfinite(target).all(), result, jnp.nan)
+    return jnp.where(present & jnp.isfinite(target).all(), result, jnp.nan)

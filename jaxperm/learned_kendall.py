@@ -8,7 +8,7 @@ References:
   Jiao and Vert, The weighted Kendall and high-order kernels for permutations, 2018.
 """
 
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +30,7 @@ from jaxperm._learning.labels import (
     without_nan,
 )
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
-from jaxperm._learning.sorting import Ranked, sort_blocks
+from jaxperm._learning.sorting import Blocks, sort_blocks
 from jaxperm._positions import tied_blocks
 
 __all__ = ["Params", "fit", "init", "kernel", "objective", "predict", "project"]
@@ -235,13 +235,13 @@ def fit(
     )
     model = HigherOrder(as_penalty(l2, "l2", dtype), triangular)
     labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
-    ranked = sort_blocks(x, descending=descending)
-    labels = without_nan(labels, ranked.has_nan)
+    blocks = sort_blocks(x, descending=descending)
+    labels = without_nan(labels, blocks.has_nan)
     start = _init(labels, x.shape[1], order, loss)
     if initial is not None:
         # The singular vector takes its norm and its sign from Kendall's U.
         start = initial._replace(u=start.u) if method == "svd" else initial
-    rows, warm = _positions(ranked), initial is not None
+    rows, warm = blocks.start, initial is not None
     return fitting.fit(model, rows, labels, start, options, warm=warm)
 
 
@@ -305,15 +305,10 @@ def _init(labels: Labels, n: int, order: int, loss: Loss) -> Params:
 
 
 @jax.jit
-def _positions(ranked: Ranked) -> Array:
-    return ranked.ordered.by_item(ranked.ordered.start)
-
-
-@jax.jit
-def _predict(params: Params, ranked: Ranked) -> Array:
-    rows = _positions(ranked).reshape(-1, len(params.u))
+def _predict(params: Params, blocks: Blocks) -> Array:
+    rows = blocks.start.reshape(-1, len(params.u))
     scores = HigherOrder.scores(params.u, params.beta, rows) + params.b
-    return jnp.where(ranked.has_nan, jnp.nan, scores.reshape(ranked.count.shape))
+    return jnp.where(blocks.has_nan, jnp.nan, scores.reshape(blocks.count.shape))
 
 
 @jax.jit

@@ -29,7 +29,7 @@ from jaxperm._learning.labels import (
     without_nan,
 )
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
-from jaxperm._learning.sorting import Ranked, sort_blocks
+from jaxperm._learning.sorting import Blocks, sort_blocks
 from jaxperm._normalize import quantile_normalize
 from jaxperm._smoothing import Noise
 
@@ -233,7 +233,7 @@ def fit(
     Examples:
       >>> x = jax.random.normal(jax.random.key(0), (200, 5))
       >>> y = x.argmax(axis=1) == 0  # Only the last position matters.
-      >>> result = jaxperm.suquan.fit(x, y, method="bnd")
+      >>> result = jaxperm.suquan.fit(x, y, method="joint")
       >>> print(result.converged, result.params.f.round(1))
       True [-0.5 -0.5 -0.5 -0.5  2. ]
     """
@@ -251,8 +251,8 @@ def fit(
     labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
     if initial is not None:
         initial = _checked(initial, "initial", x, dtype, finite=True)
-    ranked = sort_blocks(x)
-    labels = without_nan(labels, ranked.has_nan)
+    blocks = sort_blocks(x)
+    labels = without_nan(labels, blocks.has_nan)
     if method == "svd":
         # The singular vector takes its norm and its sign from this target.
         start = _init(quantiles.uniform(x.shape[1]), labels, loss)
@@ -262,7 +262,7 @@ def fit(
     else:
         start = initial
     warm = initial is not None
-    return fitting.fit(model, ranked.ordered, labels, start, options, warm=warm)
+    return fitting.fit(model, blocks, labels, start, options, warm=warm)
 
 
 def _roughness(
@@ -303,6 +303,6 @@ def _init(target: Array, labels: Labels, loss: Loss) -> Params:
 
 
 @jax.jit
-def _predict(params: Params, ranked: Ranked) -> Array:
-    scores = FirstOrder.scores(params.f, params.w, ranked.ordered) + params.b
-    return jnp.where(ranked.has_nan, jnp.nan, scores)
+def _predict(params: Params, blocks: Blocks) -> Array:
+    scores = FirstOrder.scores(params.f, params.w, blocks) + params.b
+    return jnp.where(blocks.has_nan, jnp.nan, scores)

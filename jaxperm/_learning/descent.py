@@ -29,19 +29,29 @@ class Stepper(Protocol):
         """Whether to move to the trial, whether to give up, and the new state."""
 
 
+class Point(NamedTuple):
+    """Parameters, the mean of their scores without the bias, and their objective."""
+
+    params: Params
+    offset: Array
+    objective: Array
+
+    @classmethod
+    def of(cls, at: Iterate) -> "Point":
+        return cls(at.params, at.offset, at.objective)
+
+
 class Descent(NamedTuple):
     """The state of the loop.
 
     Attributes:
       first: the starting point, once it has been evaluated.
-      gap: a bound on what is left to gain at `at`.
-      first_gap: the same at `first`.
+      first_gap: a bound on what was left to gain at `first`.
       age: steps since the objective was last changed; at 0, `at` is evaluated anew.
     """
 
     at: Iterate
-    first: Iterate
-    gap: Array
+    first: Point
     first_gap: Array
     multipliers: Multipliers | None
     stepper: Any
@@ -88,7 +98,7 @@ def descend(
             gap, age = gap + slack, jnp.where(due, 0, age)
 
         first, first_gap = optax.tree.where(
-            opening, (at, gap), (state.first, state.first_gap)
+            opening, (Point.of(at), gap), (state.first, state.first_gap)
         )
         num_steps = state.num_steps + 1
         converged = gap <= allowance(tol, at.objective, null)
@@ -97,7 +107,6 @@ def descend(
         return Descent(
             at,
             first,
-            gap,
             first_gap,
             multipliers,
             optax.tree.where(anew, state.stepper, inner),
@@ -113,8 +122,7 @@ def descend(
     at = Iterate(params, zero, blank, jnp.zeros_like(labels.y), zero, zero)
     start = Descent(
         at=at,
-        first=at,
-        gap=zero,
+        first=Point.of(at),
         first_gap=zero,
         multipliers=multipliers,
         stepper=stepper.init(params),

@@ -6,10 +6,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._isotonic import isotonic_regression
+from jaxperm._isotonic import fit_blocks, fit_row
 from jaxperm._learning.problem import ITEMS, Face
-from jaxperm._learning.targets import block_means, look_up
-from jaxperm._positions import Sorted, gather_rows
+from jaxperm._learning.sorting import Blocks, sum_at
+from jaxperm._learning.targets import block_means
+from jaxperm._pairs.tiles import even_size, map_in_steps, take_rows
+from jaxperm._positions import gather_rows
+
+# Few enough that a scatter and its indices stay in cache.
+_VALUES_PER_STEP = 2**16
 
 
 @jax.tree_util.register_dataclass
@@ -21,19 +26,21 @@ class FirstOrder:
     roughness: Array | None
 
     @staticmethod
-    def scores(f: Array, w: Array, rows: Sorted) -> Array:
+    def scores(f: Array, w: Array, rows: Blocks) -> Array:
         values = block_means(f, rows.start, rows.stop)
-        return (values * look_up(w, rows.items)).sum(axis=-1)
+        return jnp.dot(values, w, precision=lax.Precision.HIGHEST)
 
-    def features(self, side: int, other: Array, rows: Sorted) -> Array:
+    def features(self, side: int, other: Array, rows: Blocks) -> Array:
         if side == ITEMS:
-            return rows.by_item(block_means(other, rows.start, rows.stop))
-        terms = look_up(other, rows.items)
-        sums = jax.vmap(lambda t, start: jnp.zeros_like(t).at[start].add(t))(
-            terms, rows.start
-        )
-        size = (rows.stop - rows.start).astype(other.dtype)
-        return gather_rows(sums, rows.start) / size
+            return block_means(other, rows.start, rows.stop)
+
+        def some(numbers: Array) -> Array:
+            start, stop, first = (take_rows(a, numbers) for a in rows[:3])
+            shares = other[None] / (stop - start).astype(other.dtype)
+            return gather_rows(sum_at(start, shares), first)
+
+        m, n = rows.start.shape
+        return map_in_steps(some, m, even_size(m, _VALUES_PER_STEP // n))
 
     def penalty(self, f: Array) -> Array:
         if self.roughness is None:
@@ -47,16 +54,15 @@ class FirstOrder:
         return 8 * self.roughness / f.size**2, 8 * self.roughness
 
     def project(self, f: Array) -> Array:
-        return into_ball(isotonic_regression(f))
+        return into_ball(fit_row(f, jnp.ones_like(f)))
 
     def restrict(self, f: Array) -> Array:
         return f
 
     def face(self, f: Array) -> Face:
-        n, rising = f.size, isotonic_regression(f)
+        n, (rising, block) = f.size, fit_blocks(f, jnp.ones_like(f))
         point = into_ball(rising)
         bend = jnp.maximum(jnp.sqrt(jnp.mean(rising**2)) - 1, 0)
-        block = (jnp.diff(rising, prepend=rising[:1]) > 0).cumsum(dtype=jnp.int32)
         size = jnp.zeros_like(f).at[block].add(1)
 
         def sums(vectors: Array) -> Array:

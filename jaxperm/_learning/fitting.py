@@ -1,18 +1,18 @@
 """The one fit of both bilinear models: its options, and its schedules."""
 
 import dataclasses
-import functools
 from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._learning.descent import Descent, Stepper, allowance, descend
+from jaxperm._learning.descent import Descent, Point, Stepper, allowance, descend
 from jaxperm._learning.labels import Labels, as_penalty
 from jaxperm._learning.losses import Loss, Multipliers
 from jaxperm._learning.optimizers import FullBatch, Minibatches
@@ -115,7 +115,6 @@ class Options:
         return FullBatch(problem, self.optimizer)
 
 
-@functools.partial(jax.jit, static_argnames="warm")
 def fit(
     model: Model,
     rows: Rows,
@@ -126,18 +125,38 @@ def fit(
     warm: bool,
 ) -> Fit[Params]:
     """Fits from `params`, whose scores are all the bias unless they are `warm`."""
-    (positions, items, bias), found = params, jnp.bool_(True)
+    found: Array | np.bool_ = np.True_
     if options.schedule == "svd":
-        positions, found = discriminating_factor(model, rows, labels, positions)
-    elif options.schedule == "fixed":
-        positions = model.restrict(positions)
-    elif warm:
-        positions = model.project(positions)
+        positions, found = discriminating_factor(model, rows, labels, params[POSITIONS])
+        params = params._make((positions, *params[1:]))
+        options = dataclasses.replace(options, schedule="fixed")
     if warm:
-        bias += labels.mean(model.scores(positions, items, rows))
-    run = _alternate if options.schedule == "alternating" else _descend_once
-    result = run(model, rows, labels, params._make((positions, items, bias)), options)
+        params = _resume(model, rows, labels, params, options.schedule == "fixed")
+    return _fit(model, rows, labels, params, options, found)
 
+
+@jax.jit(static_argnums=4)
+def _resume(
+    model: Model, rows: Rows, labels: Labels, params: Params, held: bool
+) -> Params:
+    """Makes given parameters feasible, with the mean score as their bias."""
+    positions, items, bias = params
+    positions = model.restrict(positions) if held else model.project(positions)
+    offset = labels.mean(model.scores(positions, items, rows))
+    return params._make((positions, items, bias + offset))
+
+
+@jax.jit
+def _fit(
+    model: Model,
+    rows: Rows,
+    labels: Labels,
+    params: Params,
+    options: Options,
+    found: Array | np.bool_,
+) -> Fit[Params]:
+    run = _alternate if options.schedule == "alternating" else _descend_once
+    result = run(model, rows, labels, params, options)
     last = result.history[jnp.maximum(result.num_steps - 1, 0)]
     taken = jnp.arange(options.max_steps, dtype=jnp.int32) < result.num_steps
     good = jnp.isfinite(last)
@@ -167,15 +186,11 @@ def _descend_once(
     return Fit(params, end.converged, end.num_steps, end.history + held)
 
 
-class _Point(NamedTuple):
-    params: Params
-    offset: Array
-    objective: Array
-
-
 class _Rounds(NamedTuple):
-    point: _Point
+    point: Point
     multipliers: Multipliers | None
+    last_positions: Array
+    run: Array
     strict: Array
     count: Array
     history: Array
@@ -186,7 +201,12 @@ class _Rounds(NamedTuple):
 def _alternate(
     model: Model, rows: Rows, labels: Labels, params: Params, options: Options
 ) -> Fit[Params]:
-    """Solves for the items' factor, and then in each round for both in turn."""
+    """Solves for the items' factor, and then in each round for both in turn.
+
+    Between the two, the positions' factor is carried further along its last move, as
+    in Nesterov's method. A round is spared that if it may be the last, and a round that
+    it spoils ends after its first half.
+    """
     null = null_objective(options.loss, labels)
     most = _STEPS_PER_HALF if options.batch_size is None else _PASSES_PER_HALF
 
@@ -195,37 +215,48 @@ def _alternate(
 
         def half_step(
             side: int, params: Params, multipliers: Multipliers | None
-        ) -> tuple[_Point, Descent]:
+        ) -> tuple[Point, Descent]:
             problem, free = Problem.of(model, options.loss, labels, rows, params, side)
             stepper = options.stepper(problem, 2 * state.count + side)
             share = jnp.where(strict, 0, _LOOSE_SHARE)
             end = descend(problem, stepper, free, multipliers, most, options.tol, share)
             falls = end.at.objective <= end.first.objective
-            at = optax.tree.where(falls, end.at, end.first)
+            at = optax.tree.where(falls, Point.of(end.at), end.first)
             params = problem.whole(at.params)
             held = penalty(model, params) - problem.penalty(at.params)
-            return _Point(params, at.offset, at.objective + held), end
+            return Point(params, at.offset, at.objective + held), end
 
-        def on_positions() -> tuple[Params, Multipliers | None, Array]:
+        def on_positions() -> tuple[Point, Multipliers | None, Array]:
             params = balance(model, state.point.params)
             point, end = half_step(POSITIONS, params, state.multipliers)
-            return balance(model, point.params), end.multipliers, end.converged
+            return point, end.multipliers, end.converged
 
-        params, multipliers, solved = lax.cond(
+        half, multipliers, solved = lax.cond(
             state.count > 0,
             on_positions,
-            lambda: (state.point.params, state.multipliers, jnp.bool_(False)),
+            lambda: (state.point, state.multipliers, jnp.bool_(False)),
         )
-        point, end = half_step(ITEMS, params, multipliers)
+        params = optax.tree.where(
+            state.count > 0, balance(model, half.params), half.params
+        )
+        positions, run = params[POSITIONS], jnp.where(strict, 0, state.run)
+        ahead = positions + run / (run + 3) * (positions - state.last_positions)
+        ahead = jnp.where(run > 0, model.project(ahead), positions)
+        point, end = half_step(ITEMS, params._make((ahead, *params[1:])), multipliers)
+        spoiled = (run > 0) & (point.objective > half.objective)
+        point = optax.tree.where(spoiled, half, point)
         gain = state.point.objective - point.objective
+        # Rounding alone can make a round lose.
         point = optax.tree.where(gain < 0, state.point, point)
         little = allowance(options.tol, point.objective, null)
-        converged = solved & end.converged & (gain <= little)
+        converged = solved & end.converged & ~spoiled & (gain <= little)
         stuck = strict & (gain <= 0) | ~jnp.isfinite(point.objective)
         return _Rounds(
             point,
             end.multipliers,
-            gain <= 2 * little,
+            positions,
+            jnp.where(spoiled | (state.count == 0), 0, run + 1),
+            gain <= little,
             state.count + 1,
             state.history.at[state.count].set(point.objective),
             converged,
@@ -234,8 +265,10 @@ def _alternate(
 
     no = jnp.bool_(False)
     start = _Rounds(
-        _Point(params, jnp.zeros_like(null), jnp.full_like(null, jnp.inf)),
+        Point(params, jnp.zeros_like(null), jnp.full_like(null, jnp.inf)),
         Multipliers.of(options.loss, labels.y),
+        last_positions=params[POSITIONS],
+        run=jnp.zeros_like(null),
         strict=no,
         count=jnp.int32(0),
         history=jnp.zeros(options.max_steps, null.dtype),

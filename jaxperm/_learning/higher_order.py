@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._learning.problem import ITEMS, Face
+from jaxperm._learning.sorting import sum_at
 from jaxperm._learning.targets import look_up
 from jaxperm._pairs.products import of_itself
 from jaxperm._pairs.tiles import even_size, map_in_steps
@@ -46,12 +47,8 @@ class HigherOrder:
             return None
         if side == ITEMS:
             return embed(other, rows)
-        terms = other.ravel()
-        return jax.vmap(
-            lambda cells: (
-                jnp.zeros_like(terms).at[cells].add(terms, mode="promise_in_bounds")
-            )
-        )(_cells(rows, other.ndim))
+        cells = _cells(rows, other.ndim)
+        return sum_at(cells, jnp.broadcast_to(other.ravel(), cells.shape))
 
     def penalty(self, u: Array) -> Array:
         return self.l2 / 2 * jnp.sum(u**2)

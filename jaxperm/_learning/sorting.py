@@ -1,97 +1,171 @@
-"""Sorts that put NaN last, and leave tied items in any order."""
+"""Sorts that put NaN last, and find each item's tied block without breaking ties."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm._inputs import AnyArray, check_flag, would_narrow
 from jaxperm._keys import Orders, to_orders
-from jaxperm._positions import Sorted, positions_like
+from jaxperm._positions import gather_rows, positions_like
+
+# Few enough to stay in cache from one NumPy call to the next.
+_VALUES_PER_STEP = 2**15
 
 
-class Ranked(NamedTuple):
-    """Sorted samples, `(..., n)`, and how many items of each are not NaN, `(...)`."""
+class Blocks(NamedTuple):
+    """The tied blocks of samples, as unsigned integers, `(..., n)`.
 
-    ordered: Sorted
+    Attributes:
+      start: for each item, the first position of its block.
+      stop: for each item, one past the last position of its block.
+      first: for each position, the first position of its block.
+      count: `(...)`, the number of items that are not NaN.
+    """
+
+    start: Array
+    stop: Array
+    first: Array
     count: Array
 
     @property
     def has_nan(self) -> Array:
-        return self.count < self.ordered.items.shape[-1]
+        return self.count < self.start.shape[-1]
 
 
-def sort_blocks(x: AnyArray, *, descending: bool = False) -> Ranked:
+def sort_blocks(x: AnyArray, *, descending: bool = False) -> Blocks:
     """Sorts the last axis and finds its tied blocks."""
     check_flag(descending, "descending")
     if not _sorts_on_host(x):
-        return _sort_orders(to_orders(x, descending=descending))
-    x = np.ascontiguousarray(x)
-    if descending:
-        x = -x if x.dtype.kind == "f" else ~x
-    # For narrow integers, NumPy's stable sort is a radix sort.
-    items = np.argsort(x, stable=x.dtype.kind != "f" and x.itemsize <= 2)
-    rows = np.arange(0, x.size, x.shape[-1]).reshape(*x.shape[:-1], 1)
-    values = x.take(items + rows)
-    count = x.shape[-1] - np.isnan(x).sum(axis=-1, dtype=np.int32)
-    return _find_blocks(
-        items.astype(np.int32), values[..., 1:] != values[..., :-1], count
-    )
+        return _device_blocks(to_orders(x, descending=descending))
+    n = x.shape[-1]
+    rows = np.asarray(x).reshape(-1, n)
+    blocks = np.empty((3, len(rows), n), _position_dtype(n))
+    step = max(_VALUES_PER_STEP // n, 1)
+    for row in range(0, len(rows), step):
+        some = np.ascontiguousarray(rows[row : row + step])
+        if descending:
+            some = -some if some.dtype.kind == "f" else ~some
+        _host_blocks(some, *blocks[:, row : row + step])
+    count = n - np.count_nonzero(np.isnan(x), axis=-1)
+    fields = *blocks.reshape(3, *x.shape), np.asarray(count, np.int32)
+    return Blocks(*jax.device_put(fields))
 
 
 def sort_values(x: AnyArray, dtype: DTypeLike) -> Array:
     """The values of each sample in rising order, as floats."""
-    if _sorts_on_host(x):
-        with np.errstate(over="ignore"):
-            values = np.array(x, dtype, order="C")
-        values.sort()
-        return jnp.asarray(values)
-    return _sort_floats(jnp.asarray(x, dtype))
+    if not _sorts_on_host(x):
+        return _sort_floats(jnp.asarray(x, dtype))
+    with np.errstate(over="ignore"):
+        values = np.array(x, dtype, order="C")
+    values.sort()
+    return jax.device_put(values)
+
+
+def sum_at(places: Array, values: Array) -> Array:
+    """`out[..., places[..., i]] += values[..., i]`."""
+
+    def one_row(places: Array, values: Array) -> Array:
+        return jnp.zeros_like(values).at[places].add(values, mode="promise_in_bounds")
+
+    return jnp.vectorize(one_row, signature="(n),(n)->(n)")(
+        places.astype(jnp.uint32), values
+    )
 
 
 def _sorts_on_host(x: AnyArray) -> bool:
-    """NumPy's sorts are vectorised, and up to six times as quick as XLA's on a CPU."""
-    return would_narrow(x) or (
-        isinstance(x, np.ndarray)
-        and x.dtype.kind in "biuf"
-        and jax.default_backend() == "cpu"
-    )
+    """Concrete data on a CPU goes to NumPy, whose sorts are quicker than XLA's."""
+    if isinstance(x, np.ndarray):
+        on_cpu = jax.default_backend() == "cpu"
+    else:
+        devices = () if isinstance(x, jax.core.Tracer) else x.devices()
+        on_cpu = [device.platform for device in devices] == ["cpu"]
+    return would_narrow(x) or (on_cpu and x.dtype.kind in "biuf")
 
 
-def _nan_last(orders: Orders) -> Array:
-    return jnp.where(orders.missing, jnp.iinfo(orders.keys.dtype).max, orders.keys)
+def _position_dtype(n: int) -> type[np.unsignedinteger[Any]]:
+    return np.uint16 if n < 2**16 else np.uint32
+
+
+def _host_blocks(
+    x: npt.NDArray[Any],
+    start: npt.NDArray[Any],
+    stop: npt.NDArray[Any],
+    first: npt.NDArray[Any],
+) -> None:
+    """Fills in the fields of `Blocks` for `(m, n)` samples."""
+    n = x.shape[1]
+    places, values = _host_sort(x)
+    opens = np.ones(x.shape, bool)
+    np.not_equal(values[:, 1:], values[:, :-1], out=opens[:, 1:])
+    position = np.arange(n, dtype=first.dtype)
+    np.maximum.accumulate(opens * position, axis=1, out=first)
+    start.ravel()[places] = first
+    # The same from the other end. A block closes just before one opens.
+    closes = np.roll(opens, -1, axis=1)[:, ::-1]
+    after = np.maximum.accumulate(closes * position, axis=1)
+    stop.ravel()[places] = (n - after)[:, ::-1]
+
+
+def _host_sort(x: npt.NDArray[Any]) -> tuple[npt.NDArray[Any], npt.NDArray[Any]]:
+    """Each row's values in order, and their places in the flattened `x`."""
+    n = x.shape[1]
+    rows = np.arange(0, x.size, n)[:, None]
+    narrow = x.dtype.kind != "f" and x.itemsize <= 2
+    if not narrow:
+        # A sort is twice as quick as an argsort, so the item rides in the low bits.
+        low = (1 << (n - 1).bit_length()) - 1
+        with np.errstate(over="ignore"):
+            keys = x.astype(np.float64).view(np.int64)
+        keys ^= (keys >> 63) & np.iinfo(np.int64).max
+        keys &= ~low
+        keys |= np.arange(n)
+        keys.sort()
+        keys &= low
+        keys += rows
+        values = x.take(keys)
+        # That fails only for NaN, and for values that differ in those bits alone.
+        if (values[:, 1:] >= values[:, :-1]).all():
+            return keys, values
+    # For narrow integers, the stable sort is a radix sort.
+    places = np.argsort(x, stable=narrow) + rows
+    return places, x.take(places)
+
+
+def _sorted_keys(orders: Orders) -> tuple[Array, Array]:
+    """Keys with NaN last, and the same sorted. XLA is far quicker with one operand."""
+    keys = jnp.where(orders.missing, jnp.iinfo(orders.keys.dtype).max, orders.keys)
+    return keys, lax.sort(keys, is_stable=False)
 
 
 @jax.jit
-def _sort_orders(orders: Orders) -> Ranked:
-    keys = _nan_last(orders)
-    keys, items = lax.sort((keys, positions_like(keys)), num_keys=1, is_stable=False)
-    count = (~orders.missing).sum(axis=-1, dtype=jnp.int32)
-    return _find_blocks(items, keys[..., 1:] != keys[..., :-1], count)
+def _device_blocks(orders: Orders) -> Blocks:
+    keys, ordered = _sorted_keys(orders)
+    n = keys.shape[-1]
+    levels = (n - 1).bit_length()
 
+    def halve(level: Array, below: Array) -> Array:
+        further = below + (jnp.int32(1) << (levels - 1 - level))
+        smaller = gather_rows(ordered, jnp.minimum(further, n) - 1) < keys
+        return jnp.where(smaller, further, below)
 
-@jax.jit
-def _find_blocks(items: Array, differs: Array, count: Array) -> Ranked:
-    axis, position = items.ndim - 1, positions_like(items)
-    opens, closes = (
-        jnp.pad(differs, [(0, 0)] * axis + [edge], constant_values=True)
-        for edge in ((1, 0), (0, 1))
-    )
-    start = lax.cummax(jnp.where(opens, position, 0), axis)
-    stop = lax.cummin(
-        jnp.where(closes, position + 1, items.shape[-1]), axis, reverse=True
-    )
-    return Ranked(Sorted(items, start, stop), count)
+    zeros = jnp.zeros(keys.shape, jnp.int32)
+    start = lax.fori_loop(jnp.int32(0), jnp.int32(levels), halve, zeros)
+    sizes = sum_at(start, zeros + 1)
+    first = lax.cummax(jnp.where(sizes > 0, positions_like(keys), 0), keys.ndim - 1)
+    stop = start + gather_rows(sizes, start)
+    start, stop, first = (a.astype(_position_dtype(n)) for a in (start, stop, first))
+    return Blocks(start, stop, first, (~orders.missing).sum(axis=-1, dtype=jnp.int32))
 
 
 @jax.custom_jvp
 @jax.jit
 def _sort_floats(x: Array) -> Array:
-    # XLA sorts bare integers several times faster than it does floats.
-    keys = lax.sort(_nan_last(to_orders(x)), is_stable=False)
+    _, keys = _sorted_keys(to_orders(x))
     bits = jnp.where(keys < 0, -keys | jnp.iinfo(keys.dtype).min, keys)
     return lax.bitcast_convert_type(bits, x.dtype)
 

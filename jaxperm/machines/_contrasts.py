@@ -1,0 +1,87 @@
+"""For pairs of items, Σ contrast[s] · sign(x[s, j] - x[s, i]) over the samples s.
+
+`ranks` are `(m, n)` floats that differ by at least 1 unless they tie.
+"""
+
+import functools
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxperm._pairs.tiles import ceil_div, even_size, keep_threads
+
+_TILE = 384
+_SAMPLES_PER_STEP = 8
+
+
+def contrasts(left: Array, right: Array, contrast: Array) -> Array:
+    """The sums for items i from `(m, a)` ranks and j from `(m, b)` ones, `(a, b)`."""
+    m = len(contrast)
+    size = even_size(m, _SAMPLES_PER_STEP)
+
+    def in_steps(rows: Array) -> Array:
+        padding = [(0, -m % size)] + [(0, 0)] * (rows.ndim - 1)
+        return jnp.pad(rows, padding).reshape(-1, size, *rows.shape[1:])
+
+    def add(total: Array, step: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        # Unrolled, since XLA vectorises elementwise sums but not reductions.
+        terms = (c * _signs(a, b) for a, b, c in zip(*step, strict=True))
+        return functools.reduce(jnp.add, terms, total), None
+
+    zeros = jnp.zeros((left.shape[1], right.shape[1]), contrast.dtype)
+    return lax.scan(add, zeros, tuple(map(in_steps, (left, right, contrast))))[0]
+
+
+def row_maxima(ranks: Array, contrast: Array) -> Array:
+    """For each item i, the greatest sum over j, itself included."""
+    size, corners = _tiles(ranks.shape[1])
+
+    def visit(best: Array, corner: Array) -> tuple[Array, None]:
+        # The last tiles overlap their neighbours, which a maximum does not mind.
+        i, j = jnp.minimum(corner, len(best) - size)
+        left, right = (lax.dynamic_slice_in_dim(ranks, k, size, 1) for k in (i, j))
+        sums = contrasts(left, right, contrast)
+        for k, found in ((i, sums.max(axis=1)), (j, -sums.min(axis=0))):
+            found = jnp.maximum(found, lax.dynamic_slice_in_dim(best, k, size))
+            best = lax.dynamic_update_slice_in_dim(best, found, k, 0)
+        return best, None
+
+    return lax.scan(visit, jnp.zeros_like(ranks[0]), corners)[0]
+
+
+def total_votes(ranks: Array, contrast: Array, new: Array) -> Array:
+    """For `(p, n)` new ranks, Σ sign(sum) · sign(new[j] - new[i]) over i < j."""
+    n = ranks.shape[1]
+    size, corners = _tiles(n)
+    ranks, new = (jnp.pad(a, [(0, 0), (0, -n % size)]) for a in (ranks, new))
+    offsets = jnp.arange(size, dtype=jnp.int32)
+
+    def visit(total: Array, corner: Array) -> tuple[Array, None]:
+        i, j = keep_threads(corner[0]), corner[1]
+        left, right, new_left, new_right = (
+            lax.dynamic_slice_in_dim(a, k, size, 1)
+            for a in (ranks, new)
+            for k in (i, j)
+        )
+        first, second = (i + offsets)[:, None], (j + offsets)[None]
+        sides = jnp.sign(contrasts(left, right, contrast))
+        sides = jnp.where((first < second) & (second < n), sides, 0)
+
+        def count(pair: tuple[Array, Array]) -> Array:
+            return jnp.vdot(sides, _signs(*pair), precision=lax.Precision.HIGHEST)
+
+        return total + lax.map(count, (new_left, new_right)), None
+
+    return lax.scan(visit, jnp.zeros(len(new), new.dtype), corners)[0]
+
+
+def _tiles(n: int) -> tuple[int, Array]:
+    """The side of the square tiles that cover i ≤ j, and their first items."""
+    size = even_size(n, _TILE)
+    corners = np.stack(np.triu_indices(ceil_div(n, size)), axis=1) * size
+    return size, jnp.asarray(corners, jnp.int32)
+
+
+def _signs(left: Array, right: Array) -> Array:
+    return jnp.clip(right[None] - left[:, None], -1, 1)

@@ -1,0 +1,177 @@
+"""Kernel ridge regression, and the Fisher discriminant that follows from it."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm import _inputs
+from jaxperm._inputs import ArrayLike
+from jaxperm._learning.labels import (
+    Labels,
+    as_labels,
+    as_penalty,
+    as_table,
+    without_nan,
+)
+
+
+class Expansion(NamedTuple):
+    """The function Σ alpha[s] · k(x, sample s) + b."""
+
+    alpha: Array
+    b: Array
+
+
+def kernel_ridge(
+    gram: ArrayLike,
+    y: ArrayLike,
+    *,
+    l2: ArrayLike,
+    intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
+) -> Expansion:
+    """The function g + b that minimises the mean of (g + b - y)²/2, plus l2/2 · |g|².
+
+    It is one linear solve, in O(m³), and differentiable in `gram`, `y`, `l2` and the
+    weights, so a kernel can be tuned on held-out error. Without the intercept, it is
+    scikit-learn's `KernelRidge(alpha=m * l2)`.
+
+    Args:
+      gram: the kernel of the training samples, `(m, m)`.
+      y: real targets, `(m,)`.
+      l2: a scalar > 0.
+      intercept: whether to fit b, which has no penalty.
+      sample_weight: `(m,)`, not negative. Integers count as repeats of the samples.
+
+    Returns:
+      A named tuple for `predict`, with `alpha`, `(m,)`, and `b`.
+
+    Examples:
+      >>> gram = jaxperm.kendall([[1, 2, 3], [3, 2, 1]])
+      >>> model = jaxperm.machines.kernel_ridge(gram, [4.0, 0.0], l2=1.0)
+      >>> print(jaxperm.machines.predict(model, gram).round(3))
+      [3. 1.]
+    """
+    _inputs.check_flag(intercept, "intercept")
+    return _ridge(*_checked(gram, y, l2, sample_weight, classes=False), intercept)
+
+
+def kernel_fisher(
+    gram: ArrayLike,
+    y: ArrayLike,
+    *,
+    l2: ArrayLike = 0.001,
+    sample_weight: ArrayLike | None = None,
+) -> Expansion:
+    """Fisher's discriminant in a kernel's feature space, in O(m³).
+
+    Its direction is (S + l2 · I)⁻¹ (μ1 - μ0), for the class means μ and the pooled
+    covariance S within classes. It is scaled and shifted so that the two means score
+    1 and -1. It is differentiable in `gram` and `l2`.
+
+    Args:
+      gram: the kernel of the training samples, `(m, m)`.
+      y: class labels, `(m,)`: 0/1, ±1 or bool.
+      l2: a scalar > 0, in the units of the kernel.
+      sample_weight: `(m,)`, not negative. Integers count as repeats of the samples.
+
+    Returns:
+      A named tuple for `predict`, with `alpha`, `(m,)`, and `b`.
+
+    Examples:
+      >>> x = [[1, 2, 3], [3, 2, 1]]
+      >>> model = jaxperm.machines.kernel_fisher(jaxperm.kendall(x), [1, 0])
+      >>> print(f"{jaxperm.machines.predict(model, jaxperm.kendall([1, 3, 2], x)):.3f}")
+      0.333
+
+    References:
+      Mika, Rätsch, Weston, Schölkopf and Müller, Fisher discriminant analysis with
+      kernels, 1999.
+    """
+    return _fisher(*_checked(gram, y, l2, sample_weight, classes=True))
+
+
+def predict(model: Expansion, x: ArrayLike) -> Array:
+    x = _inputs.as_samples(x, "x")
+    if x.shape[-1:] != model.alpha.shape:
+        raise ValueError(
+            "`x` must hold the kernel with each training sample on its last axis, but "
+            f"has shape {x.shape} for a model of shape {model.alpha.shape}."
+        )
+    dtype = _inputs.float_dtype(x, model)
+    return _predict(
+        jax.tree.map(lambda a: a.astype(dtype), model), jnp.asarray(x, dtype)
+    )
+
+
+def _checked(
+    gram: ArrayLike,
+    y: ArrayLike,
+    l2: ArrayLike,
+    sample_weight: ArrayLike | None,
+    *,
+    classes: bool,
+) -> tuple[Array, Labels, Array]:
+    gram, y = as_table(gram, "gram"), _inputs.as_array(y, "y")
+    if len(gram) != gram.shape[1]:
+        raise ValueError(f"`gram` must be square, but has shape {gram.shape}.")
+    dtype = _inputs.float_dtype(gram, l2, None if classes else y)
+    labels = as_labels(y, sample_weight, len(gram), dtype, classes=classes)
+    l2 = as_penalty(l2, "l2", dtype)
+    _inputs.refuse(l2 == 0, "`l2` must be positive, since a Gram may be singular.")
+    gram, spoiled = _usable(jnp.asarray(gram, dtype), labels.weight)
+    return gram, without_nan(labels, spoiled, "gram"), l2
+
+
+@jax.jit
+def _usable(gram: Array, weight: Array) -> tuple[Array, Array]:
+    """The Gram with 0 for what is not finite, and the rows in which that matters."""
+    finite = jnp.isfinite(gram)
+    return jnp.where(finite, gram, 0), (~finite & (weight > 0)[None]).any(axis=1)
+
+
+@jax.jit(static_argnums=3)
+def _ridge(gram: Array, labels: Labels, l2: Array, intercept: bool) -> Expansion:
+    y, weight = labels
+    means, level = _dot(weight, gram), _dot(weight, y)
+    if intercept:
+        gram = gram - means[None] - (means - _dot(weight, means))[:, None]
+        y = y - level
+    ridge = jnp.where(l2 > 0, l2, jnp.nan) * jnp.eye(len(y), dtype=y.dtype)
+    alpha = jnp.linalg.solve(weight[:, None] * gram + ridge, weight * y)
+    if not intercept:
+        return Expansion(alpha, jnp.zeros_like(level))
+    alpha -= weight * alpha.sum()
+    return Expansion(alpha, level - _dot(means, alpha))
+
+
+@jax.jit
+def _fisher(gram: Array, labels: Labels, l2: Array) -> Expansion:
+    # Regression on the labels has the same direction.
+    alpha = _ridge(gram, labels, l2, True).alpha
+    scores = _dot(gram, alpha)
+    high, low = (
+        labels.mean(member * scores) / labels.mean(member)
+        for member in (jnp.maximum(labels.y, 0), jnp.maximum(-labels.y, 0))
+    )
+    rounding = 4 * jnp.finfo(gram.dtype).eps * _dot(jnp.abs(gram), jnp.abs(alpha))
+    # Classes with the same mean have no direction between them.
+    apart = high - low > labels.mean(rounding)
+    scale = jnp.where(apart, 2 / jnp.where(apart, high - low, 1), 0)
+    return Expansion(scale * alpha, -scale * (high + low) / 2)
+
+
+@jax.jit
+def _predict(model: Expansion, x: Array) -> Array:
+    missing = jnp.isnan(x)
+    scores = _dot(jnp.where(missing, 0, x), model.alpha) + model.b
+    # A training sample of no weight may have been one with NaN.
+    counts = jnp.broadcast_to(model.alpha != 0, x.shape)
+    spoiled = (missing & counts).any(axis=-1) | missing.all(axis=-1)
+    return jnp.where(spoiled, jnp.nan, scores)
+
+
+def _dot(a: Array, b: Array) -> Array:
+    return jnp.dot(a, b, precision=lax.Precision.HIGHEST)

@@ -1,0 +1,207 @@
+"""Classifiers in which pairs of items vote by their order."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jaxperm import _inputs
+from jaxperm._inputs import AnyArray, ArrayLike
+from jaxperm._learning.labels import (
+    Labels,
+    as_labels,
+    as_sample_weight,
+    as_table,
+    without_nan,
+)
+from jaxperm._learning.sorting import Blocks, sort_blocks
+from jaxperm._pairs.wide import num_pairs
+from jaxperm.machines._contrasts import contrasts, row_maxima, total_votes
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Pairs:
+    """`(k, 2)` items, the best pair first, and their `(k,)` scores, among n items."""
+
+    pairs: Array
+    scores: Array
+    n: int = dataclasses.field(metadata={"static": True})
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class AllPairs:
+    """Twice the `(m, n)` training ranks, and weights that contrast the classes."""
+
+    ranks: Array
+    contrast: Array
+
+    @property
+    def n(self) -> int:
+        return self.ranks.shape[-1]
+
+
+def top_scoring_pairs(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    k: int = 1,
+    disjoint: bool = True,
+    sample_weight: ArrayLike | None = None,
+) -> Pairs:
+    """The k pairs of items whose order best tells the classes apart: TSP and k-TSP.
+
+    The pair (i, j) scores P(x[i] < x[j] | class 1) - P(x[i] < x[j] | class 0), where a
+    tie counts half, and votes for class 1 when x[i] < x[j]. Equal scores go to the pair
+    whose difference of ranks changes most between the classes, and then to the lower
+    item numbers. It takes O(mn²) time and O(mn) memory.
+
+    Args:
+      x: samples, `(m, n)`, without NaN.
+      y: class labels, `(m,)`: 0/1, ±1 or bool.
+      k: the number of pairs, static under `jit`. An odd one avoids split votes.
+      disjoint: whether each item may serve in one pair only.
+      sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
+
+    Returns:
+      A pytree for `predict`, with `pairs`, `(k, 2)`, the best first, and `scores`,
+      `(k,)`. A pair that scores 0 abstains. Under `jit`, bad values give -1 and NaN.
+
+    Examples:
+      >>> x = [[1, 2, 3], [2, 3, 1], [2, 1, 3], [3, 2, 1]]
+      >>> model = jaxperm.machines.top_scoring_pairs(x, [1, 1, 0, 0])
+      >>> print(model.pairs, model.scores)
+      [[0 1]] [1.]
+
+    References:
+      Tan, Naiman, Xu, Winslow and Geman, Simple decision rules for classifying human
+      cancers from gene expression profiles, 2005.
+    """
+    _inputs.check_flag(disjoint, "disjoint")
+    x, k = as_table(x, "x"), _inputs.as_count(k, "k")
+    most = x.shape[1] // 2 if disjoint else num_pairs(x.shape[1])
+    if k > most:
+        raise ValueError(
+            f"`k` is {k}, but {x.shape[1]} items make only {most} "
+            f"{'disjoint ' if disjoint else ''}pairs."
+        )
+    return _top_pairs(_training_set(x, y, sample_weight), k, disjoint)
+
+
+def majority_vote(
+    x: ArrayLike, y: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> AllPairs:
+    """The all-pairs majority vote: `top_scoring_pairs` with all n(n - 1)/2 pairs.
+
+    The model keeps the training ranks and not the pairs, so memory stays O(mn), and
+    `predict` takes O((m + p)n²) for p samples.
+
+    Args:
+      x: samples, `(m, n)`, without NaN, with n ≥ 2.
+      y: class labels, `(m,)`: 0/1, ±1 or bool.
+      sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
+
+    Returns:
+      A pytree for `predict`.
+
+    Examples:
+      >>> model = jaxperm.machines.majority_vote([[1, 2, 3], [3, 2, 1]], [1, 0])
+      >>> print(f"{jaxperm.machines.predict(model, [1, 3, 2]):.3f}")
+      0.333
+    """
+    x = as_table(x, "x")
+    if x.shape[1] < 2:
+        raise ValueError("`x` needs at least two items to make a pair.")
+    return _training_set(x, y, sample_weight)
+
+
+def predict(model: Pairs | AllPairs, x: ArrayLike) -> Array:
+    x = _inputs.as_samples(x, "x")
+    if x.shape[-1] != model.n:
+        raise ValueError(
+            f"`x` must have the {model.n} items of the model, but has {x.shape[-1]}."
+        )
+    return _vote(model, sort_blocks(x), _inputs.float_dtype(x, model))
+
+
+def _training_set(
+    x: AnyArray, y: ArrayLike, sample_weight: ArrayLike | None
+) -> AllPairs:
+    dtype = _inputs.float_dtype(x)
+    labels = as_labels(y, sample_weight, len(x), dtype, classes=True)
+    blocks = sort_blocks(x)
+    weight = as_sample_weight(sample_weight, (len(x),), dtype)
+    return _contrast(blocks, without_nan(labels, blocks.has_nan), weight)
+
+
+def _ranks(blocks: Blocks, dtype: DTypeLike) -> Array:
+    return blocks.start.astype(dtype) + blocks.stop.astype(dtype) - 1
+
+
+@jax.jit
+def _contrast(blocks: Blocks, labels: Labels, weight: Array) -> AllPairs:
+    # With no division, sums over integer weights are exact and equal scores tie.
+    ones, zeros = (jnp.where(labels.y == c, weight, 0) for c in (1, -1))
+    contrast = ones * zeros.sum() - zeros * ones.sum()
+    contrast = jnp.where(labels.is_bad, jnp.nan, contrast)
+    return AllPairs(_ranks(blocks, weight.dtype), contrast)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _top_pairs(data: AllPairs, k: int, disjoint: bool) -> Pairs:
+    """Lazy greedy choice: each item keeps an upper bound on its best pair."""
+    State = tuple[Array, Array, Array, Array, Array]
+    n, ranks, bad = data.n, data.ranks, jnp.isnan(data.contrast).any()
+    contrast = jnp.where(bad, 0, data.contrast)
+    shift = jnp.dot(contrast, ranks, precision=lax.Precision.HIGHEST)
+    item = jnp.arange(n, dtype=jnp.int32)
+
+    def best(score: Array, second: Array) -> Array:
+        return lax.argmax(
+            jnp.where(score == score.max(), second, -jnp.inf), 0, jnp.int32
+        )
+
+    def step(state: State) -> State:
+        count, pairs, scores, bounds, second_bounds = state
+        i = best(bounds, second_bounds)
+        taken = pairs if disjoint else jnp.where(pairs[:, 0] == i, pairs[:, 1], n)
+        free = jnp.ones(n, bool).at[taken].set(False, mode="drop")
+        row = contrasts(ranks[:, i, None], ranks, contrast)[0]
+        allowed = free & free[i] & ((row > 0) | (row == 0) & (item > i))
+        row, second = jnp.where(allowed, row, -jnp.inf), shift - shift[i]
+        j = best(row, second)
+        bounds = bounds.at[i].set(row[j])
+        second_bounds = second_bounds.at[i].set(second[j])
+        wins = best(bounds, second_bounds) == i
+        place = jnp.where(wins, count, k)
+        return (
+            jnp.where(wins, count + 1, count),
+            pairs.at[place].set(jnp.stack([i, j]), mode="drop"),
+            scores.at[place].set(row[j], mode="drop"),
+            bounds,
+            second_bounds,
+        )
+
+    blank = jnp.full((k, 2), n, jnp.int32), jnp.zeros(k, ranks.dtype)
+    bounds = row_maxima(ranks, contrast), shift.max() - shift
+    _, pairs, scores, _, _ = lax.while_loop(
+        lambda state: state[0] < k, step, (jnp.int32(0), *blank, *bounds)
+    )
+    scores /= jnp.abs(data.contrast).sum()
+    return Pairs(jnp.where(bad, -1, pairs), scores, n)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _vote(model: Pairs | AllPairs, blocks: Blocks, dtype: DTypeLike) -> Array:
+    new = _ranks(blocks, dtype).reshape(-1, model.n)
+    if isinstance(model, Pairs):
+        signs = jnp.sign(new[:, model.pairs[:, 1]] - new[:, model.pairs[:, 0]])
+        votes = (signs * jnp.sign(model.scores).astype(dtype)[None]).mean(axis=1)
+    else:
+        ranks, contrast = model.ranks.astype(dtype), model.contrast.astype(dtype)
+        votes = total_votes(ranks, contrast, new) / float(num_pairs(model.n))
+    return jnp.where(blocks.has_nan, jnp.nan, votes.reshape(blocks.count.shape))
