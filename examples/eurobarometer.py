@@ -102,7 +102,7 @@ def main() -> None:
             )
 
     table = pd.DataFrame(results)
-    print("kernel       accuracy  deviation  p that it beats the standard by chance")
+    print("kernel       accuracy  deviation  Wilcoxon p, against the standard")
     for name, column in table.items():
         gains = (column - table["standard"]).round(9)
         p = stats.wilcoxon(gains, alternative="greater").pvalue if gains.any() else 1

@@ -95,7 +95,7 @@ def _fit_jvp(
 
 
 # Mapped as a batch, each step of the loop would copy every stack.
-@jax.custom_batching.sequential_vmap
+@jax.custom_batching.sequential_vmap  # type: ignore[untyped-decorator]
 def pool(y: Array, weight: Array) -> tuple[Array, Array]:
     """Pools adjacent violators on a stack, in at most 2n steps."""
     n = len(y)

@@ -73,7 +73,7 @@ def quantile_normalize(
 
 @functools.partial(jax.jit, static_argnums=2)
 def _normalize(blocks: Blocks, target: Array, ties: Ties) -> Array:
-    start, stop, count, n = blocks.start, blocks.stop, blocks.count, len(target)
+    start, stop, count, n = blocks.start, blocks.stop, blocks.present, len(target)
 
     def midrank() -> Array:
         return (start.astype(target.dtype) + stop.astype(target.dtype) - 1) / 2

@@ -12,7 +12,7 @@ from typing import NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
-import optax
+import optax  # type: ignore[import-untyped]
 from jax import Array
 from jax.typing import DTypeLike
 
@@ -308,7 +308,7 @@ def _init(labels: Labels, n: int, order: int, loss: Loss) -> Params:
 def _predict(params: Params, blocks: Blocks) -> Array:
     rows = blocks.start.reshape(-1, len(params.u))
     scores = HigherOrder.scores(params.u, params.beta, rows) + params.b
-    return jnp.where(blocks.has_nan, jnp.nan, scores.reshape(blocks.count.shape))
+    return jnp.where(blocks.has_nan, jnp.nan, scores.reshape(blocks.present.shape))
 
 
 @jax.jit

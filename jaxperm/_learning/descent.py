@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
-import optax
+import optax  # type: ignore[import-untyped]
 from jax import Array, lax
 
 from jaxperm._learning.losses import Multipliers

@@ -6,7 +6,7 @@ from typing import Generic, Literal, NamedTuple, Self, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
+import optax  # type: ignore[import-untyped]
 from jax import Array, lax
 from jax.typing import DTypeLike
 
@@ -187,12 +187,21 @@ def _descend_once(
 
 
 class _Rounds(NamedTuple):
+    """The state of the alternation.
+
+    Attributes:
+      last_positions: what the last half-step on the positions' factor gave.
+      run: the rounds since carrying that factor further last failed.
+      strict: whether the next round must solve its halves to `tol`.
+      number: the rounds done.
+    """
+
     point: Point
     multipliers: Multipliers | None
     last_positions: Array
     run: Array
     strict: Array
-    count: Array
+    number: Array
     history: Array
     converged: Array
     done: Array
@@ -211,13 +220,13 @@ def _alternate(
     most = _STEPS_PER_HALF if options.batch_size is None else _PASSES_PER_HALF
 
     def one_round(state: _Rounds) -> _Rounds:
-        strict = state.strict | (state.count == options.max_steps - 1)
+        strict = state.strict | (state.number == options.max_steps - 1)
 
         def half_step(
             side: int, params: Params, multipliers: Multipliers | None
         ) -> tuple[Point, Descent]:
             problem, free = Problem.of(model, options.loss, labels, rows, params, side)
-            stepper = options.stepper(problem, 2 * state.count + side)
+            stepper = options.stepper(problem, 2 * state.number + side)
             share = jnp.where(strict, 0, _LOOSE_SHARE)
             end = descend(problem, stepper, free, multipliers, most, options.tol, share)
             falls = end.at.objective <= end.first.objective
@@ -232,12 +241,12 @@ def _alternate(
             return point, end.multipliers, end.converged
 
         half, multipliers, solved = lax.cond(
-            state.count > 0,
+            state.number > 0,
             on_positions,
             lambda: (state.point, state.multipliers, jnp.bool_(False)),
         )
         params = optax.tree.where(
-            state.count > 0, balance(model, half.params), half.params
+            state.number > 0, balance(model, half.params), half.params
         )
         positions, run = params[POSITIONS], jnp.where(strict, 0, state.run)
         ahead = positions + run / (run + 3) * (positions - state.last_positions)
@@ -255,12 +264,12 @@ def _alternate(
             point,
             end.multipliers,
             positions,
-            jnp.where(spoiled | (state.count == 0), 0, run + 1),
+            jnp.where(spoiled | (state.number == 0), 0, run + 1),
             gain <= little,
-            state.count + 1,
-            state.history.at[state.count].set(point.objective),
+            state.number + 1,
+            state.history.at[state.number].set(point.objective),
             converged,
-            converged | stuck | (state.count + 1 >= options.max_steps),
+            converged | stuck | (state.number + 1 >= options.max_steps),
         )
 
     no = jnp.bool_(False)
@@ -270,14 +279,14 @@ def _alternate(
         last_positions=params[POSITIONS],
         run=jnp.zeros_like(null),
         strict=no,
-        count=jnp.int32(0),
+        number=jnp.int32(0),
         history=jnp.zeros(options.max_steps, null.dtype),
         converged=no,
         done=no,
     )
     end = lax.while_loop(lambda state: ~state.done, one_round, start)
     params = _with_plain_bias(end.point.params, end.point.offset)
-    return Fit(params, end.converged, end.count, end.history)
+    return Fit(params, end.converged, end.number, end.history)
 
 
 def _with_plain_bias(params: Params, offset: Array) -> Params:

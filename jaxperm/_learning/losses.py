@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple, get_args
 
 import jax.numpy as jnp
-import optax
+import optax  # type: ignore[import-untyped]
 from jax import Array, lax
 
 from jaxperm import _inputs

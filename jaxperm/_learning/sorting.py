@@ -24,17 +24,17 @@ class Blocks(NamedTuple):
       start: for each item, the first position of its block.
       stop: for each item, one past the last position of its block.
       first: for each position, the first position of its block.
-      count: `(...)`, the number of items that are not NaN.
+      present: `(...)`, the number of items that are not NaN.
     """
 
     start: Array
     stop: Array
     first: Array
-    count: Array
+    present: Array
 
     @property
     def has_nan(self) -> Array:
-        return self.count < self.start.shape[-1]
+        return self.present < self.start.shape[-1]
 
 
 def sort_blocks(x: AnyArray, *, descending: bool = False) -> Blocks:

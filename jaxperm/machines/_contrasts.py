@@ -24,7 +24,7 @@ def contrasts(left: Array, right: Array, contrast: Array) -> Array:
         padding = [(0, -m % size)] + [(0, 0)] * (rows.ndim - 1)
         return jnp.pad(rows, padding).reshape(-1, size, *rows.shape[1:])
 
-    def add(total: Array, step: tuple[Array, Array, Array]) -> tuple[Array, None]:
+    def add(total: Array, step: tuple[Array, ...]) -> tuple[Array, None]:
         # Unrolled, since XLA vectorises elementwise sums but not reductions.
         terms = (c * _signs(a, b) for a, b, c in zip(*step, strict=True))
         return functools.reduce(jnp.add, terms, total), None

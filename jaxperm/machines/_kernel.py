@@ -119,10 +119,10 @@ def _checked(
         raise ValueError(f"`gram` must be square, but has shape {gram.shape}.")
     dtype = _inputs.float_dtype(gram, l2, None if classes else y)
     labels = as_labels(y, sample_weight, len(gram), dtype, classes=classes)
-    l2 = as_penalty(l2, "l2", dtype)
-    _inputs.refuse(l2 == 0, "`l2` must be positive, since a Gram may be singular.")
-    gram, spoiled = _usable(jnp.asarray(gram, dtype), labels.weight)
-    return gram, without_nan(labels, spoiled, "gram"), l2
+    penalty = as_penalty(l2, "l2", dtype)
+    _inputs.refuse(penalty == 0, "`l2` must be positive, since a Gram may be singular.")
+    usable, spoiled = _usable(jnp.asarray(gram, dtype), labels.weight)
+    return usable, without_nan(labels, spoiled, "gram"), penalty
 
 
 @jax.jit

@@ -204,4 +204,4 @@ def _vote(model: Pairs | AllPairs, blocks: Blocks, dtype: DTypeLike) -> Array:
     else:
         ranks, contrast = model.ranks.astype(dtype), model.contrast.astype(dtype)
         votes = total_votes(ranks, contrast, new) / float(num_pairs(model.n))
-    return jnp.where(blocks.has_nan, jnp.nan, votes.reshape(blocks.count.shape))
+    return jnp.where(blocks.has_nan, jnp.nan, votes.reshape(blocks.present.shape))
