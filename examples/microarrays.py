@@ -49,8 +49,10 @@ def svm_accuracies(gram: npt.NDArray, y: npt.NDArray, split: Split) -> npt.NDArr
     return np.array([np.mean(svm.predict(unseen) == y[test]) for svm in svms])
 
 
-def accuracy(scores: npt.ArrayLike, y: npt.NDArray, split: Split) -> npt.NDArray:
-    return np.mean((np.asarray(scores) > 0)[split[1]] == y[split[1]], keepdims=True)
+def accuracy(model, x: npt.NDArray, y: npt.NDArray, split: Split) -> npt.NDArray:
+    test = split[1]
+    scores = np.asarray(machines.predict(model, x[test]))
+    return np.mean((scores > 0) == y[test], keepdims=True)
 
 
 def in_training(y: npt.NDArray, split: Split) -> npt.NDArray:
@@ -77,7 +79,7 @@ def on_all_genes(
         if not inner:
             gram = standardize(gram, split[0])
             model = machines.kernel_fisher(gram, y, sample_weight=in_training(y, split))
-            yield f"KFD-{name}-all", accuracy(machines.predict(model, gram), y, split)
+            yield f"KFD-{name}-all", accuracy(model, gram, y, split)
 
 
 def on_pairs(x: npt.NDArray, y: npt.NDArray, split: Split, inner: bool) -> Scores:
@@ -89,7 +91,7 @@ def on_pairs(x: npt.NDArray, y: npt.NDArray, split: Split, inner: bool) -> Score
     results = {}
     for k in counts:
         best = dataclasses.replace(top, pairs=top.pairs[:k], scores=top.scores[:k])
-        votes = accuracy(machines.predict(best, x), y, split)
+        votes = accuracy(best, x, y, split)
         results.setdefault("k-TSP", []).append(votes)
         pairs = np.asarray(best.pairs)
         signs, genes = (
@@ -105,7 +107,7 @@ def on_pairs(x: npt.NDArray, y: npt.NDArray, split: Split, inner: bool) -> Score
     if not inner:
         yield "TSP", results["k-TSP"][0]
         model = machines.majority_vote(x, y, sample_weight=weight)
-        yield "APMV", accuracy(machines.predict(model, x), y, split)
+        yield "APMV", accuracy(model, x, y, split)
 
 
 def tuned(methods, data, y: npt.NDArray, split: Split) -> dict[str, float]:

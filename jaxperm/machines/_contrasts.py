@@ -3,8 +3,6 @@
 `ranks` are `(m, n)` floats that differ by at least 1 unless they tie.
 """
 
-import functools
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -12,25 +10,18 @@ from jax import Array, lax
 from jaxperm._pairs.tiles import ceil_div, even_size, keep_threads
 
 _TILE = 384
-_SAMPLES_PER_STEP = 8
 
 
 def contrasts(left: Array, right: Array, contrast: Array) -> Array:
     """The sums for items i from `(m, a)` ranks and j from `(m, b)` ones, `(a, b)`."""
-    m = len(contrast)
-    size = even_size(m, _SAMPLES_PER_STEP)
 
-    def in_steps(rows: Array) -> Array:
-        padding = [(0, -m % size)] + [(0, 0)] * (rows.ndim - 1)
-        return jnp.pad(rows, padding).reshape(-1, size, *rows.shape[1:])
-
-    def add(total: Array, step: tuple[Array, ...]) -> tuple[Array, None]:
-        # Unrolled, since XLA vectorises elementwise sums but not reductions.
-        terms = (c * _signs(a, b) for a, b, c in zip(*step, strict=True))
-        return functools.reduce(jnp.add, terms, total), None
+    # One sample at a time: XLA vectorises this, but not a reduction or a longer sum.
+    def add(total: Array, sample: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        a, b, weight = sample
+        return total + weight * _signs(a, b), None
 
     zeros = jnp.zeros((left.shape[1], right.shape[1]), contrast.dtype)
-    return lax.scan(add, zeros, tuple(map(in_steps, (left, right, contrast))))[0]
+    return lax.scan(add, zeros, (left, right, contrast))[0]
 
 
 def row_maxima(ranks: Array, contrast: Array) -> Array:

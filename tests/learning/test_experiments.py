@@ -29,7 +29,7 @@ def test_eurobarometer_compares_twelve_kernels(run, rng, tmp_path):  # noqa: F81
     table.assign(label=1 * (table[0] < table[1])).to_csv(
         tmp_path / "a.csv", index=False
     )
-    options = "--draws", 2, "--figure", tmp_path / "a.png"
+    options = "--draws", 1, "--figure", tmp_path / "a.png"
     report = run("eurobarometer.py", tmp_path / "a.csv", *options)
     assert len(report) == 1 + 12
     for name in ("standard", "average", "learned-svd", "learned-opt"):

@@ -8,7 +8,9 @@ from jaxperm import learned_kendall, machines, quantiles, suquan
 def test_everything_lowers_for_accelerators():
     def everything(x, y):
         target = quantiles.mean(x) + quantiles.median(x, sample_weight=y)
-        learned = learned_kendall.fit(x, y, method="svd", loss="hinge").params
+        learned = learned_kendall.fit(
+            x, y, method="svd", loss="hinge", sample_weight=x[:, 1]
+        ).params
         gram = learned_kendall.kernel(learned, x)
         return (
             jax.grad(lambda f: jaxperm.quantile_normalize(x, f).sum())(target),
