@@ -144,16 +144,10 @@ def planted(m: int, n: int) -> tuple[npt.NDArray, npt.NDArray]:
     return x, np.asarray(values > np.median(values))
 
 
-def halves(m: int, n: int) -> tuple[npt.NDArray, npt.NDArray]:
-    """The label says which half of the items scores more."""
-    x = scores(m, n)
-    return x, x[:, : n // 2].sum(axis=1) > x[:, n // 2 :].sum(axis=1)
-
-
 def kendall() -> None:
     problems = [
         ("Planted", planted(8000, 7), 6000, ("alternating", "joint")),
-        ("Halves", halves(3000, 100), 2000, ("svd",)),
+        ("Planted", planted(3000, 100), 2000, ("svd",)),
     ]
     if EUROBAROMETER.exists():
         data = np.genfromtxt(EUROBAROMETER, delimiter=",", skip_header=1)

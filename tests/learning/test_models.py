@@ -177,7 +177,7 @@ def test_suquan_solves_both_half_steps_and_never_rises(roughness):
         assert np.corrcoef(f, PLANTED_F)[0, 1] > 0.99
 
 
-def test_learned_kendall_solves_both_half_steps_and_recovers_u():
+def test_learned_kendall_solves_both_half_steps_and_never_rises():
     result = learned_kendall.fit(X, Y_SECOND, method="alternating", l2=L2)
     u, beta, _ = (np.asarray(p, float).ravel() for p in result.params)
     value = checked(learned_kendall, result)
@@ -185,11 +185,16 @@ def test_learned_kendall_solves_both_half_steps_and_recovers_u():
     for features, held in ((u @ SECOND, u), (SECOND @ beta, beta)):
         least = reference.least_objective("logistic", features, Y_SECOND, L2)
         assert value == pytest.approx(least + L2 / 2 * held @ held, 5e-5)
-    # The symmetric and the antisymmetric part each trade scale and sign with β's.
-    for sign in (1, -1):
-        pair = u.reshape(N, N), PLANTED_U
-        found, planted = ((v + sign * v.T)[np.triu_indices(N, 1)] for v in pair)
-        assert abs(np.corrcoef(found, planted)[0, 1]) > 0.9
+
+
+def test_a_planted_u_is_recovered(rng):
+    # Each irreducible part of U can trade scale with β's, so plant a single part.
+    centre = np.eye(N) - 1 / N
+    u, beta = (centre @ (v - v.T) @ centre for v in (PLANTED_U, PLANTED_BETA))
+    x = rng.random((M, N))
+    y = reference.scores(reference.higher_order(x), (u, beta, 0)) > 0
+    found = learned_kendall.fit(x, y, method="alternating", l2=L2).params.u
+    assert abs(np.corrcoef(np.ravel(found), u.ravel())[0, 1]) > 0.9
 
 
 def test_a_path_of_joint_fits_is_traced_once_and_flags_bad_values(monkeypatch):
