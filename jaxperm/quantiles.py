@@ -33,8 +33,8 @@ def gaussian(n: int) -> Array:
     """The `(n,)` quantiles Φ⁻¹(p) of the standard normal distribution.
 
     Examples:
-      >>> print(jaxperm.quantiles.gaussian(4).round(2))
-      [-1.15 -0.32  0.32  1.15]
+      >>> print(*(f"{q:.2f}" for q in jaxperm.quantiles.gaussian(4)))
+      -1.15 -0.32 0.32 1.15
     """
     tail, side = _nearer_tail(n)
     return side * jnp.abs(ndtri(tail))
@@ -44,8 +44,8 @@ def exponential(n: int) -> Array:
     """The `(n,)` quantiles -log(1 - p) of the exponential distribution of rate 1.
 
     Examples:
-      >>> print(jaxperm.quantiles.exponential(4).round(2))
-      [0.13 0.47 0.98 2.08]
+      >>> print(*(f"{q:.2f}" for q in jaxperm.quantiles.exponential(4)))
+      0.13 0.47 0.98 2.08
     """
     tail, side = _nearer_tail(n)
     return -jnp.where(side > 0, jnp.log(tail), jnp.log1p(-tail))
@@ -55,8 +55,8 @@ def cauchy(n: int) -> Array:
     """The `(n,)` quantiles tan(π(p - 1/2)) of the standard Cauchy distribution.
 
     Examples:
-      >>> print(jaxperm.quantiles.cauchy(4).round(2))
-      [-2.41 -0.41  0.41  2.41]
+      >>> print(*(f"{q:.2f}" for q in jaxperm.quantiles.cauchy(4)))
+      -2.41 -0.41 0.41 2.41
     """
     tail, side = _nearer_tail(n)
     return side * jnp.sin(jnp.pi * (0.5 - tail)) / jnp.sin(jnp.pi * tail)

@@ -51,8 +51,8 @@ def kernel_ridge(
     Examples:
       >>> gram = jaxperm.kendall([[1, 2, 3], [3, 2, 1]])
       >>> model = jaxperm.machines.kernel_ridge(gram, [4.0, 0.0], l2=1.0)
-      >>> print(jaxperm.machines.predict(model, gram).round(3))
-      [3. 1.]
+      >>> print(*(f"{s:.3f}" for s in jaxperm.machines.predict(model, gram)))
+      3.000 1.000
     """
     _inputs.check_flag(intercept, "intercept")
     return _ridge(*_checked(gram, y, l2, sample_weight, classes=False), intercept)
