@@ -1,0 +1,107 @@
+"""Quantile normalisation: keep each sample's order, and replace its values."""
+
+import functools
+from typing import Literal, get_args
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm import _inputs
+from jaxperm._inputs import ArrayLike
+from jaxperm._keys import Orders, to_orders, to_values
+from jaxperm._learning.sorting import Blocks, sort_blocks
+from jaxperm._learning.targets import block_means, interpolate, places_like, stretch
+from jaxperm._smoothing import Noise, Smoothing
+
+Ties = Literal["mean", "midrank"]
+
+
+def quantile_normalize(
+    x: ArrayLike,
+    target: ArrayLike,
+    *,
+    ties: Ties = "mean",
+    descending: bool = False,
+    smoothing: ArrayLike | None = None,
+    noise: Noise = "uniform",
+) -> Array:
+    """Gives item i the value target[σ(i)], from one sort of each sample.
+
+    The result is linear in `target`. NaN in `x` is a missing value: it stays NaN,
+    and the rest of its sample is stretched over the whole target, as in limma.
+
+    Args:
+      x: scores or ranks, `(..., n)`.
+      target: a finite value for each position, `(n,)`; see `jaxperm.quantiles`.
+      ties: what a tied block gets: the target's `"mean"` over the block, which is
+        `permutation_matrix(x).T @ target`, or its value at the `"midrank"`, as in
+        limma.
+      descending: whether position 0 goes to the largest value, not the smallest.
+      smoothing: a width ≥ 0, in the units of the data, that makes the result
+        differentiable in the data and in itself, at O(n²) for each sample. The
+        target is interpolated at the smoothed ranks, so ties get the `"midrank"`.
+      noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
+
+    Returns:
+      Floats, `(..., n)`.
+
+    Examples:
+      >>> print(jaxperm.quantile_normalize([7, 3, 7, 9], [0.0, 1.0, 2.0, 8.0]))
+      [1.5 0.  1.5 8. ]
+      >>> x = [[1, jnp.nan, 3], [2, 4, 6]]
+      >>> print(jaxperm.quantile_normalize(x, jaxperm.quantiles.mean(x)))
+      [[1.5 nan 4.5]
+       [1.5 3.  4.5]]
+
+    References:
+      Bolstad, Irizarry, Åstrand and Speed, A comparison of normalization methods for
+      high density oligonucleotide array data based on variance and bias, 2003.
+    """
+    _inputs.check_option(ties, "ties", get_args(Ties))
+    x = _inputs.as_samples(x, "x")
+    target = _inputs.as_finite(target, "target", ndim=1)
+    _inputs.check_same_items(x=x, target=target)
+    smooth = Smoothing.of(smoothing, noise)
+    target = target.astype(_inputs.float_dtype(x, target, smooth))
+    if smooth is None:
+        return _normalize(sort_blocks(x, descending=descending), target, ties)
+    orders = to_orders(x, descending=descending)
+    values = to_values(x, target.dtype, descending=descending)
+    return _smoothed(values, orders, target, smooth)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _normalize(blocks: Blocks, target: Array, ties: Ties) -> Array:
+    start, stop, count, n = blocks.start, blocks.stop, blocks.present, len(target)
+
+    def midrank() -> Array:
+        return (start.astype(target.dtype) + stop.astype(target.dtype) - 1) / 2
+
+    def complete() -> Array:
+        if ties == "midrank":
+            return interpolate(target, midrank(), n)
+        return block_means(target, start, stop)
+
+    def incomplete() -> Array:
+        length = count[..., None]
+        places = midrank() if ties == "midrank" else places_like(start, target.dtype)
+        places = jnp.minimum(stretch(places, length, n), n - 1)
+        values = interpolate(target, places, n)
+        if ties == "mean":
+            values = block_means(values, start, stop)
+        return jnp.where(start.astype(length.dtype) < length, values, jnp.nan)
+
+    target = jnp.where(jnp.isfinite(target).all(), target, jnp.nan)
+    return lax.cond(blocks.has_nan.any(), incomplete, complete)
+
+
+@jax.jit
+def _smoothed(
+    values: Array, orders: Orders, target: Array, smoothing: Smoothing
+) -> Array:
+    present, n = ~orders.missing, len(target)
+    ranks = smoothing.ranks(smoothing.prepare(values, orders), present)
+    places = stretch(ranks, present.sum(axis=-1, keepdims=True), n)
+    result = smoothing.mark_if_bad(interpolate(target, places, n))
+    return jnp.where(present & jnp.isfinite(target).all(), result, jnp.nan)
