@@ -1,11 +1,23 @@
-"""Exact, fast kernels and embeddings for learning from orders, in JAX."""
+"""Exact, fast kernels, models and feature crosses for learning from orders, in JAX."""
 
-from jaxperm import crosses, distributed, weights
+from jaxperm import (
+    crosses,
+    distributed,
+    fourier,
+    learned_kendall,
+    machines,
+    measures,
+    quantiles,
+    suquan,
+    weights,
+)
 from jaxperm._embeddings import (
     kendall_embedding,
     permutation_matrix,
     weighted_kendall_embedding,
 )
+from jaxperm._isotonic import isotonic_regression
+from jaxperm._kernels.diffusion import diffusion
 from jaxperm._kernels.kendall import (
     concordant_pairs,
     discordant_pairs,
@@ -17,6 +29,7 @@ from jaxperm._kernels.partial import partial_kendall
 from jaxperm._kernels.positions import position_kernel, spearman
 from jaxperm._kernels.weighted import average_kendall, weighted_kendall
 from jaxperm._loss import kendall_loss
+from jaxperm._normalize import quantile_normalize
 from jaxperm._orders import from_ordering, rank, to_permutation
 from jaxperm._permutations import compose, inverse, is_permutation
 
@@ -25,21 +38,30 @@ __all__ = [
     "compose",
     "concordant_pairs",
     "crosses",
+    "diffusion",
     "discordant_pairs",
     "distributed",
+    "fourier",
     "from_ordering",
     "inverse",
     "is_permutation",
+    "isotonic_regression",
     "kendall",
     "kendall_distance",
     "kendall_embedding",
     "kendall_loss",
+    "learned_kendall",
+    "machines",
     "mallows",
+    "measures",
     "partial_kendall",
     "permutation_matrix",
     "position_kernel",
+    "quantile_normalize",
+    "quantiles",
     "rank",
     "spearman",
+    "suquan",
     "to_permutation",
     "weighted_kendall",
     "weighted_kendall_embedding",

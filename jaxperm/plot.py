@@ -1,0 +1,192 @@
+"""Pictures of the library's results. They need `jaxperm[plot]`.
+
+Each function draws on `ax`, or on pyplot's current axes, and returns it.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import jax
+import numpy as np
+
+from jaxperm import _inputs, _weights, quantiles
+from jaxperm._extras import needs
+from jaxperm._inputs import ArrayLike
+from jaxperm.crosses import SearchResult
+
+with needs("plot", "`jaxperm.plot`"):
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+    from matplotlib.colors import CenteredNorm
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+__all__ = ["auc_path", "quantile_function", "spectrum", "weight_matrix"]
+
+
+def quantile_function(
+    f: ArrayLike,
+    *,
+    fixed: Mapping[str, ArrayLike] | None = None,
+    label: str = "learned",
+    ax: Axes | None = None,
+) -> Axes:
+    """A learned quantile function against fixed ones, each at mean 0 and variance 1.
+
+    Args:
+      f: a value for each position, `(n,)`, such as `params.f` of `suquan`.
+      fixed: targets to compare it with, by name. By default, the Gaussian, uniform
+        and exponential ones.
+      label: the name of `f` in the legend.
+      ax: where to draw.
+
+    Examples:
+      >>> from matplotlib.figure import Figure
+      >>> from jaxperm import plot
+      >>> ax = plot.quantile_function([0, 1, 1, 5], ax=Figure().subplots())
+      >>> [line.get_label() for line in ax.lines]
+      ['Gaussian', 'uniform', 'exponential', 'learned']
+    """
+    n = len(_inputs.as_finite(f, "f", ndim=1))
+    if fixed is None:
+        fixed = {
+            "Gaussian": quantiles.gaussian(n),
+            "uniform": quantiles.uniform(n),
+            "exponential": quantiles.exponential(n),
+        }
+    ax = ax or pyplot.gca()
+
+    def draw(name: str, target: ArrayLike, **style: Any) -> None:
+        values = np.asarray(_inputs.as_finite(target, name, ndim=1), float)
+        share = (np.arange(len(values)) + 0.5) / len(values)
+        ax.plot(
+            share, (values - values.mean()) / (values.std() or 1), label=name, **style
+        )
+
+    for name, target in fixed.items():
+        draw(name, target, linestyle="--", linewidth=1)
+    draw(label, f, linewidth=2)
+    ax.set(xlabel="quantile", ylabel="standardised value", xlim=(0, 1))
+    ax.legend()
+    return ax
+
+
+def weight_matrix(
+    weights: ArrayLike | _weights.Weights,
+    *,
+    n: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The weight of each pair of positions, on a colour scale centred at 0.
+
+    Args:
+      weights: an `(n, n)` array, such as `params.u` of `learned_kendall`, which is
+        drawn whole; or weights from `jaxperm.weights`, of which a < b is drawn.
+      n: the number of items, which only `top_k` needs.
+      ax: where to draw.
+
+    Examples:
+      >>> from matplotlib.figure import Figure
+      >>> from jaxperm import plot
+      >>> ax = plot.weight_matrix(jaxperm.weights.top_k(3), n=6, ax=Figure().subplots())
+      >>> print(ax.images[0].get_array().sum())
+      3.0
+    """
+    if isinstance(weights, _weights.Weights):
+        if n is None and isinstance(weights, _weights.TopK):
+            raise ValueError("`n` is needed to draw `top_k` weights.")
+        n = len(jax.tree.leaves(weights)[0]) if n is None else _inputs.as_count(n, "n")
+        whole = _weights.weight_matrix(_weights.as_weights(weights, n), n, float)
+        matrix: Any = np.ma.masked_where(np.tri(n, dtype=bool), whole)
+    else:
+        matrix = np.asarray(_inputs.as_finite(weights, "weights", ndim=2), float)
+        if matrix.shape[0] != matrix.shape[1]:
+            raise ValueError(f"`weights` must be square, but has shape {matrix.shape}.")
+    ax = ax or pyplot.gca()
+    image = ax.imshow(matrix, cmap="RdBu_r", norm=CenteredNorm())
+    ax.figure.colorbar(image, ax=ax, label="weight")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="position b", ylabel="position a")
+    return ax
+
+
+def auc_path(
+    result: SearchResult,
+    *,
+    names: Sequence[Any] | None = None,
+    label: str = "AUC",
+    ax: Axes | None = None,
+) -> Axes:
+    """The AUC of a search after each column, and its bound if it has one.
+
+    Args:
+      result: from `crosses.search` or `crosses.exhaustive`.
+      names: the names of all the table's columns, such as `Encoding.names`.
+      label: the name of the path in the legend.
+      ax: where to draw.
+
+    Examples:
+      >>> from matplotlib.figure import Figure
+      >>> from jaxperm import plot
+      >>> result = jaxperm.crosses.SearchResult([1, 0], [0.7, 0.8], bound=0.85)
+      >>> ax = plot.auc_path(result, names=["age", "job"], ax=Figure().subplots())
+      >>> [tick.get_text() for tick in ax.get_xticklabels()]
+      ['none', 'job', '× age']
+    """
+    chosen = [f"column {j}" if names is None else str(names[j]) for j in result.columns]
+    ticks = ["none", *chosen[:1], *(f"× {name}" for name in chosen[1:])]
+    ax = ax or pyplot.gca()
+    (line,) = ax.plot([0.5, *result.auc], marker="o", label=label)
+    if result.bound is not None:
+        bound = f"bound on any {len(chosen)} columns"
+        ax.axhline(result.bound, color=line.get_color(), linestyle="--", label=bound)
+    ax.set_xticks(
+        range(len(ticks)), ticks, rotation=30, ha="right", rotation_mode="anchor"
+    )
+    ax.set(ylabel="AUC")
+    ax.legend(loc="lower right")
+    return ax
+
+
+def spectrum(
+    blocks: Mapping[tuple[int, ...], ArrayLike],
+    *,
+    of: Literal["function", "kernel"] = "function",
+    ax: Axes | None = None,
+) -> Axes:
+    """The share of the variance at each partition but (n,), which holds the mean.
+
+    Args:
+      blocks: Fourier blocks by partition.
+      of: `"function"` for a `fourier.transform`, where a d × d block adds d ‖block‖²;
+        `"kernel"` for a `fourier.spectrum`, where it adds d trace(block) to the
+        variance of a Gaussian process.
+      ax: where to draw.
+
+    Examples:
+      >>> from matplotlib.figure import Figure
+      >>> from jaxperm import plot
+      >>> blocks = {(3,): [[9]], (2, 1): [[1, 0], [0, 0]], (1, 1, 1): [[6]]}
+      >>> ax = plot.spectrum(blocks, of="kernel", ax=Figure().subplots())
+      >>> print(ax.containers[0].datavalues)
+      [25. 75.]
+    """
+    _inputs.check_option(of, "of", ("function", "kernel"))
+    variances = {}
+    for partition, value in blocks.items():
+        block = np.asarray(
+            _inputs.as_finite(value, f"blocks[{partition}]", ndim=2), float
+        )
+        if len(partition) > 1:
+            size = np.trace(block) if of == "kernel" else np.square(block).sum()
+            variances[f"({','.join(map(str, partition))})"] = len(block) * size
+    values = np.array([*variances.values()])
+    shares = 100 * values / (np.abs(values).sum() or 1)
+    ax = ax or pyplot.gca()
+    bars = ax.barh([*variances], shares)
+    ax.bar_label(bars, [f"{share:z.1f}" for share in shares], padding=3)
+    ax.margins(x=0.2)
+    ax.yaxis.set_inverted(True)
+    ax.xaxis.set_major_formatter(PercentFormatter(decimals=0))
+    ax.set(xlabel="share of the variance", ylabel="partition")
+    return ax
