@@ -4,10 +4,11 @@ import argparse
 import warnings
 
 import pandas as pd
+from matplotlib.figure import Figure
 from sklearn.datasets import load_breast_cancer
 from tqdm import tqdm
 
-from jaxperm import crosses
+from jaxperm import crosses, plot
 
 
 def main() -> None:
@@ -22,6 +23,7 @@ def main() -> None:
     parser.add_argument("--sep", default=",", help="the file's separator")
     parser.add_argument("--decimal", default=".", help="its decimal mark")
     parser.add_argument("--encoding", default="utf-8", help="its text encoding")
+    parser.add_argument("--plot", help="where to save a picture")
     options = parser.parse_args()
     try:
         report(read(options), options)
@@ -83,6 +85,12 @@ def report(table: pd.DataFrame, options: argparse.Namespace) -> None:
         )
     names = " × ".join(encoding.names[j] for j in found.columns)
     print(f"\ncross: {names or 'none, since no column helps'}")
+    if options.plot:
+        figure = Figure(layout="constrained")
+        plot.auc_path(
+            found, names=encoding.names, label="held out", ax=figure.subplots()
+        )
+        figure.savefig(options.plot, dpi=150)
 
 
 if __name__ == "__main__":

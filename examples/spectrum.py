@@ -16,7 +16,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import jaxperm
-from jaxperm import fourier
+from jaxperm import fourier, plot
 
 
 def sample_ballots(count: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -31,22 +31,6 @@ def count_rankings(ballots: pd.DataFrame) -> npt.NDArray:
     sigma = pd.DataFrame(np.asarray(jaxperm.to_permutation(ballots)))
     every = list(itertools.permutations(range(ballots.shape[1])))
     return sigma.value_counts().reindex(every, fill_value=0).to_numpy()
-
-
-def draw(shares: pd.DataFrame, path: Path) -> None:
-    figure = Figure(figsize=(11, 1.6 + 0.3 * len(shares)), layout="constrained")
-    panels = figure.subplots(1, shares.shape[1], sharex=True, sharey=True)
-    for axes, (name, column) in zip(panels, shares.items(), strict=True):
-        bars = axes.barh(
-            shares.index, column, color="C1" if name == "ballots" else "C0"
-        )
-        axes.bar_label(bars, fmt="%.1f", padding=3)
-        axes.set(title=name, xlim=(0, 1.2 * shares.max(axis=None)))
-        axes.spines[["top", "right"]].set_visible(False)
-    panels[0].invert_yaxis()
-    panels[0].set_ylabel("partition")
-    figure.supxlabel("share of the variance, %", fontsize="medium")
-    figure.savefig(path, dpi=150)
 
 
 def main() -> None:
@@ -65,27 +49,28 @@ def main() -> None:
     if not 2 <= n <= 9 or ballots.empty:
         parser.error("the file needs 2 to 9 columns, and a full ranking without ties")
 
-    # By Plancherel, a block adds d ‖block‖² to the variance of the counts. For a
-    # Gaussian process with a kernel's spectrum, it adds d trace(block).
-    blocks = fourier.transform(count_rankings(ballots))
-    variances = {"ballots": [len(b) * np.square(b).sum() for b in blocks.values()]}
+    spectra = {"ballots": fourier.transform(count_rankings(ballots))}
     for name, kernel in {
         "Kendall": jaxperm.kendall,
         "Mallows": partial(jaxperm.mallows, lam=arguments.lam),
         "diffusion": partial(jaxperm.diffusion, beta=arguments.beta),
     }.items():
-        blocks = fourier.spectrum(kernel, n)
-        variances[name] = [len(b) * np.trace(np.asarray(b)) for b in blocks.values()]
+        spectra[name] = fourier.spectrum(kernel, n)
 
-    names = [str(partition).replace(" ", "") for partition in blocks]
-    # The first block is only the mean. Rounding can leave a zero block just negative.
-    frame = pd.DataFrame(variances, index=names).iloc[1:].clip(lower=0)
-    shares = 100 * frame / frame.sum()
+    height = 1.4 + 0.3 * len(spectra["ballots"])
+    figure = Figure(figsize=(11, height), layout="constrained")
+    panels, shares = figure.subplots(1, len(spectra), sharex=True, sharey=True), {}
+    for ax, (name, blocks) in zip(panels, spectra.items(), strict=True):
+        plot.spectrum(blocks, of="function" if name == "ballots" else "kernel", ax=ax)
+        ax.set_title(name)
+        ax.label_outer()
+        shares[name] = ax.containers[0].datavalues
+    partitions = [tick.get_text() for tick in panels[0].get_yticklabels()]
     print(f"{len(ballots)} full rankings of {n} items")
     print("share of the variance at each partition, in %")
-    print(shares.to_string(float_format="{:.1f}".format))
+    print(pd.DataFrame(shares, partitions).to_string(float_format="{:z.1f}".format))
     if arguments.plot:
-        draw(shares, arguments.plot)
+        figure.savefig(arguments.plot, dpi=150)
 
 
 if __name__ == "__main__":

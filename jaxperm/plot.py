@@ -181,7 +181,8 @@ def spectrum(
             size = np.trace(block) if of == "kernel" else np.square(block).sum()
             variances[f"({','.join(map(str, partition))})"] = len(block) * size
     values = np.array([*variances.values()])
-    shares = 100 * values / (np.abs(values).sum() or 1)
+    # Rounding leaves some empty blocks just below 0.
+    shares = np.round(100 * values / (np.abs(values).sum() or 1), 4) + 0.0
     ax = ax or pyplot.gca()
     bars = ax.barh([*variances], shares)
     ax.bar_label(bars, [f"{share:z.1f}" for share in shares], padding=3)

@@ -111,7 +111,7 @@ def test_roc_auc_known_values():
     )
 
 
-def test_forty_million_weights_do_not_stall():
+def test_forty_million_weights_do_not_stall(full_compiles):
     y, column = (
         np.tile(np.uint8(v), 5_000_000) for v in ([1] * 7 + [0], [1] * 6 + [0] * 2)
     )

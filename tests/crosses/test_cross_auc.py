@@ -110,7 +110,7 @@ def test_weights_count():
     assert crosses.cross_auc(codes, y, [0], sample_weight=[3, 1, 1, 3]) == 0.75
 
 
-def test_weighted_sums_do_not_drift():
+def test_weighted_sums_do_not_drift(full_compiles):
     index = np.arange(2**21 + 1, dtype=np.int32).clip(max=1)
     weights = np.where(index, 0.1, 1e-20).astype(np.float32)
     sums = jax.jit(_tally.tally, static_argnums=2)(index, weights, 2)

@@ -14,7 +14,8 @@ def csv(tmp_path):
 
 
 def test_the_cross_of_a_csv_file(run, csv):
-    report = run("cross_search.py", csv, "bought")
+    report = run("cross_search.py", csv, "bought", "--plot", csv.with_suffix(".png"))
+    assert csv.with_suffix(".png").stat().st_size
     assert report["1"][1] < 0.6
     assert report["2"][1] == 1
     assert "3" not in report
