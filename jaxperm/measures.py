@@ -16,7 +16,8 @@ from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._kernels.frame import Operands, T
 from jaxperm._keys import Orders
-from jaxperm._pairs import choose, halving, products
+from jaxperm._pairs import choose, dominance, halving, products
+from jaxperm._pairs.platforms import by_platform
 from jaxperm._pairs.weighted import Weighted
 from jaxperm._pairs.windows import sum_over, sum_over_pairs
 from jaxperm._positions import positions_like, tied_blocks
@@ -230,7 +231,11 @@ def _concordant_sum(
     def term(columns: tuple[Array, Array]) -> Array:
         # `halving` breaks ties itself, and reads only where the tied blocks start.
         sides = Weighted(x, x, x, *columns), Weighted(y, y, y, factor, factor)
-        return halving.gram(*sides, jnp.multiply)
+        return by_platform(
+            lambda items: halving.gram(*sides, jnp.multiply, items),
+            min(m * p * n, dominance.ITEMS_PER_STEP),
+            min(m * p * n, dominance.ACCELERATOR_ITEMS_PER_STEP),
+        )
 
     return sum_over(term, (left, right))
 

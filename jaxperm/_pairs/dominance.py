@@ -20,9 +20,9 @@ from jaxperm._positions import positions_like, sort_items, sort_together
 MOST_ITEMS_FOR_BLOCKS = 2**19
 _MOST_LANES = 32
 _ITEMS_PER_TILE = 2**21
-_ITEMS_PER_STEP = 2**17
+ITEMS_PER_STEP = 2**17
 _ACCELERATOR_LANES = 128
-_ACCELERATOR_ITEMS_PER_STEP = 2**22
+ACCELERATOR_ITEMS_PER_STEP = 2**22
 
 
 class _Plan(NamedTuple):
@@ -72,7 +72,7 @@ def gram(
 
 def _plan(x: Orders, y: Orders | None, *, cpu: bool) -> _Plan:
     n = x.shape[-1]
-    items = _ITEMS_PER_STEP if cpu else _ACCELERATOR_ITEMS_PER_STEP
+    items = ITEMS_PER_STEP if cpu else ACCELERATOR_ITEMS_PER_STEP
     if n > MOST_ITEMS_FOR_BLOCKS:
         most = 1 if cpu else math.isqrt(items // n)
     elif cpu:
