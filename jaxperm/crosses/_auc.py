@@ -112,7 +112,7 @@ def roc_auc(
     It costs O(m log m). It is differentiable in the weights, and flat in the scores.
 
     Args:
-      y: a label of two values, `(m,)`. The larger is the positive class.
+      y: two numbers or booleans, `(m,)`. The larger is the positive class.
       scores: real numbers, `(m,)`. Infinities are ordinary values.
       sample_weight: how much each row counts, `(m,)`.
 

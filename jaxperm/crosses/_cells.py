@@ -52,9 +52,9 @@ def sort_by_pair(cells: Array, codes: Array) -> tuple[Array, Array]:
         key, order = lax.sort((codes[order], order), num_keys=1, is_stable=True)
         return order, number_runs(key, cells[order])
 
-    fits = (codes.max() < 2**31 - 1) & (
-        top_cell < jnp.uint32(2**32 - 1) // (top_code + 1)
-    )
+    # Unsigned codes can arrive as negative numbers.
+    fits = (codes.min() >= 0) & (codes.max() < 2**31 - 1)
+    fits &= top_cell < jnp.uint32(2**32 - 1) // (top_code + 1)
     return lax.cond(fits, one_key, two_keys)
 
 

@@ -142,6 +142,7 @@ def as_host_table(
 
 def as_columns(value: ArrayLike, name: str, count: int) -> AnyArray:
     """Distinct numbers of some of `count` columns, in order. A traced value is kept."""
+    value = sorted(value) if isinstance(value, set | frozenset) else value
     columns = readable(_inputs.as_array(value, name))
     is_mask = columns.dtype == bool
     if columns.size and not (is_mask or jnp.issubdtype(columns.dtype, jnp.integer)):
@@ -155,7 +156,7 @@ def as_columns(value: ArrayLike, name: str, count: int) -> AnyArray:
             f"booleans, but has shape {columns.shape}."
         )
     if is_traced(columns):
-        return columns
+        return columns if is_mask else _inputs.as_indices(columns, name)
     if is_mask:
         return np.flatnonzero(columns)
     if (outside := columns[(columns < 0) | (columns >= count)]).size:

@@ -34,7 +34,7 @@ def cross_auc(
 
     Args:
       codes: integers that are not negative, `(m, d)`.
-      y: a label of two values, `(m,)`. The larger is the positive class.
+      y: two numbers or booleans, `(m,)`. The larger is the positive class.
       columns: column numbers, or a mask of d booleans. It may be traced.
       folds: a static number of stratified folds, or each row's fold number, `(m,)`.
         Traced fold numbers must be below m, and allow no reverse-mode derivative.

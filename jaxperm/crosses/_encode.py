@@ -13,6 +13,8 @@ from jaxperm.crosses import _checks
 from jaxperm.crosses._tables import Column, Kind, Table, as_table
 
 _ORDERED = ("numbers", "dates", "durations")
+_MOST_TRIMS = 64
+_LEEWAY = 1.01
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,7 +34,7 @@ class Encoding:
     names: tuple[Hashable, ...]
     _named: bool = dataclasses.field(repr=False)
     _kinds: tuple[Kind | None, ...] = dataclasses.field(repr=False)
-    _edges: tuple[npt.NDArray[np.float64] | None, ...] = dataclasses.field(repr=False)
+    _edges: tuple[npt.NDArray[Any] | None, ...] = dataclasses.field(repr=False)
 
     def transform(self, table: Any) -> npt.NDArray[np.int32]:
         """The codes of new rows, `(m, d)`.
@@ -71,9 +73,10 @@ def encode(
     """Turns a table into the codes that the functions on crosses take, on the host.
 
     Levels match by value, whatever the type or the order of categories: 1 is 1.0, and
-    times with a zone are compared in UTC. None, NaN, NaT and NA are one level. Numbers,
-    dates and durations are cut at their quantiles, and a value too frequent to share
-    a bin has its own. It costs a sort or a hash of each column.
+    times are compared in UTC, to the microsecond. None, NaN, NaT and NA are one level.
+    Numbers, dates and durations are cut at their quantiles; a very frequent value has a
+    bin of its own, and the others share the rest. It costs a sort or a hash of each
+    column.
 
     Args:
       table: a 2-D or structured NumPy array, or a list of rows. With the extra
@@ -127,9 +130,13 @@ def encode(
 
 
 def _as_names(categorical: Iterable[Hashable] | bool, table: Table) -> set[Hashable]:
-    if isinstance(categorical, bool):
+    if isinstance(categorical, bool | None):
         return set(table.names if categorical else ())
-    names = [categorical] if isinstance(categorical, str | int) else list(categorical)
+    names = (
+        [categorical]
+        if isinstance(categorical, str | int | np.integer)
+        else list(categorical)
+    )
     if any(isinstance(name, bool | np.bool_) for name in names):
         raise TypeError("`categorical` must hold names of columns, not a mask.")
     if unknown := [name for name in names if name not in table.names]:
@@ -147,10 +154,16 @@ def _has_bins(kind: Kind, values: npt.NDArray[Any]) -> bool:
 
 def _bins(
     values: npt.NDArray[Any], counts: npt.NDArray[Any], bins: int
-) -> tuple[list[Any], npt.NDArray[np.float64]]:
+) -> tuple[list[Any], npt.NDArray[Any]]:
     """The range of each bin, and the edges between them."""
     cuts = np.arange(1, len(values))
     if len(values) > bins:
+        # A frequent value counts as two bins' worth, which cuts it off on both sides
+        # and leaves the other bins to the other values.
+        for _ in range(_MOST_TRIMS):
+            if counts.max() <= (most := 2 * counts.sum() / bins) * _LEEWAY:
+                break
+            counts = np.minimum(counts, most)
         below = np.cumsum(counts)[:-1]
         targets = counts.sum() * np.arange(1, bins) / bins
         # The gap between values that is nearest to each quantile.
@@ -159,6 +172,8 @@ def _bins(
     # Halfway, so that a value lands in its bin at either width of float.
     with np.errstate(invalid="ignore"):
         edges = np.where(low / 2 + high / 2 > low, low / 2 + high / 2, high)
+    if not (np.abs(high[np.isfinite(high)]) < 2**53).all():
+        edges = values[cuts]  # Floats could not tell such integers apart.
     firsts, lasts = values[np.r_[0, cuts]], values[np.r_[cuts - 1, -1]]
     return list(zip(firsts.tolist(), lasts.tolist(), strict=True)), edges
 
@@ -168,7 +183,7 @@ def _can_match(old: Kind | None, new: Kind, edges: npt.NDArray[Any] | None) -> b
 
 
 def _codes(
-    column: Column, levels: tuple[Any, ...], edges: npt.NDArray[np.float64] | None
+    column: Column, levels: tuple[Any, ...], edges: npt.NDArray[Any] | None
 ) -> npt.NDArray[np.int32]:
     unseen = len(levels)
     missing = unseen - 1 if levels and levels[-1] is None else unseen
@@ -176,5 +191,6 @@ def _codes(
         known = {level: code for code, level in enumerate(levels)}
         found: Any = [known.get(value, unseen) for value in column.values.tolist()]
     else:
-        found = np.searchsorted(edges, column.values.astype(np.float64), side="right")
+        values = column.values.astype(float) if edges.dtype == float else column.values
+        found = np.searchsorted(edges, values, side="right")
     return np.append(found, missing).astype(np.int32)[column.places]

@@ -58,7 +58,7 @@ def fit_cross(
 
     Args:
       codes: integers that are not negative, `(m, d)`.
-      y: a label of two values, `(m,)`. The larger is the positive class.
+      y: two numbers or booleans, `(m,)`. The larger is the positive class.
       columns: column numbers, or a mask of d booleans.
       prior: the weight added to each cell, as in `log_likelihood_ratio`.
       sample_weight: how much each row counts, `(m,)`.

@@ -17,6 +17,8 @@ def as_folds(
     """Each row's fold from 0 on, and the number of folds unless that is traced."""
     if _inputs.as_array(folds, "folds").ndim == 0:
         count = _at_least_two(_inputs.as_count(folds, "folds"))
+        if not isinstance(key, Array | None):
+            raise TypeError(f"`key` must come from `jax.random.key`, but is {key!r}.")
         fewest = [
             (labels.counted & c).sum() for c in (labels.positive, ~labels.positive)
         ]

@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 from jaxperm.crosses._beam import Numbers, Values
 from jaxperm.crosses._columns import Columns
 from jaxperm.crosses._counting import BATCH, map_first, over_rows, padded
-from jaxperm.crosses._laws import reach
+from jaxperm.crosses._laws import spread
 from jaxperm.crosses._naive_bayes import conditionals
 from jaxperm.crosses._product import Bounds, Product, finite_levels, widen
 from jaxperm.crosses._rows import Rows
@@ -67,7 +67,7 @@ class NaiveBayesScorer:
         self.width[used] = _NARROWEST
         while (narrow := used[self.width[used] < levels[used]]).size:
             self.width[narrow] *= 4
-        reaches = []
+        spreads = []
         for width in np.unique(self.width[used]).tolist():
             members = used[self.width[used] == width]
             table, finite, far = jax.device_get(
@@ -75,8 +75,10 @@ class NaiveBayesScorer:
             )
             self.tables[width] = jnp.asarray(table)
             self.place[members], self.finite[members] = np.arange(len(members)), finite
-            reaches += [*far]
-        self._empty = Product.empty(grid_size, jnp.asarray(np.sort(reaches)[-k:].sum()))
+            spreads += [*far]
+        self._empty = Product.empty(
+            grid_size, jnp.asarray(np.sort(spreads, axis=0)[-k:].sum(axis=0))
+        )
 
     def root(self) -> Prefix:
         return Prefix.of(self._empty, np.where(self.width > 0, 0.5, 0), np.full(2, 0.5))
@@ -147,7 +149,7 @@ def _tabulate(
         )
 
     table = over_rows(local, mesh, rows, columns, members)
-    return table, jax.vmap(finite_levels)(table), jax.vmap(reach)(table)
+    return table, jax.vmap(finite_levels)(table), jax.vmap(spread)(table)
 
 
 @jax.jit
@@ -169,10 +171,8 @@ def _on_grid(
 
     def bounds(place: Array) -> Bounds:
         most, least = map(grid.error_with, curves, grid.place(table[place]))
-        # The curves have been through a dense convolution.
-        roundings = grid.roundings(jnp.int32(grid.points)) + grid.roundings(
-            finite_levels(table[place])
-        )
+        # At most two dense convolutions: one for the curves, and one here.
+        roundings = 2 * grid.roundings(grid.points, jnp.int32(grid.points))
         return widen(most, least, product.roundings + roundings)
 
     return map_first(bounds, batch, count)

@@ -19,6 +19,10 @@ from jaxperm.crosses._tally import tally
 # Beyond these numbers of points, a law is better treated as dense.
 _MOST_SHIFTS = 64
 _MOST_PAIRED_POINTS = 512
+_SHIFTS_PER_STEP = 8
+_THRESHOLDS = [2.0**power for power in range(-5, 5)]
+# What normalising a column and placing it on the grid can cost a mass.
+_ROUNDINGS_TO_PLACE = 16
 
 
 class Law(NamedTuple):
@@ -37,10 +41,17 @@ class Grid:
     half: int = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def of(cls, size: int, reach: Array) -> Self:
-        """At most `size` points, for sums whose size can come to `reach`."""
-        # Cutting the tails at L costs about exp(-L): less than one step does.
-        limit = jnp.clip(lax.stop_gradient(reach), 1e-6, 1.5 * math.log(size))
+    def of(cls, size: int, spread: Array) -> Self:
+        """At most `size` points, for columns whose `spread`s add up to at most this.
+
+        Any limit gives valid bounds. This one cuts off less mass than one point holds.
+        """
+        (reach, mean, square), tails = jnp.split(lax.stop_gradient(spread), [3])
+        rare = (tails > 0.25 / size).sum().clip(max=len(_THRESHOLDS) - 1)
+        jump = jnp.asarray(_THRESHOLDS, spread.dtype)[rare]
+        likely = mean + jnp.sqrt(3 * math.log(size) * square) + jump
+        # Beyond L, one of the classes has at most exp(-L) of its mass.
+        limit = jnp.minimum(reach, likely).clip(1e-6, 1.5 * math.log(size))
         return cls(limit, (size - 1) // 2)
 
     @property
@@ -79,9 +90,14 @@ class Grid:
         )
         return jnp.stack([rounded, self._shed_excess(split)])
 
-    def roundings(self, levels: Array) -> Array:
-        """How often `add` can round one mass, for a column of so many levels."""
-        return 32 + jnp.minimum(2 * levels, _MOST_SHIFTS + 2 * math.isqrt(self.points))
+    def roundings(self, width: int, levels: Array) -> Array:
+        """How often `add` can round a mass, for a column with so many finite levels."""
+        if 2 * width > _MOST_SHIFTS:
+            depth = 2 * math.isqrt(self.points) + _ROUNDINGS_TO_PLACE
+        else:
+            depth = 2 * width // _SHIFTS_PER_STEP + _SHIFTS_PER_STEP.bit_length() + 1
+        # Adding a zero does not round.
+        return _ROUNDINGS_TO_PLACE + jnp.minimum(4 * levels, depth)
 
     def error_curve(self, masses: Array) -> Array:
         """The error of a dense law if class 0 gains a lead of -2·half, ..., 2·half."""
@@ -101,13 +117,26 @@ class Grid:
         padded = jnp.pad(masses, [(0, 0), (2 * self.half, 2 * self.half)])
         size = 2 * self.points - 1
 
-        def shift(total: Array, point: tuple[Array, Array]) -> tuple[Array, None]:
-            offset, mass = point
-            moved = lax.dynamic_slice_in_dim(padded, self.half - offset, size, axis=1)
-            return total + mass[:, None] * moved, None
+        def shift(total: Array, some: Law) -> tuple[Array, None]:
+            terms = [
+                mass[:, None] * lax.dynamic_slice_in_dim(padded, start, size, axis=1)
+                for start, mass in zip(
+                    self.half - some.offsets, some.masses, strict=True
+                )
+            ]
+            # In pairs, which rounds each term least often.
+            while len(terms) > 1:
+                terms = [*map(jnp.add, terms[::2], terms[1::2])]
+            return total + terms[0], None
 
-        blank = jnp.zeros_like(padded[:, :size])
-        return lax.scan(shift, blank, (law.offsets, law.masses.T))[0]
+        extra = -len(law.offsets) % _SHIFTS_PER_STEP
+        steps = Law(
+            jnp.pad(law.offsets, (0, extra)).reshape(-1, _SHIFTS_PER_STEP),
+            jnp.pad(law.masses.T, [(0, extra), (0, 0)]).reshape(
+                -1, _SHIFTS_PER_STEP, 2
+            ),
+        )
+        return lax.scan(shift, jnp.zeros_like(padded[:, :size]), steps)[0]
 
     def _fold(self, masses: Array) -> Array:
         """Moves what a convolution put beyond the grid to its two ends."""
@@ -127,9 +156,17 @@ def finite_ratios(masses: Array) -> tuple[Array, Array]:
     return logs[1] - logs[0], jnp.where(finite, masses, 0)
 
 
-def reach(masses: Array) -> Array:
-    """The largest size of a finite ratio in a column."""
-    return jnp.abs(finite_ratios(masses)[0]).max()
+def spread(masses: Array) -> Array:
+    """How far a column's finite ratios reach, as figures that add up over columns.
+
+    They are the largest size, the mean, the mean square, and the mass beyond each of
+    `_THRESHOLDS`, under the class that makes each greatest.
+    """
+    ratios, masses = finite_ratios(masses)
+    beyond = jnp.abs(ratios)[None] > jnp.asarray(_THRESHOLDS, ratios.dtype)[:, None]
+    terms = jnp.vstack([ratios, ratios**2, beyond.astype(ratios.dtype)])
+    sums = jnp.abs((terms[:, None] * masses[None]).sum(axis=-1)).max(axis=1)
+    return jnp.append(jnp.abs(ratios).max(), sums)
 
 
 def error(masses: Array) -> Array:

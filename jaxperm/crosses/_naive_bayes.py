@@ -11,7 +11,7 @@ from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm.crosses import _checks
 from jaxperm.crosses._auc import shares
-from jaxperm.crosses._laws import reach
+from jaxperm.crosses._laws import spread
 from jaxperm.crosses._product import Bounds, Product
 from jaxperm.crosses._rows import Rows
 from jaxperm.crosses._tally import Axes, tally
@@ -33,7 +33,7 @@ def class_conditionals(
 
     Args:
       codes: integers that are not negative, `(m, d)`.
-      y: a label of two values, `(m,)`. The larger is the positive class.
+      y: two numbers or booleans, `(m,)`. The larger is the positive class.
       num_levels: V, a static bound on the codes. It is needed under `jit`, and is
         otherwise the largest code plus 1. d·V may be at most 2**28.
       prior: the weight added to each level that occurs, as in `log_likelihood_ratio`.
@@ -86,14 +86,16 @@ def naive_bayes_auc(
     which gives an upper bound. A product of at most `grid_size` cells is enumerated
     exactly. Both bounds are widened by an allowance for rounding.
 
-    A masked column costs O(V · grid_size), and at most O(V + grid_size²).
+    A masked column costs O(V · grid_size), and at most O(V + grid_size²). In a
+    derivative, a mass of 0 is held fixed.
 
     Args:
       p1: each column's distribution given label 1, or its counts, `(d, V)`.
       p0: the same given label 0.
       mask: d booleans or column numbers, which may be traced. By default, all columns.
       grid_size: from 3 to 2**17, static under `jit`. The default keeps the bounds
-        within 1e-3 on ordinary data, and a larger one tightens them.
+        within 1e-3 on ordinary data, and a larger one tightens them. With hundreds of
+        weak columns, most of the gap is float32 rounding, which x64 removes.
 
     Returns:
       `Bounds`, two scalars in [½, 1]. Under `jit`, NaN for a bad masked column.
@@ -160,8 +162,9 @@ def _naive_bayes_auc(
     p1: Array, p0: Array, mask: Array, bad: Array, size: int
 ) -> Bounds:
     columns = jnp.where(mask[:, None, None], jnp.stack([p0, p1], axis=1), 1)
-    columns = shares(columns)
-    product = Product.empty(size, jax.vmap(reach)(columns).sum())
+    # The grid has no place for an infinite ratio, and so no derivative in a zero.
+    columns = shares(jnp.where(columns == 0, 0, columns))
+    product = Product.empty(size, jax.vmap(spread)(columns).sum(axis=0))
 
     def step(product: Product, masked: tuple[Array, Array]) -> tuple[Product, None]:
         chosen, column = masked

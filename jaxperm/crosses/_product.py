@@ -43,11 +43,11 @@ class Product(NamedTuple):
     grid: Grid
 
     @classmethod
-    def empty(cls, size: int, reach: Array) -> Self:
-        """The product of no columns, for sums of ratios that can come to `reach`."""
-        grid = Grid.of(size, reach)
-        cells = jnp.zeros((2, size), reach.dtype).at[:, 0].set(1)
-        sums = jnp.zeros((2, 2, grid.points), reach.dtype).at[..., grid.half].set(1)
+    def empty(cls, size: int, spread: Array) -> Self:
+        """The product of no columns, on a `Grid` for this summed `spread`."""
+        grid = Grid.of(size, spread)
+        cells = jnp.zeros((2, size), spread.dtype).at[:, 0].set(1)
+        sums = jnp.zeros((2, 2, grid.points), spread.dtype).at[..., grid.half].set(1)
         return cls(cells, jnp.int32(1), sums, jnp.int32(0), grid)
 
     @property
@@ -71,7 +71,7 @@ class Product(NamedTuple):
             return self._replace(
                 filled=jnp.int32(self.size + 1),
                 sums=self.grid.add(self.sums, column),
-                roundings=self.roundings + self.grid.roundings(levels),
+                roundings=self.roundings + self.grid.roundings(column.shape[1], levels),
             )
 
         return lax.cond(self.has_room(levels), multiply, convolve)

@@ -35,8 +35,8 @@ class SearchResult(NamedTuple):
       columns: column numbers in the order chosen.
       auc: the objective after each. For `"naive_bayes"` it is a certified lower bound
         on what that model implies, which is not what the sample shows.
-      bound: for `"naive_bayes"`, no k of the columns searched have a higher auc*
-        under that model. Otherwise `None`.
+      bound: for `"naive_bayes"`, no k of the columns searched, `initial` among them,
+        have a higher auc* under that model. Otherwise `None`.
     """
 
     columns: npt.NDArray[np.int64]
@@ -70,7 +70,7 @@ def search(
 
     Args:
       codes: integers that are not negative, `(m, d)`.
-      y: a label of two values, `(m,)`. The larger is the positive class.
+      y: two numbers or booleans, `(m,)`. The larger is the positive class.
       k: the most columns, `initial` included.
       objective: `"heldout"` is `cross_auc` with folds; it stops when no column helps,
         and is the one for real tables. `"joint"` is `cross_auc` on the sample.

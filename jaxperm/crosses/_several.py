@@ -13,7 +13,7 @@ from jaxperm.crosses._columns import Columns
 from jaxperm.crosses._counting import CountingScorer
 from jaxperm.crosses._gain import Model
 from jaxperm.crosses._naive_bayes import GRID_SIZE
-from jaxperm.crosses._task import ROUNDING, Objective, Task
+from jaxperm.crosses._task import Objective, Task
 
 # A step beyond pairs counts about this many rows, unless the beam would be too narrow.
 _ROWS_PER_STEP = 2**24
@@ -81,7 +81,9 @@ def by_auc(
 ) -> list[tuple[tuple[int, ...], float]]:
     """The `count` best crosses that a beam of that width finds, with their AUCs."""
     k = min(max_order, codes.shape[1])
-    task = Task.of(codes, y, weights, k, objective, (), None, ROUNDING)
+    # Twice the standard error of a useless score's AUC. Only "heldout" heeds it.
+    luck = 2 * math.sqrt((1 / y.sum() + 1 / (~y).sum()) / 12)
+    task = Task.of(codes, y, weights, k, objective, (), None, luck)
 
     def run(scorer: Scorer, start: Path) -> list[tuple[tuple[int, ...], float]]:
         steps = grow(

@@ -93,10 +93,17 @@ def _from_frame(table: Any) -> Table:
 
     def read(name: Any) -> Column:
         series = frame.get_column(name)
-        present, dtype = series.drop_nulls(), series.dtype
-        if dtype == nw.Datetime and dtype.time_zone:
-            present = present.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        dtype = series.dtype
         is_category = dtype in (nw.Categorical, nw.Enum)
+        if not (
+            dtype.is_numeric() or dtype in (nw.Datetime, nw.Date, nw.Duration)
+        ) or dtype in (nw.Int128, nw.UInt128):
+            cells = np.fromiter(series.to_list(), object, len(series))
+            return _column(name, cells, np.zeros(len(cells), bool), is_category)
+        # Without its nulls, a column of integers does not turn into floats.
+        present = series.drop_nulls()
+        if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+            present = present.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return _column(
             name, present.to_numpy(), series.is_null().to_numpy(), is_category
         )

@@ -51,6 +51,7 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
       categorical: the names of numeric columns not to bin, as in `crosses.encode`.
       bins: the most bins for a column of numbers or dates.
       min_count: values with fewer rows share a level with unseen ones.
+      sparse_output: whether `transform` gives a CSR matrix. `set_output` needs `False`.
       random_state: shuffles the folds.
       verbose: whether to show a progress bar.
 
@@ -84,6 +85,7 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         categorical: Iterable[Hashable] | bool = (),
         bins: int = 16,
         min_count: float = 0,
+        sparse_output: bool = True,
         random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
     ) -> None:
@@ -95,11 +97,15 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         self.categorical = categorical
         self.bins = bins
         self.min_count = min_count
+        self.sparse_output = sparse_output
         self.random_state = random_state
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learns levels, bins and crosses from a table `X` and class labels `y`."""
+        """Learns levels, bins and crosses from a table `X` and class labels `y`.
+
+        In choosing crosses, weights are scaled to the effective number of rows.
+        """
         self._check_options()
         encoding = encode(
             _as_table(X),
@@ -129,8 +135,8 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
             self.feature_names_in_ = np.array(names, object)
         return self
 
-    def transform(self, X: Any) -> sparse.csr_matrix:
-        """The sparse one-hot matrix. A level or cell that is new has only zeros."""
+    def transform(self, X: Any) -> Any:
+        """The one-hot matrix. A level or cell that is new has only zeros."""
         check_is_fitted(self)
         table = _as_table(X)
         if isinstance(table, np.ndarray) and table.shape[1:] not in (
@@ -152,9 +158,10 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         known = places < widths
         features = (places + np.cumsum(widths) - widths)[known]
         starts = np.r_[0, np.cumsum(known.sum(axis=1))]
-        return sparse.csr_matrix(
+        matrix = sparse.csr_matrix(
             (np.ones(len(features)), features, starts), (len(codes), widths.sum())
         )
+        return matrix if self.sparse_output else matrix.toarray()
 
     def get_feature_names_out(
         self, input_features: Any = None
@@ -204,6 +211,10 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
                 f"`y` has {found}, but objective {self.objective!r} needs at least 2 "
                 f"and at most {most}."
             )
+        if weights is not None:
+            # Evidence comes from the rows, whatever the scale of their weights.
+            shares = weights / weights.sum(dtype=float)
+            weights = shares / np.square(shares).sum()
         # Each class in turn, whatever it is called, is dealt round the folds.
         shuffled = check_random_state(self.random_state).permutation(len(y))
         fold = np.empty(len(y), np.int32)
@@ -266,9 +277,10 @@ def _as_classes(y: Any, codes: npt.NDArray[Any]) -> npt.NDArray[Any]:
         raise ValueError(
             "CrossFeatures requires y to be passed, but the target y is None."
         )
-    y = check_array(
-        column_or_1d(y, warn=True), dtype=None, ensure_2d=False, input_name="y"
-    )
+    y = column_or_1d(y, warn=True)
+    if y.dtype == object and None in encode(y[:, None], categorical=True).levels[0]:
+        raise ValueError("`y` has missing labels (NaN).")
+    y = check_array(y, dtype=None, ensure_2d=False, input_name="y")
     check_consistent_length(codes, y)
     check_classification_targets(y)
     return y

@@ -131,6 +131,11 @@ def test_cells_do_not_collide(codes):
     assert len(set(crosses.fit_cross(codes, [0, 1], [0, 1]).transform(codes))) == 2
 
 
+def test_traced_unsigned_codes_and_narrow_column_numbers():
+    codes = np.pad(np.uint32([[0, 1], [1, 2**32 - 1]]), [(0, 0), (0, 198)])
+    assert jax.jit(crosses.cross_auc)(codes, np.arange(2), np.int8([0, 1])) == 1
+
+
 @pytest.mark.parametrize("top", [9, 2**16 - 1, 2**16, 2**31 - 1])
 def test_pairs_are_numbered_apart_at_any_size(rng, top):
     pairs = np.int32([0, 1, top - 1, top])[rng.integers(0, 4, (2, 200))]
@@ -176,7 +181,7 @@ def test_the_reduction_from_densest_subgraph(seed):
     assert_allclose(
         2 * crosses.cross_auc(codes, y, inside) - 1, 2 * share - share**2, atol=1e-6
     )
-    cells = crosses.fit_cross(codes, y, inside).transform(codes)
+    cells = np.unique(codes * inside, axis=0, return_inverse=True)[1]
     counts = (np.bincount(cells[y == c], minlength=32) for c in (1, 0))
     assert_allclose(crosses.mutual_information(*counts), share, atol=1e-6)
 

@@ -41,8 +41,13 @@ FRAMES = {
     "typed": typed_pandas,
     "arrow-backed": lambda: pa.table(CELLS).to_pandas(types_mapper=pd.ArrowDtype),
     "polars": lambda: pl.DataFrame(CELLS),
-    "polars-enum": lambda: pl.DataFrame(CELLS).cast({"tôwn name": pl.Enum(["b", "a"])}),
+    "polars-enum": lambda: pl.DataFrame(CELLS).cast(
+        {"tôwn name": pl.Enum(["b", "a"]), "id": pl.Int128}
+    ),
     "arrow": lambda: pa.table(CELLS),
+    "arrow-views": lambda: pa.table(
+        CELLS | {"tôwn name": pa.array(CELLS["tôwn name"], pa.string_view())}
+    ),
     "arrow-dictionary": lambda: pa.Table.from_pandas(typed_pandas()),
 }
 
@@ -118,6 +123,8 @@ def test_bins_are_quantiles_and_a_frequent_value_has_its_own(rng):
     codes = encode(np.c_[values, spiked]).codes
     assert_array_equal(codes[:, 0], values.argsort().argsort() // 100)
     assert_array_equal(codes[:, 1] == codes[spiked == 0, 1][0], spiked == 0)
+    assert len(np.unique(encode(np.where(values > 2, values, 0)[:, None]).codes)) > 12
+    assert_array_equal(encode(2**60 + np.arange(3)[:, None]).codes.T, [range(3)])
     assert_array_equal(encode([[-np.inf], [0], [np.inf]]).codes.T, [range(3)])
 
 

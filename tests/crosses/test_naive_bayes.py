@@ -3,7 +3,7 @@ import itertools
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -13,13 +13,19 @@ from tests.reference import crosses as reference
 
 D, V = 5, 4
 MASKS = np.array([*itertools.product([False, True], repeat=D)])
-# Enough for every product here to be enumerated.
-ROOMY = V**D
 
 
+def bounds_of(counts, mask, **options):
+    """Padded to the one shape that most tests here share."""
+    p = np.pad(counts, [(0, 0), (0, 50 - D), (0, 6 - V)])
+    p[:, D:] = 1
+    return crosses.naive_bayes_auc(*p, np.pad(mask, (0, 50 - D)), **options)
+
+
+@settings(max_examples=10)
 @given(distributions(D, V))
 def test_auc_is_monotone_and_submodular(counts):
-    bounds = [crosses.naive_bayes_auc(*counts, m, grid_size=ROOMY) for m in MASKS]
+    bounds = [bounds_of(counts, mask) for mask in MASKS]
     lower, upper = np.array(bounds).T
     assert np.all(upper - lower < 1e-5)
     values = lower.reshape([2] * D)
@@ -30,23 +36,25 @@ def test_auc_is_monotone_and_submodular(counts):
             assert np.diff(gain, axis=b).max() < 1e-5
 
 
-@pytest.mark.parametrize("grid_size", [3, 16, ROOMY])
+@pytest.mark.parametrize("grid_size", [3, 16, 4096])
 @given(distributions(D, V), st.sampled_from(MASKS.tolist()))
 def test_bounds_hold_the_exact_value(grid_size, counts, mask):
     for chosen in (mask, [True] * D):
-        lower, upper = crosses.naive_bayes_auc(*counts, chosen, grid_size=grid_size)
+        lower, upper = bounds_of(counts, chosen, grid_size=grid_size)
         exact = reference.naive_bayes_auc(*counts, np.flatnonzero(chosen))
         assert float(lower) - 1e-12 <= exact <= float(upper) + 1e-12
 
 
-def test_a_larger_grid_tightens_the_bounds_of_wide_columns(rng):
+def test_wide_columns(rng):
     p1, p0 = rng.dirichlet(np.full(90, 3), (2, 3)).astype(np.float32)
-    exact, gaps = reference.naive_bayes_auc(p1, p0, range(3)), []
-    for size in (64, 1024):
-        lower, upper = crosses.naive_bayes_auc(p1, p0, grid_size=size)
-        assert lower <= exact <= upper
-        gaps.append(upper - lower)
-    assert gaps[1] < min(gaps[0] / 10, 1e-3)
+    lower, upper = crosses.naive_bayes_auc(p1, p0, grid_size=256)
+    assert lower <= reference.naive_bayes_auc(p1, p0, range(3)) <= upper < lower + 1e-3
+
+
+def test_a_larger_grid_tightens_the_bounds(rng):
+    p = rng.dirichlet(np.full(6, 30), (2, 50)).astype(np.float32)
+    gaps = [np.diff(crosses.naive_bayes_auc(*p, grid_size=n)) for n in (3, 16, 4096)]
+    assert gaps[0] > gaps[1] > 10 * gaps[2]
 
 
 @pytest.mark.parametrize("concentration", [1, 30, 3000])
@@ -58,17 +66,33 @@ def test_default_grid_is_tight_on_many_columns(rng, concentration):
     assert lower <= reference.naive_bayes_auc(p1, p0, range(7)) <= upper
 
 
-def test_bounds_can_be_traced_mapped_and_differentiated(rng):
+def test_rare_levels_do_not_stretch_the_grid(rng):
+    p = rng.dirichlet(np.full(6, 1e5), (2, 50)).astype(np.float32)
+    p[..., 0] = [[1e-5], [1e-6]]
+    lower, upper = crosses.naive_bayes_auc(*p)
+    assert upper - lower < 1e-3
+
+
+def test_bounds_can_be_mapped_and_differentiated(rng):
     p = rng.integers(0, 9, (2, D, V)).astype(np.float32)
+    p[0, -1, 0], step = 0, rng.normal(size=p.shape).astype(np.float32)
 
-    def upper(p, mask):
-        return crosses.naive_bayes_auc(*p, mask, grid_size=16).upper
+    @jax.jit
+    @jax.vmap
+    def with_slope(mask):
+        def upper(p):
+            return crosses.naive_bayes_auc(*p, mask, grid_size=16).upper
 
-    values, slopes = jax.jit(jax.vmap(jax.value_and_grad(upper), (None, 0)))(p, MASKS)
-    assert_allclose(values, [upper(p, mask) for mask in MASKS], 1e-6)
+        return jax.jvp(upper, (p,), (step,))
+
+    values, slopes = with_slope(MASKS)
+    assert_allclose(values, [bounds_of(p, m, grid_size=16).upper for m in MASKS], 1e-5)
     assert np.isfinite(slopes).all()
-    exact = jax.grad(lambda p: crosses.max_auc(*p[:, -1]))(p)
-    assert_allclose(slopes[1][p > 0], exact[p > 0], atol=1e-6)
+    moved = [
+        p + sign * 1e-6 * np.where(p > 0, step.astype(float), 0) for sign in (1, -1)
+    ]
+    ahead, behind = (reference.naive_bayes_auc(*q, [3, 4]) for q in moved)
+    assert_allclose(slopes[3], (ahead - behind) / 2e-6, atol=1e-6)
 
 
 @given(

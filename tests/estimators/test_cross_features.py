@@ -16,6 +16,8 @@ from jaxperm import crosses
 from jaxperm.crosses._gain import Model
 from jaxperm.sklearn import CrossFeatures
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 ROWS = 600
 
 
@@ -94,7 +96,8 @@ def test_no_crosses_is_one_hot_encoding():
     peer = OneHotEncoder().fit(table)
     same(features.transform(table), peer.transform(table))
     names = [name.replace("_", "=") for name in peer.get_feature_names_out()]
-    assert_array_equal(features.get_feature_names_out(), names)
+    features.set_params(sparse_output=False).set_output(transform="pandas")
+    assert_array_equal(features.transform(table).columns, names)
 
 
 def test_features_are_what_their_names_say():
@@ -133,6 +136,12 @@ def test_tables_as_they_come():
         features.transform(raw[[*raw.columns, "day"]])
 
 
+def test_the_scale_of_the_weights_is_no_evidence():
+    table, y = shops()
+    assert len(CrossFeatures().fit(table, y, np.full(ROWS, 1 / ROWS)).crosses_) == 2
+    assert not CrossFeatures().fit(table, shops(1)[1], np.full(ROWS, 100)).crosses_
+
+
 def test_rows_of_no_weight_teach_nothing():
     (table, y), (other, _) = shops(), shops(1)
     both = pd.concat([table, other.assign(town="west")])
@@ -145,7 +154,7 @@ def test_the_papers_objectives(objective):
     table, y = shops()
     features = CrossFeatures(3, max_order=2, objective=objective).fit(table, y)
     assert features.crosses_[0] == ("town", "member")
-    assert len(set(features.crosses_)) == 3
+    assert len(set(features.crosses_)) == (3 if objective == "joint" else 1)
     auc = crosses.cross_auc(crosses.encode(table).codes, y == "yes", [0, 1])
     assert_allclose(features.scores_[0], auc, 1e-6 if objective == "joint" else 0.02)
 
@@ -170,6 +179,7 @@ def test_a_grid_search_prefers_crosses():
         ({"objective": "joint"}, [0, 1, 2], "3 classes"),
         ({}, [1, 1, 1], "one class"),
         ({}, [0, 1, np.nan], "NaN"),
+        ({}, np.array(["a", "b", pd.NA]), "missing labels"),
         ({}, [0.5, 1, 2], "continuous"),
         ({}, [0, 1], "inconsistent numbers"),
     ],
