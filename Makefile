@@ -16,8 +16,9 @@ lint: $(VENV)/lint.installed
 	$(BIN)/mypy
 
 bench: $(VENV)/bench.installed
-	$(BIN)/python benchmarks/kendall.py
-	$(BIN)/python benchmarks/weighted.py
+	for name in kendall weighted learning fourier crosses cross_features devices; do \
+	  $(BIN)/python benchmarks/$$name.py || exit; \
+	done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
