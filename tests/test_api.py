@@ -1,0 +1,90 @@
+"""What users may rely on. A line of `api.txt` that changes or goes is a break.
+
+After adding to the API, run `python -m tests.test_api > tests/api.txt`.
+"""
+
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import jaxperm
+import jaxperm.plot
+import jaxperm.sklearn
+
+
+def members(module):
+    for name in module.__all__:
+        member = getattr(module, name)
+        if inspect.ismodule(member):
+            yield from members(member)
+        else:
+            yield f"{module.__name__}.{name}", member
+
+
+PUBLIC = dict(
+    sorted(
+        m
+        for module in (jaxperm, jaxperm.plot, jaxperm.sklearn)
+        for m in members(module)
+    )
+)
+
+
+def signature(function):
+    bare = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(function).parameters.values()
+        if not parameter.name.startswith("_")
+    ]
+    return str(inspect.Signature(bare))
+
+
+def listing():
+    for name, member in PUBLIC.items():
+        yield name + signature(member)
+        if inspect.isclass(member):
+            for method, function in inspect.getmembers(member, inspect.isfunction):
+                if function.__module__.startswith("jaxperm") and method[0] != "_":
+                    yield f"{name}.{method}{signature(function)}"
+
+
+def test_names_and_signatures():
+    assert [*listing()] == Path(__file__).with_name("api.txt").read_text().splitlines()
+
+
+def test_every_public_function_has_an_example():
+    functions = {n: m for n, m in PUBLIC.items() if not inspect.isclass(m)}
+    assert not [
+        name for name, member in functions.items() if ">>>" not in member.__doc__
+    ]
+
+
+def test_importing_starts_no_device_and_loads_no_extra():
+    # JAX refuses to change the number of devices once it has started any.
+    program = """
+import sys, jax, jaxperm
+jax.config.update("jax_num_cpu_devices", 3)
+assert jax.device_count("cpu") == 3
+assert not {"sklearn", "narwhals", "matplotlib", "pandas"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
+
+
+@pytest.mark.parametrize(
+    ("extra", "package"), [("plot", "matplotlib"), ("sklearn", "sklearn")]
+)
+def test_a_missing_extra_is_named(extra, package, monkeypatch):
+    for name in list(sys.modules):
+        if name.startswith(f"jaxperm.{extra}"):
+            monkeypatch.delitem(sys.modules, name)
+        elif name.split(".")[0] == package:
+            monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(ModuleNotFoundError, match=rf"jaxperm\[{extra}\]"):
+        __import__(f"jaxperm.{extra}")
+
+
+if __name__ == "__main__":
+    print(*listing(), sep="\n")
