@@ -20,7 +20,7 @@ AnyArray: TypeAlias = Array | npt.NDArray[Any]
 def as_array(value: ArrayLike, name: str) -> AnyArray:
     """A real array. Host data stays on the host, at its own width."""
     if isinstance(value, Shifted):
-        value = value.values
+        value = jnp.asarray(value)
     if isinstance(value, jax.Array):
         array: AnyArray = _mesh.usable(value, name)
     elif np.ma.is_masked(value):
@@ -45,8 +45,13 @@ def as_array(value: ArrayLike, name: str) -> AnyArray:
     return array
 
 
-def as_samples(value: ArrayLike, name: str) -> AnyArray:
-    """A real array whose last axis holds at least one item."""
+def as_samples(value: ArrayLike, name: str, *, by_order: bool = True) -> AnyArray:
+    """A real array whose last axis holds at least one item.
+
+    `by_order` says that only the differences within a sample matter.
+    """
+    if by_order and isinstance(value, Shifted):
+        value = value.values
     array = as_array(value, name)
     if array.ndim == 0 or array.shape[-1] == 0:
         raise ValueError(

@@ -56,7 +56,7 @@ def usable(array: Array, name: str) -> Any:
         raise ValueError(
             f"`{name}` is split over Explicit mesh axes, as {jax.typeof(array)}. Use "
             "`jaxperm.distributed.gram` or a function's `mesh=`, make the call inside "
-            "`jax.shard_map`, or give the mesh Auto axes."
+            "`jax.shard_map`, give the mesh Auto axes, or gather it with `np.asarray`."
         )
     # Even a replicated array mixes only with constants made on its own mesh.
     if context == sharding.mesh:

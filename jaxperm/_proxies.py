@@ -38,7 +38,7 @@ for _name in ("getitem", "iter", "neg", "abs", "eq", "ne", "lt", "le", "gt", "ge
 class Shifted(Proxy):
     """Samples, such as timestamps, whose offset would use up the digits of a float32.
 
-    The library needs only differences within a sample, so `as_array` takes `values`.
+    Functions on orders need only differences within a sample, and take `values`.
     Any other code sees the sum.
 
     Attributes:

@@ -176,7 +176,10 @@ def as_distributions(
     *, each_needs_mass: bool = True, **pair: ArrayLike
 ) -> tuple[Array, Array]:
     """Two `(..., V)` arrays of masses as floats. Traced bad ones become NaN."""
-    arrays = {name: _inputs.as_samples(value, name) for name, value in pair.items()}
+    arrays = {
+        name: _inputs.as_samples(value, name, by_order=False)
+        for name, value in pair.items()
+    }
     (first, a), (second, b) = arrays.items()
     if a.shape != b.shape:
         raise ValueError(

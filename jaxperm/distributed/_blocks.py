@@ -14,7 +14,13 @@ from jax.sharding import PartitionSpec as P
 from jaxperm import _inputs, _mesh
 from jaxperm._inputs import ArrayLike
 from jaxperm._pairs.tiles import Tiling, ceil_div, even_size
-from jaxperm.distributed._samples import as_matrices, narrow, refuse_nan_in_counts
+from jaxperm.distributed._samples import (
+    as_matrices,
+    is_lopsided,
+    narrow,
+    refuse_nan_in_counts,
+    unless_lopsided,
+)
 from jaxperm.distributed._staging import Kernel, Staged, check_block, stage
 
 Out = TypeVar("Out")
@@ -79,9 +85,8 @@ def gram_matvec(
         if mesh is not None:
             staged = _mesh.adopt(staged, mesh)
             x, y, v = _mesh.replicate((x, y, v), mesh)
-        return _matvec(
-            staged, x, y, v, Tiling(1, (m, p), (height, width), y is None), mesh
-        )
+        tiling = Tiling(1, (m, p), (height, width), y is None)
+        return unless_lopsided(*_matvec(staged, x, y, v, tiling, mesh))
 
     return (
         product(None, x, y, v) if mesh is None else _mesh.call(product, mesh, x, y, v)
@@ -173,6 +178,8 @@ def _write(
     out: Any, rows: slice, columns: slice, block: Array, *, mirror: bool
 ) -> None:
     values = np.asarray(block)
+    if mirror and rows == columns:
+        unless_lopsided(values, is_lopsided(values))
     if out.dtype.kind != "f" and not (
         values.dtype.kind != "f" and np.array_equal(values.astype(out.dtype), values)
     ):
@@ -192,7 +199,7 @@ def _write(
 @functools.partial(jax.jit, static_argnums=(4, 5))
 def _matvec(
     kernel: Staged, x: Any, y: Any, v: Array, tiling: Tiling, mesh: Mesh | None
-) -> Array:
+) -> tuple[Array, Array]:
     (m, p), (height, width), (rows, columns) = tiling.shape, tiling.tile, tiling.grid
     devices = 1 if mesh is None else mesh.size
     dtype = _inputs.float_dtype(kernel.program.jaxpr.outvars[0].aval, v)
@@ -201,13 +208,13 @@ def _matvec(
     def strips(samples: Any, side: int) -> Any:
         return tiling.split(jax.tree.map(lambda leaf: leaf[None], samples), side)
 
-    def local(kernel: Staged, x: Any, y: Any, v: Array) -> Array:
+    def local(kernel: Staged, x: Any, y: Any, v: Array) -> tuple[Array, Array]:
         left, right = strips(x, 0), strips(x if y is None else y, 1)
         v = jnp.pad(v.astype(dtype).reshape(p, -1), [(0, columns * width - p), (0, 0)])
         v = v.reshape(columns, width, v.shape[1])
 
         @functools.partial(jax.checkpoint, prevent_cse=False)
-        def add(total: Array, tile: Array) -> tuple[Array, None]:
+        def add(total: Array, tile: Array) -> tuple[Array, Array]:
             # The last devices may have a step to spare.
             live = tile < tiling.num_tiles
             row, column = tiling.strips(jnp.where(live, tile, 0))
@@ -221,16 +228,19 @@ def _matvec(
                 total = total.at[column].add(
                     jnp.where(live & (row != column), below, 0)
                 )
-            return total, None
+                return total, (row == column) & is_lopsided(block)
+            return total, jnp.bool_(False)
 
         tiles = jnp.arange(0, tiling.num_tiles, devices, dtype=jnp.int32)
         if mesh is not None:
             tiles += lax.axis_index(mesh.axis_names)
-        total, _ = lax.scan(
+        total, lopsided = lax.scan(
             add, jnp.zeros_like(v, shape=(rows, height, v.shape[2])), tiles
         )
         total = lax.collapse(total, 0, 2)[:m]
-        return total if mesh is None else lax.psum(total, mesh.axis_names)
+        sums = total, lopsided.sum()
+        return sums if mesh is None else lax.psum(sums, mesh.axis_names)
 
     run = local if mesh is None else _mesh.on_shards(local, mesh, P(), P())
-    return run(kernel, x, y, v).reshape(m, *v.shape[1:])
+    total, lopsided = run(kernel, x, y, v)
+    return total.reshape(m, *v.shape[1:]), lopsided > 0

@@ -89,6 +89,8 @@ class PaddedGram(Proxy):
         return _crop(self.padded, self.num_rows)
 
     def __matmul__(self, other: Any) -> Array:
+        if np.ndim(other) > 2:
+            return jnp.matmul(self.__jax_array__(), other)
         return _crop(jnp.matmul(self.padded, other), self.num_rows)
 
 

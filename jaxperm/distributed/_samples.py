@@ -19,6 +19,8 @@ from jaxperm.distributed._staging import Staged
 
 # An offset of this many times a sample's range costs its differences four bits.
 _FAR = 16
+# Wide enough for a kernel in bfloat16 products.
+_SYMMETRY_TOLERANCE = 1e-2
 
 
 def as_matrices(
@@ -57,6 +59,20 @@ def refuse_nan_in_counts(kernel: Staged, **sides: Any) -> None:
             _inputs.refuse(
                 (leaf != leaf).any(), f"`{name}` holds NaN, which has no order."
             )
+
+
+def is_lopsided(block: Any) -> Any:
+    """Whether the Gram of some samples with themselves is plainly not symmetric."""
+    block = block.astype(jnp.float32)
+    return abs(block - block.T).max() > _SYMMETRY_TOLERANCE * abs(block).max()
+
+
+def unless_lopsided(result: Any, lopsided: Any) -> Any:
+    """Refuses a result that mirrored such a kernel; if traced, makes it NaN or -1."""
+    _inputs.refuse(lopsided, "`kernel` is not symmetric, so pass `x` as `y` too.")
+    if not isinstance(lopsided, jax.core.Tracer):
+        return result
+    return jnp.where(lopsided, jnp.nan if result.dtype.kind == "f" else -1, result)
 
 
 def narrow(x: AnyArray) -> AnyArray | Shifted:

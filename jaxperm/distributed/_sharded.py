@@ -13,7 +13,13 @@ from jaxperm import _mesh
 from jaxperm._inputs import ArrayLike
 from jaxperm._pairs.tiles import ceil_div
 from jaxperm.distributed._padded import PaddedGram
-from jaxperm.distributed._samples import as_matrices, narrow, refuse_nan_in_counts
+from jaxperm.distributed._samples import (
+    as_matrices,
+    is_lopsided,
+    narrow,
+    refuse_nan_in_counts,
+    unless_lopsided,
+)
 from jaxperm.distributed._staging import Kernel, Staged, stage
 
 
@@ -60,7 +66,9 @@ def gram(
             across = stage(kernel, mesh, (x, rows), (x, others)) if others else None
             refuse_nan_in_counts(own, x=x)
             own, across = _mesh.adopt((own, across), mesh)
-            padded = _symmetric(own, across, _mesh.shard_rows(x, mesh), m, mesh)
+            padded = unless_lopsided(
+                *_symmetric(own, across, _mesh.shard_rows(x, mesh), m, mesh)
+            )
         else:
             across = stage(kernel, mesh, (x, rows), (y, len(y)))
             refuse_nan_in_counts(across, x=x, y=y)
@@ -78,7 +86,9 @@ def _rectangular(kernel: Staged, x: Any, y: Any, mesh: Mesh) -> Array:
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
-def _symmetric(own: Staged, across: Staged | None, x: Any, m: int, mesh: Mesh) -> Array:
+def _symmetric(
+    own: Staged, across: Staged | None, x: Any, m: int, mesh: Mesh
+) -> tuple[Array, Array]:
     """Each device meets those up to half way round a ring, and mails them the block."""
     count, size = mesh.size, len(x) // mesh.size
     shifts = range(1, count // 2 + 1)
@@ -87,10 +97,11 @@ def _symmetric(own: Staged, across: Staged | None, x: Any, m: int, mesh: Mesh) -
         ring = [(device, (device + shift) % count) for device in range(count)]
         return lax.ppermute(tree, mesh.axis_names, ring)
 
-    def local(own: Staged, across: Staged | None, x: Any) -> Array:
+    def local(own: Staged, across: Staged | None, x: Any) -> tuple[Array, Array]:
         blocks = {0: own(x)}
+        lopsided = lax.psum(is_lopsided(blocks[0]).astype(int), mesh.axis_names) > 0
         if across is None:
-            return blocks[0]
+            return blocks[0], lopsided
         device = lax.axis_index(mesh.axis_names)
         partners = (send(x, -shift) for shift in shifts)
         ahead = across(x, jax.tree.map(lambda *a: jnp.concatenate(a), *partners))
@@ -105,7 +116,7 @@ def _symmetric(own: Staged, across: Staged | None, x: Any, m: int, mesh: Mesh) -
         for shift, block in blocks.items():
             start = (device + shift) % count * size
             whole = lax.dynamic_update_slice_in_dim(whole, block, start, 1)
-        return whole[:, :m]
+        return whole[:, :m], lopsided
 
     rows = _mesh.row_spec(mesh)
-    return _mesh.on_shards(local, mesh, (P(), P(), rows), rows)(own, across, x)
+    return _mesh.on_shards(local, mesh, (P(), P(), rows), (rows, P()))(own, across, x)

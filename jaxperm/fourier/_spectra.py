@@ -18,7 +18,7 @@ from jaxperm.fourier._transform import synthesize, transform
 
 # Beyond this, 1/n! leaves the range of float32.
 _MOST_ITEMS = 32
-# Relative to the largest value; wide enough for a kernel in bfloat16 products.
+# Relative to the range of the values; wide enough for a kernel in bfloat16 products.
 _INVARIANCE_TOLERANCE = 1e-2
 _SYMMETRY_ROUNDINGS = 64
 
@@ -76,7 +76,8 @@ def _compare(gram: Array, renamed: Array) -> tuple[Array, Array]:
     """κ, and whether the second column shows that the kernel is not right-invariant."""
     gram = gram.astype(_inputs.float_dtype(gram))
     change = jnp.abs(gram[renamed, 1] - gram[:, 0]).max()
-    varies = change > _INVARIANCE_TOLERANCE * jnp.abs(gram).max()
+    rounding = _SYMMETRY_ROUNDINGS * jnp.finfo(gram.dtype).eps * jnp.abs(gram).max()
+    varies = change > _INVARIANCE_TOLERANCE * jnp.ptp(gram) + rounding
     return gram[:, 0] * jnp.where(varies, jnp.nan, 1), varies
 
 

@@ -13,15 +13,28 @@ _TILE = 384
 
 
 def contrasts(left: Array, right: Array, contrast: Array) -> Array:
-    """The sums for items i from `(m, a)` ranks and j from `(m, b)` ones, `(a, b)`."""
+    """The sums for items i from `(m, a)` ranks and j from `(m, b)` ones, `(a, b)`.
+
+    They are taken in integers, and are 0 if only rounding keeps them from it: the sign
+    of a sum is a vote.
+    """
+    limits, size = jnp.finfo(contrast.dtype), jnp.abs(contrast).sum()
+    unit = jnp.ldexp(jnp.ones_like(size), jnp.frexp(size)[1] - (limits.bits - 2))
+    units = jnp.round(contrast / unit)
+    exact = (contrast % 1 == 0).all() & (jnp.abs(contrast).max() * limits.eps < 1)
+    noise = jnp.abs(contrast - units * unit).sum() + jnp.where(
+        exact, 0, 8 * limits.eps * size
+    )
 
     # One sample at a time: XLA vectorises this, but not a reduction or a longer sum.
     def add(total: Array, sample: tuple[Array, Array, Array]) -> tuple[Array, None]:
         a, b, weight = sample
-        return total + weight * _signs(a, b), None
+        return total + (weight * _signs(a, b)).astype(total.dtype), None
 
-    zeros = jnp.zeros((left.shape[1], right.shape[1]), contrast.dtype)
-    return lax.scan(add, zeros, (left, right, contrast))[0]
+    zeros = jnp.zeros((left.shape[1], right.shape[1]), f"int{limits.bits}")
+    sums = lax.scan(add, zeros, (left, right, units))[0].astype(size.dtype) * unit
+    # NaN in the contrast marks bad input, and stays.
+    return sums * (jnp.abs(sums) > noise).astype(size.dtype) + 0 * size
 
 
 def row_maxima(ranks: Array, contrast: Array) -> Array:

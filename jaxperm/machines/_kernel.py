@@ -16,6 +16,9 @@ from jaxperm._learning.labels import (
     without_nan,
 )
 
+# As a share of the spread of the targets.
+_MOST_NOISE = 0.05
+
 
 class Expansion(NamedTuple):
     """The function Σ alpha[s] · k(x, sample s) + b."""
@@ -55,7 +58,9 @@ def kernel_ridge(
       3.000 1.000
     """
     _inputs.check_flag(intercept, "intercept")
-    return _ridge(*_checked(gram, y, l2, sample_weight, classes=False), intercept)
+    return _resolved(
+        *_ridge(*_checked(gram, y, l2, sample_weight, classes=False), intercept)
+    )
 
 
 def kernel_fisher(
@@ -90,11 +95,11 @@ def kernel_fisher(
       Mika, Rätsch, Weston, Schölkopf and Müller, Fisher discriminant analysis with
       kernels, 1999.
     """
-    return _fisher(*_checked(gram, y, l2, sample_weight, classes=True))
+    return _resolved(*_fisher(*_checked(gram, y, l2, sample_weight, classes=True)))
 
 
 def predict(model: Expansion, x: ArrayLike) -> Array:
-    x = _inputs.as_samples(x, "x")
+    x = _inputs.as_samples(x, "x", by_order=False)
     if x.shape[-1:] != model.alpha.shape:
         raise ValueError(
             "`x` must hold the kernel with each training sample on its last axis, but "
@@ -132,8 +137,30 @@ def _usable(gram: Array, weight: Array) -> tuple[Array, Array]:
     return jnp.where(finite, gram, 0), (~finite & (weight > 0)[None]).any(axis=1)
 
 
+def _resolved(model: Expansion, drowned: Array) -> Expansion:
+    _inputs.refuse(
+        drowned,
+        f"`l2` is too small for this `gram` in {model.alpha.dtype}: the scores would be "
+        "mostly rounding error. Raise `l2`, scale the kernel down, or turn on x64.",
+    )
+    return model
+
+
 @jax.jit(static_argnums=3)
-def _ridge(gram: Array, labels: Labels, l2: Array, intercept: bool) -> Expansion:
+def _ridge(
+    gram: Array, labels: Labels, l2: Array, intercept: bool
+) -> tuple[Expansion, Array]:
+    """The model, and whether rounding drowns its scores, which are then NaN."""
+    model = _solve(gram, labels, l2, intercept)
+    y = labels.y - labels.mean(labels.y) if intercept else labels.y
+    terms = jnp.finfo(gram.dtype).eps * gram * model.alpha[None]
+    drowned = labels.mean((terms**2).sum(axis=1)) > _MOST_NOISE**2 * labels.mean(y**2)
+    return jax.tree.map(
+        lambda part: part * jnp.where(drowned, jnp.nan, 1), model
+    ), drowned
+
+
+def _solve(gram: Array, labels: Labels, l2: Array, intercept: bool) -> Expansion:
     y, weight = labels
     means, level = _dot(weight, gram), _dot(weight, y)
     if intercept:
@@ -148,9 +175,9 @@ def _ridge(gram: Array, labels: Labels, l2: Array, intercept: bool) -> Expansion
 
 
 @jax.jit
-def _fisher(gram: Array, labels: Labels, l2: Array) -> Expansion:
+def _fisher(gram: Array, labels: Labels, l2: Array) -> tuple[Expansion, Array]:
     # Regression on the labels has the same direction.
-    alpha = _ridge(gram, labels, l2, True).alpha
+    (alpha, _), drowned = _ridge(gram, labels, l2, True)
     scores = _dot(gram, alpha)
     high, low = (
         labels.mean(member * scores) / labels.mean(member)
@@ -160,7 +187,7 @@ def _fisher(gram: Array, labels: Labels, l2: Array) -> Expansion:
     # Classes with the same mean have no direction between them.
     apart = high - low > labels.mean(rounding)
     scale = jnp.where(apart, 2 / jnp.where(apart, high - low, 1), 0)
-    return Expansion(scale * alpha, -scale * (high + low) / 2)
+    return Expansion(scale * alpha, -scale * (high + low) / 2), drowned
 
 
 @jax.jit
