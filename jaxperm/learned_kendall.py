@@ -8,12 +8,13 @@ References:
   Jiao and Vert, The weighted Kendall and high-order kernels for permutations, 2018.
 """
 
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
 import optax  # type: ignore[import-untyped]
 from jax import Array
+from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
 from jaxperm import _inputs
@@ -27,7 +28,6 @@ from jaxperm._learning.labels import (
     as_params,
     as_penalty,
     as_table,
-    without_nan,
 )
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
 from jaxperm._learning.sorting import Blocks, sort_blocks
@@ -175,6 +175,7 @@ def fit(
     key: Array | None = None,
     max_steps: int | None = None,
     tol: ArrayLike | None = None,
+    mesh: Mesh | None = None,
 ) -> fitting.Fit[Params]:
     """Minimises `objective`. Samples are sorted once, and a step costs O(m·n^order).
 
@@ -207,6 +208,8 @@ def fit(
         (200), of which the first solves for β alone.
       tol: the share of the objective that may be left to gain: 1e-5, or 1e-4 for the
         hinge.
+      mesh: splits the rows over all its axes, Auto or Explicit. Data may be on the
+        host, the same in every process, or sharded. The result is on every device.
 
     Returns:
       A named tuple of `params`, `converged`, `num_steps` and `history`, the objective
@@ -222,27 +225,36 @@ def fit(
     """
     _inputs.check_option(method, "method", get_args(fitting.Schedule))
     _inputs.check_flag(triangular, "triangular")
-    x, classes = as_table(x, "x"), needs_classes(loss)
-    dtype = _inputs.float_dtype(x, initial, l2)
-    if initial is not None:
-        initial = _checked(initial, "initial", x, dtype, finite=True)
-        if order not in (None, initial.u.ndim):
-            raise ValueError(f"`order` is {order}, but `initial` has {initial.u.ndim}.")
-        order = initial.u.ndim
-    order = _as_order(2 if order is None else order, x.shape[1])
-    options = fitting.Options.of(
-        method, loss, optimizer, batch_size, key, max_steps, tol, dtype
-    )
-    model = HigherOrder(as_penalty(l2, "l2", dtype), triangular)
-    labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
-    blocks = sort_blocks(x, descending=descending)
-    labels = without_nan(labels, blocks.has_nan)
-    start = _init(labels, x.shape[1], order, loss)
-    if initial is not None:
-        # The singular vector takes its norm and its sign from Kendall's U.
-        start = initial._replace(u=start.u) if method == "svd" else initial
-    rows, warm = blocks.start, initial is not None
-    return fitting.fit(model, rows, labels, start, options, warm=warm)
+
+    def run(mesh: Mesh | None, *arrays: Any) -> fitting.Fit[Params]:
+        x, y, l2, sample_weight, initial, key, tol = arrays
+        x, classes = as_table(x, "x"), needs_classes(loss)
+        dtype = _inputs.float_dtype(x, initial, l2)
+        if initial is not None:
+            initial = _checked(initial, "initial", x, dtype, finite=True)
+            if order not in (None, initial.u.ndim):
+                raise ValueError(
+                    f"`order` is {order}, but `initial` has {initial.u.ndim}."
+                )
+        usual = 2 if initial is None else initial.u.ndim
+        axes = _as_order(usual if order is None else order, x.shape[1])
+        options = fitting.Options.of(
+            method, loss, optimizer, batch_size, key, max_steps, tol, dtype
+        )
+        model = HigherOrder(as_penalty(l2, "l2", dtype), triangular)
+        labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
+        blocks, labels = fitting.training_set(x, labels, mesh, descending=descending)
+        start = _init(labels, x.shape[1], axes, loss)
+        if initial is not None:
+            # The singular vector takes its norm and its sign from Kendall's U.
+            start = initial._replace(u=start.u) if method == "svd" else initial
+        rows, warm = blocks.start, initial is not None
+        return fitting.fit(
+            model, rows, labels, start, options, warm=warm, length=len(x), mesh=mesh
+        )
+
+    arrays = x, y, l2, sample_weight, initial, key, tol
+    return fitting.call(run, mesh, *arrays)
 
 
 def kernel(

@@ -7,15 +7,16 @@ References:
   Le Morvan and Vert, Supervised quantile normalisation, 2017.
 """
 
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
 import optax  # type: ignore[import-untyped]
 from jax import Array, lax
+from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
-from jaxperm import _inputs, quantiles
+from jaxperm import _inputs, _mesh, quantiles
 from jaxperm._inputs import AnyArray, ArrayLike
 from jaxperm._isotonic import isotonic_regression
 from jaxperm._learning import fitting, problem
@@ -25,11 +26,12 @@ from jaxperm._learning.labels import (
     as_labels,
     as_params,
     as_penalty,
+    as_sample_weight,
     as_table,
-    without_nan,
 )
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
-from jaxperm._learning.sorting import Blocks, sort_blocks
+from jaxperm._learning.median import median_on_mesh
+from jaxperm._learning.sorting import Blocks, sort_blocks, sort_values
 from jaxperm._normalize import quantile_normalize
 from jaxperm._smoothing import Noise
 
@@ -196,6 +198,7 @@ def fit(
     key: Array | None = None,
     max_steps: int | None = None,
     tol: ArrayLike | None = None,
+    mesh: Mesh | None = None,
 ) -> fitting.Fit[Params]:
     """Minimises `objective`. Samples are sorted once, and a step then costs O(mn).
 
@@ -225,6 +228,8 @@ def fit(
         `"spav"` (200), of which the first solves for w alone.
       tol: the share of the objective that may be left to gain: 1e-5, or 1e-4 for the
         hinge.
+      mesh: splits the rows over all its axes, Auto or Explicit. Data may be on the
+        host, the same in every process, or sharded. The result is on every device.
 
     Returns:
       A named tuple of `params`, `converged`, `num_steps` and `history`, the objective
@@ -238,31 +243,48 @@ def fit(
       True [-0.5 -0.5 -0.5 -0.5  2. ]
     """
     _inputs.check_option(method, "method", get_args(_Method))
-    x, classes = as_table(x, "x"), needs_classes(loss)
-    dtype = _inputs.float_dtype(x, initial, l2, roughness_penalty)
-    schedule: fitting.Schedule = (
-        "alternating" if method == "bnd" or method == "spav" else method
+
+    def run(mesh: Mesh | None, *arrays: Any) -> fitting.Fit[Params]:
+        x, y, l2, roughness_penalty, sample_weight, initial, key, tol = arrays
+        x, classes = as_table(x, "x"), needs_classes(loss)
+        dtype = _inputs.float_dtype(x, initial, l2, roughness_penalty)
+        schedule: fitting.Schedule = (
+            "alternating" if method == "bnd" or method == "spav" else method
+        )
+        options = fitting.Options.of(
+            schedule, loss, optimizer, batch_size, key, max_steps, tol, dtype
+        )
+        roughness = _roughness(roughness_penalty, method, x.shape[1], dtype)
+        model = FirstOrder(as_penalty(l2, "l2", dtype), roughness)
+        labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
+        if initial is not None:
+            initial = _checked(initial, "initial", x, dtype, finite=True)
+        blocks, labels = fitting.training_set(x, labels, mesh)
+        if method == "svd":
+            # The singular vector takes its norm and its sign from this target.
+            start = _init(quantiles.uniform(x.shape[1]), labels, loss)
+            start = start if initial is None else initial._replace(f=start.f)
+        elif initial is None:
+            start = _init(_median(x, sample_weight, mesh), labels, loss)
+        else:
+            start = initial
+        warm = initial is not None
+        return fitting.fit(
+            model, blocks, labels, start, options, warm=warm, length=len(x), mesh=mesh
+        )
+
+    arrays = x, y, l2, roughness_penalty, sample_weight, initial, key, tol
+    return fitting.call(run, mesh, *arrays)
+
+
+def _median(x: AnyArray, sample_weight: ArrayLike | None, mesh: Mesh | None) -> Array:
+    if mesh is None:
+        return quantiles.median(x, sample_weight=sample_weight)
+    dtype = _inputs.float_dtype(x)
+    weight = _mesh.shard_rows(
+        as_sample_weight(sample_weight, (len(x),), dtype), mesh, fill=0
     )
-    options = fitting.Options.of(
-        schedule, loss, optimizer, batch_size, key, max_steps, tol, dtype
-    )
-    roughness = _roughness(roughness_penalty, method, x.shape[1], dtype)
-    model = FirstOrder(as_penalty(l2, "l2", dtype), roughness)
-    labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
-    if initial is not None:
-        initial = _checked(initial, "initial", x, dtype, finite=True)
-    blocks = sort_blocks(x)
-    labels = without_nan(labels, blocks.has_nan)
-    if method == "svd":
-        # The singular vector takes its norm and its sign from this target.
-        start = _init(quantiles.uniform(x.shape[1]), labels, loss)
-        start = start if initial is None else initial._replace(f=start.f)
-    elif initial is None:
-        start = _init(quantiles.median(x, sample_weight=sample_weight), labels, loss)
-    else:
-        start = initial
-    warm = initial is not None
-    return fitting.fit(model, blocks, labels, start, options, warm=warm)
+    return median_on_mesh(sort_values(x, dtype, mesh=mesh), weight, mesh)
 
 
 def _roughness(

@@ -1,19 +1,21 @@
 """The one fit of both bilinear models: its options, and its schedules."""
 
 import dataclasses
-from typing import Generic, Literal, NamedTuple, Self, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax  # type: ignore[import-untyped]
 from jax import Array, lax
+from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
-from jaxperm import _inputs
-from jaxperm._inputs import ArrayLike
+from jaxperm import _inputs, _mesh
+from jaxperm._inputs import AnyArray, ArrayLike
 from jaxperm._learning.descent import Descent, Point, Stepper, allowance, descend
-from jaxperm._learning.labels import Labels, as_penalty
+from jaxperm._learning.labels import Labels, as_penalty, without_nan
 from jaxperm._learning.losses import Loss, Multipliers
 from jaxperm._learning.optimizers import FullBatch, Minibatches
 from jaxperm._learning.problem import (
@@ -28,6 +30,8 @@ from jaxperm._learning.problem import (
     penalty,
 )
 from jaxperm._learning.quasi_newton import QuasiNewton
+from jaxperm._learning.shards import Shard, on_devices
+from jaxperm._learning.sorting import Blocks, sort_blocks
 from jaxperm._learning.svd import discriminating_factor
 
 Schedule = Literal["fixed", "svd", "alternating", "joint"]
@@ -115,6 +119,23 @@ class Options:
         return FullBatch(problem, self.optimizer)
 
 
+def call(function: Callable[..., P], mesh: Mesh | None, *arguments: Any) -> P:
+    """`function(mesh, *arguments)`, through `_mesh.call` if there is a mesh."""
+    if mesh is None:
+        return function(None, *arguments)
+    return _mesh.call(function, mesh, *arguments)
+
+
+def training_set(
+    x: AnyArray, labels: Labels, mesh: Mesh | None, *, descending: bool = False
+) -> tuple[Blocks, Labels]:
+    """Sorted samples and their labels. On a mesh, they gain rows of no weight."""
+    blocks = sort_blocks(x, descending=descending, mesh=mesh)
+    if mesh is not None:
+        labels = _mesh.shard_rows(labels, mesh, fill=0)
+    return blocks, without_nan(labels, blocks.has_nan)
+
+
 def fit(
     model: Model,
     rows: Rows,
@@ -123,34 +144,51 @@ def fit(
     options: Options,
     *,
     warm: bool,
+    length: int,
+    mesh: Mesh | None,
 ) -> Fit[Params]:
-    """Fits from `params`, whose scores are all the bias unless they are `warm`."""
+    """Fits from `params`, whose scores are all the bias unless they are `warm`.
+
+    On a mesh, `rows` and `labels` are `length` rows, padded and split.
+    """
+    if mesh is not None:
+        model, params = _mesh.replicate((model, params), mesh)
+
+    # Each stage compiles alone, so that fits which differ in one share the others.
+    def run(stage: Callable[..., Any], *shared: Any) -> Any:
+        return _compiled(stage, mesh, length, labels, rows, model, *shared)
+
     found: Array | np.bool_ = np.True_
     if options.schedule == "svd":
-        positions, found = discriminating_factor(model, rows, labels, params[POSITIONS])
+        positions, found = run(discriminating_factor, params[POSITIONS])
         params = params._make((positions, *params[1:]))
         options = dataclasses.replace(options, schedule="fixed")
     if warm:
-        params = _resume(model, rows, labels, params, options.schedule == "fixed")
-    return _fit(model, rows, labels, params, options, found)
+        params = run(_resume_held if options.schedule == "fixed" else _resume, params)
+    result: Fit[Params] = run(_fit, params, options, found)
+    return result
 
 
-@jax.jit(static_argnums=4)
-def _resume(
-    model: Model, rows: Rows, labels: Labels, params: Params, held: bool
-) -> Params:
+_compiled = jax.jit(on_devices, static_argnums=(0, 1, 2))
+
+
+def _resume(labels: Shard, rows: Rows, model: Model, params: Params) -> Params:
     """Makes given parameters feasible, with the mean score as their bias."""
+    params = params._make((model.project(params[POSITIONS]), *params[1:]))
+    return _resume_held(labels, rows, model, params)
+
+
+def _resume_held(labels: Shard, rows: Rows, model: Model, params: Params) -> Params:
     positions, items, bias = params
-    positions = model.restrict(positions) if held else model.project(positions)
-    offset = labels.mean(model.scores(positions, items, rows))
+    positions = model.restrict(positions)
+    offset = labels.mean(model.scores(*labels.own((positions, items)), rows))
     return params._make((positions, items, bias + offset))
 
 
-@jax.jit
 def _fit(
-    model: Model,
+    labels: Shard,
     rows: Rows,
-    labels: Labels,
+    model: Model,
     params: Params,
     options: Options,
     found: Array | np.bool_,
@@ -169,7 +207,7 @@ def _fit(
 
 
 def _descend_once(
-    model: Model, rows: Rows, labels: Labels, params: Params, options: Options
+    model: Model, rows: Rows, labels: Shard, params: Params, options: Options
 ) -> Fit[Params]:
     side = None if options.schedule == "joint" else ITEMS
     problem, free = Problem.of(model, options.loss, labels, rows, params, side)
@@ -208,7 +246,7 @@ class _Rounds(NamedTuple):
 
 
 def _alternate(
-    model: Model, rows: Rows, labels: Labels, params: Params, options: Options
+    model: Model, rows: Rows, labels: Shard, params: Params, options: Options
 ) -> Fit[Params]:
     """Solves for the items' factor, and then in each round for both in turn.
 

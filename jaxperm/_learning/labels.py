@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxperm import _inputs
+from jaxperm import _inputs, _mesh
 from jaxperm._inputs import AnyArray, ArrayLike
 
 
@@ -53,7 +53,7 @@ def as_sample_weight(
     """Weights whose largest, along the last axis, is about 1; NaN if they are bad."""
     if value is None:
         return jnp.ones(shape, dtype)
-    weight = _inputs.as_array(value, "sample_weight")
+    weight = _readable(_inputs.as_array(value, "sample_weight"))
     if weight.shape not in (shape, shape[-1:]):
         raise ValueError(
             f"`sample_weight` must have shape {shape}, but has {weight.shape}."
@@ -81,7 +81,7 @@ def as_labels(
     both: bool = True,
 ) -> Labels:
     """Checks class labels, or real targets, and their weights."""
-    y = _inputs.as_array(y, "y")
+    y = _readable(_inputs.as_array(y, "y"))
     if y.shape != (rows,):
         raise ValueError(
             f"`y` must have one entry for each of the {rows} rows, "
@@ -120,7 +120,7 @@ def without_nan(labels: Labels, has_nan: Array, name: str = "x") -> Labels:
     """Refuses NaN in the rows that count."""
     xp = _module(has_nan, labels.weight)
     _inputs.refuse(
-        xp.asarray(has_nan) & (xp.asarray(labels.weight) > 0),
+        xp.asarray(_readable(has_nan)) & (xp.asarray(_readable(labels.weight)) > 0),
         f"`{name}` holds NaN, which cannot be fitted. Drop or fill those rows.",
     )
     return labels if xp is np else labels.spoiled_by(has_nan)
@@ -165,6 +165,13 @@ def as_params(
     for array in arrays if finite else ():
         _inputs.refuse(~_module(array).isfinite(array), f"`{name}` must be finite.")
     return kind(*(jnp.asarray(array, dtype) for array in arrays))
+
+
+def _readable(array: AnyArray) -> AnyArray:
+    """Gathers a value for each row, if other processes hold some of them."""
+    if isinstance(array, np.ndarray | jax.core.Tracer) or array.is_fully_addressable:
+        return array
+    return _mesh.to_host(array)
 
 
 def _module(*arrays: Any) -> Any:

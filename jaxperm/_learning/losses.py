@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from jaxperm import _inputs
 from jaxperm._learning.labels import Labels
+from jaxperm._learning.shards import Shard
 
 Loss = Literal["logistic", "hinge", "squared"]
 
@@ -29,7 +30,7 @@ def losses(loss: Loss, scores: Array, y: Array) -> Array:
     return jnp.logaddexp(0, -y * scores)
 
 
-def best_constant(loss: Loss, labels: Labels) -> Array:
+def best_constant(loss: Loss, labels: Labels | Shard) -> Array:
     """The score that does best if every row gets the same."""
     if loss == "logistic":
         positive, negative = (

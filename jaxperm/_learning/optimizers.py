@@ -78,7 +78,7 @@ class Minibatches:
         self, state: Passes, at: Iterate, multipliers: Multipliers | None
     ) -> tuple[Params, Passes]:
         problem, optimizer, inner = self.problem, self.optimizer, state.optimizer
-        labels, m = problem.labels, len(problem.labels.y)
+        labels, m = problem.labels, problem.labels.length
         if optimizer is None:
             optimizer = _momentum(problem, state.rate)
             inner = optimizer.init(at.params)
@@ -87,9 +87,10 @@ class Minibatches:
         )
 
         def step(carry: tuple[Params, Any], batch: Array) -> tuple[Any, None]:
-            rows, (y, weight) = jax.tree.map(lambda a: a[batch], (problem.rows, labels))
+            places, weight = labels.members(batch)
+            rows, y = jax.tree.map(lambda a: a[places], (problem.rows, labels.y))
             local = multipliers and multipliers._replace(
-                slopes=multipliers.slopes[batch]
+                slopes=multipliers.slopes[places]
             )
 
             def estimate(params: Params) -> Array:
@@ -97,7 +98,7 @@ class Minibatches:
                 offset = at.offset + optax.tree.vdot(offset_slope, moved)
                 scores = problem.scores(params, rows) + (params[2] - offset)
                 total = jnp.sum(weight * problem.smooth_losses(scores, y, local))
-                return total * (m / len(batch)) + problem.penalty(params)
+                return labels.total(total) * (m / len(batch)) + problem.penalty(params)
 
             shift = optax.tree.sub(at.grad, jax.grad(estimate)(at.params))
 

@@ -15,6 +15,7 @@ from jax import Array, lax
 
 from jaxperm._learning.labels import Labels
 from jaxperm._learning.losses import Loss, Multipliers, best_constant, losses
+from jaxperm._learning.shards import Shard
 
 Params: TypeAlias = Any
 Rows: TypeAlias = Any
@@ -109,7 +110,7 @@ class Problem:
 
     model: Model
     loss: Loss
-    labels: Labels
+    labels: Shard
     rows: Rows
     held: Params
     scores: Callable[[Params, Rows], Array]
@@ -119,7 +120,7 @@ class Problem:
         cls,
         model: Model,
         loss: Loss,
-        labels: Labels,
+        labels: Shard,
         rows: Rows,
         params: Params,
         side: int | None,
@@ -132,15 +133,16 @@ class Problem:
             )
             for keep in (True, False)
         )
-        features = (
-            None if side is None else model.features(side, params[1 - side], rows)
-        )
+        features = None
+        if side is not None:
+            features = model.features(side, labels.own(params[1 - side]), rows)
 
         def scores(free: Params, rows: Rows) -> Array:
             if side is None or features is None:
                 positions, items, _ = _join(free, held)
-                return model.scores(positions, items, rows)
-            return jnp.dot(rows, free[side].ravel(), precision=lax.Precision.HIGHEST)
+                return model.scores(*labels.own((positions, items)), rows)
+            factor = labels.own(free[side].ravel())
+            return jnp.dot(rows, factor, precision=lax.Precision.HIGHEST)
 
         rows = rows if features is None else features
         return cls(model, loss, labels, rows, held, scores), free
@@ -238,9 +240,9 @@ def objective(
     return labels.mean(losses(loss, scores, labels.y)) + penalty(model, params)
 
 
-def null_objective(loss: Loss, labels: Labels) -> Array:
+def null_objective(loss: Loss, labels: Shard) -> Array:
     """The objective of the best constant score."""
-    scores = jnp.full_like(labels.y, best_constant(loss, labels))
+    scores = jnp.zeros_like(labels.y) + best_constant(loss, labels)
     return labels.mean(losses(loss, scores, labels.y))
 
 

@@ -1,17 +1,23 @@
 """Sorts that put NaN last, and find each item's tied block without breaking ties."""
 
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 from jax import Array, lax
+from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
+from jaxperm import _mesh
 from jaxperm._inputs import AnyArray, check_flag, would_narrow
 from jaxperm._keys import Orders, to_orders
 from jaxperm._positions import gather_rows, positions_like
+
+Tree = TypeVar("Tree")
 
 # Few enough to stay in cache from one NumPy call to the next.
 _VALUES_PER_STEP = 2**15
@@ -37,11 +43,13 @@ class Blocks(NamedTuple):
         return self.present < self.start.shape[-1]
 
 
-def sort_blocks(x: AnyArray, *, descending: bool = False) -> Blocks:
-    """Sorts the last axis and finds its tied blocks."""
+def sort_blocks(
+    x: AnyArray, *, descending: bool = False, mesh: Mesh | None = None
+) -> Blocks:
+    """Sorts the last axis and finds its tied blocks; on a mesh, of padded rows."""
     check_flag(descending, "descending")
     if not _sorts_on_host(x):
-        return _device_blocks(to_orders(x, descending=descending))
+        return _by_rows(_blocks_of, x, descending, mesh)
     n = x.shape[-1]
     rows = np.asarray(x).reshape(-1, n)
     blocks = np.empty((3, len(rows), n), _position_dtype(n))
@@ -53,17 +61,23 @@ def sort_blocks(x: AnyArray, *, descending: bool = False) -> Blocks:
         _host_blocks(some, *blocks[:, row : row + step])
     count = n - np.count_nonzero(np.isnan(x), axis=-1)
     fields = *blocks.reshape(3, *x.shape), np.asarray(count, np.int32)
-    return Blocks(*jax.device_put(fields))
+    return Blocks(*_to_devices(fields, mesh))
 
 
-def sort_values(x: AnyArray, dtype: DTypeLike) -> Array:
+def sort_values(x: AnyArray, dtype: DTypeLike, *, mesh: Mesh | None = None) -> Array:
     """The values of each sample in rising order, as floats."""
     if not _sorts_on_host(x):
-        return _sort_floats(jnp.asarray(x, dtype))
+        return _by_rows(_values_of, x, dtype, mesh)
     with np.errstate(over="ignore"):
         values = np.array(x, dtype, order="C")
     values.sort()
-    return jax.device_put(values)
+    return _to_devices(values, mesh)
+
+
+def floats_of(keys: Array, dtype: DTypeLike) -> Array:
+    """The floats to which `to_orders` gave these keys."""
+    bits = jnp.where(keys < 0, -keys | jnp.iinfo(keys.dtype).min, keys)
+    return lax.bitcast_convert_type(bits, dtype)
 
 
 def sum_at(places: Array, values: Array) -> Array:
@@ -85,6 +99,34 @@ def _sorts_on_host(x: AnyArray) -> bool:
         devices = () if isinstance(x, jax.core.Tracer) else x.devices()
         on_cpu = [device.platform for device in devices] == ["cpu"]
     return would_narrow(x) or (on_cpu and x.dtype.kind in "biuf")
+
+
+def _to_devices(tree: Tree, mesh: Mesh | None) -> Tree:
+    return jax.device_put(tree) if mesh is None else _mesh.shard_rows(tree, mesh)
+
+
+def _by_rows(
+    sort: Callable[[Any, Any], Tree], x: AnyArray, option: Any, mesh: Mesh | None
+) -> Tree:
+    if mesh is None:
+        return sort(x, option)
+    return _on_each_device(sort, _mesh.shard_rows(x, mesh), option, mesh)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 2, 3))
+def _on_each_device(
+    sort: Callable[[Any, Any], Tree], x: Array, option: Any, mesh: Mesh
+) -> Tree:
+    split = _mesh.row_spec(mesh)
+    return _mesh.on_shards(lambda x: sort(x, option), mesh, (split,), split)(x)
+
+
+def _blocks_of(x: AnyArray, descending: bool) -> Blocks:
+    return _device_blocks(to_orders(x, descending=descending))
+
+
+def _values_of(x: AnyArray, dtype: DTypeLike) -> Array:
+    return _sort_floats(jnp.asarray(x, dtype))
 
 
 def _position_dtype(n: int) -> type[np.unsignedinteger[Any]]:
@@ -165,9 +207,7 @@ def _device_blocks(orders: Orders) -> Blocks:
 @jax.custom_jvp
 @jax.jit
 def _sort_floats(x: Array) -> Array:
-    _, keys = _sorted_keys(to_orders(x))
-    bits = jnp.where(keys < 0, -keys | jnp.iinfo(keys.dtype).min, keys)
-    return lax.bitcast_convert_type(bits, x.dtype)
+    return floats_of(_sorted_keys(to_orders(x))[1], x.dtype)
 
 
 @_sort_floats.defjvp

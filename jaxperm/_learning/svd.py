@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._learning.labels import Labels
 from jaxperm._learning.problem import ITEMS, POSITIONS, Model, Rows
+from jaxperm._learning.shards import Shard
 
 _BASIS = 24
 _MOST_STEPS = 500
@@ -63,9 +63,8 @@ def top_vector(gram: Callable[[Array], Array], like: Array) -> tuple[Array, Arra
     return vector.reshape(like.shape), converged
 
 
-@jax.jit
 def discriminating_factor(
-    model: Model, rows: Rows, labels: Labels, usual: Array
+    labels: Shard, rows: Rows, model: Model, usual: Array
 ) -> tuple[Array, Array]:
     """The top singular vector, on positions, of the embeddings' covariance with y.
 
@@ -74,10 +73,12 @@ def discriminating_factor(
     is `usual`.
     """
     contrast = labels.weight * (labels.y - labels.mean(labels.y))
-    contrast /= jnp.maximum(jnp.abs(contrast).sum(), jnp.finfo(contrast.dtype).tiny)
+    size = labels.total(jnp.abs(contrast).sum())
+    contrast /= jnp.maximum(size, jnp.finfo(contrast.dtype).tiny)
 
     def form(positions: Array, items: Array) -> Array:
-        return jnp.sum(contrast * model.scores(model.restrict(positions), items, rows))
+        scores = model.scores(*labels.own((model.restrict(positions), items)), rows)
+        return labels.total(jnp.sum(contrast * scores))
 
     def gram(positions: Array) -> Array:
         items = jax.grad(form, ITEMS)(positions, usual)
