@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 from tqdm import tqdm
 
 import jaxperm
-from jaxperm import quantiles, suquan
+from jaxperm import plot, quantiles, suquan
 
 FIXED = ("cauchy", "exponential", "uniform", "gaussian", "median")
 LEARNED = ("svd", "bnd", "spav")
@@ -36,7 +36,7 @@ def draw(
     path: Path,
 ) -> None:
     shown = ("median", *LEARNED)
-    figure = Figure(figsize=(13, 5.5), layout="constrained")
+    figure = Figure(figsize=(15, 6), layout="constrained")
     axes = figure.subplot_mosaic(
         [["auc", *shown], ["original", *(f"{name} image" for name in shown)]]
     )
@@ -45,8 +45,10 @@ def draw(
     axes["auc"].grid(axis="y", color="0.9")
     pictures = {"original": image}
     for name in shown:
-        axes[name].plot(targets[name])
-        axes[name].set(title=f"f: {name}", xlabel="position, from dark to bright")
+        # The first panel sets the median against the named distributions.
+        fixed = None if name == "median" else {"median": targets["median"]}
+        plot.quantile_function(targets[name], fixed=fixed, label=name, ax=axes[name])
+        axes[name].set(title=f"f: {name}", xlabel="quantile, from dark to bright")
         pixels = jaxperm.quantile_normalize(image.ravel(), targets[name])
         pictures[f"{name} image"] = pixels.reshape(image.shape)
     for name, picture in pictures.items():

@@ -18,7 +18,7 @@ from sklearn.svm import SVC
 from tqdm import trange
 
 import jaxperm
-from jaxperm import learned_kendall, weights
+from jaxperm import learned_kendall, plot, weights
 
 ITEMS, TRAIN, TEST = 6, 400, 100
 PENALTIES = 10.0 ** np.arange(-2, 2)
@@ -66,10 +66,7 @@ def draw(table: pd.DataFrame, u: npt.NDArray, path: Path) -> None:
     left.axhline(table["standard"].mean(), color="0.6", linestyle=":")
     left.set(ylabel="test accuracy")
     left.tick_params("x", rotation=60)
-    limit = np.abs(u).max()
-    image = right.imshow(u, cmap="RdBu_r", vmin=-limit, vmax=limit)
-    right.set(title="mean U by SVD", xlabel="position b", ylabel="position a")
-    figure.colorbar(image, shrink=0.6)
+    plot.weight_matrix(u, ax=right).set(title="mean U by SVD")
     figure.savefig(path)
 
 

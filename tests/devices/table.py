@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 import jaxperm
-from jaxperm import weights
+from jaxperm import learned_kendall, machines, suquan, weights
 
 # Python drivers and types, which `jit` never traces.
 HOST = {
@@ -22,7 +22,9 @@ HOST = {
         "crosses": "encode exhaustive fit_cross hardness_instance search "
         "Bounds Cross Encoding GreedyResult Progress SearchResult",
         "distributed": "write_gram PaddedGram",
-        "sklearn": "CrossFeatures",
+        "fourier": "partitions",
+        "learned_kendall": "Params",
+        "suquan": "Params",
     }.items()
     for name in names.split()
 }
@@ -82,7 +84,11 @@ def weighted(make):
 
 def sharded(function, x, lam):
     kernel = partial(jaxperm.mallows, lam=lam)
-    return function(kernel, x, mesh=jax.sharding.Mesh(jax.devices()[:4], ("rows",)))
+    return function(kernel, x, mesh=four_devices())
+
+
+def four_devices():
+    return jax.sharding.Mesh(jax.devices()[:4], ("rows",))
 
 
 N = 300
@@ -163,3 +169,80 @@ case(
     real(30),
     call=lambda f, x, lam, v: sharded(partial(f, v=v), x, lam),
 )
+
+case("diffusion", real(99, 6), SCALAR, call=keywords("beta"))
+case("fourier.irrep", integer(9, 20), partition=(18, 1, 1))
+case("fourier.transform", real(120))
+case("fourier.inverse_transform", {(3, 2): real(5, 5), (4, 1): real(4, 4)})
+case(
+    "fourier.spectrum",
+    SCALAR,
+    call=lambda f, lam: f(partial(jaxperm.mallows, lam=lam), 5),
+)
+SPECTRAL = partial(case, "fourier.spectral_kernel", call=keywords("blocks"))
+SPECTRAL(real(99, 6), {(3, 2, 1): real(16, 16)}, label="table")
+SPECTRAL(real(9, 20), {(19, 1): real(19, 19)}, label="products")
+
+PAIR = real(9, 20), real(9, 20)
+case("measures.shieh", *PAIR, real(20, 20))
+case(
+    "measures.vigna",
+    *PAIR,
+    real(20),
+    call=lambda f, x, y, u: f(x, y, weights.additive(u)),
+)
+case(
+    "measures.kumar_vassilvitskii",
+    *PAIR,
+    real(20),
+    call=lambda f, x, y, costs: f(x, y, weights.top_k(3), costs),
+)
+
+ROW_LABELS, ROW_WEIGHTS, GRAM = integer(200), real(200), real(200, 200)
+case("isotonic_regression", X, real(N), **BY_ROW)
+case("quantile_normalize", X, real(N))
+case("quantile_normalize", X, real(N), SCALAR, **SMOOTHED)
+for name in ("cauchy", "exponential", "gaussian", "uniform"):
+    case(f"quantiles.{name}", n=N)
+case("quantiles.mean", X, ROW_WEIGHTS, **BY_ROW)
+case("quantiles.median", X)
+case("quantiles.median", X, ROW_WEIGHTS, **BY_ROW, label="weighted")
+
+FIRST = suquan.Params(real(N), real(N), SCALAR)
+SECOND = learned_kendall.Params(real(N, N), real(N, N), SCALAR)
+for name, params in (("suquan", FIRST), ("learned_kendall", SECOND)):
+    case(f"{name}.init", X, ROW_LABELS)
+    case(f"{name}.predict", params, X)
+    case(f"{name}.objective", params, X, ROW_LABELS, SCALAR, call=keywords("l2"))
+case("suquan.predict", FIRST, X, SCALAR, **SMOOTHED)
+case("suquan.project", FIRST)
+case("learned_kendall.project", SECOND, triangular=True)
+case("learned_kendall.kernel", SECOND, X)
+case("suquan.fit", X, ROW_LABELS, method="spav", differentiable=False)
+case(
+    "learned_kendall.fit",
+    X,
+    ROW_LABELS,
+    call=lambda f, x, y: f(x, y, key=jax.random.key(0), mesh=four_devices()),
+    method="svd",
+    loss="hinge",
+    batch_size=32,
+    differentiable=False,
+)
+
+case("machines.kernel_ridge", GRAM, ROW_WEIGHTS, SCALAR, call=keywords("l2"))
+case("machines.kernel_fisher", GRAM, ROW_LABELS)
+case("machines.top_scoring_pairs", X, ROW_LABELS, k=3)
+case("machines.majority_vote", X, ROW_LABELS)
+for label, table, train in (
+    ("kernel", GRAM, machines.kernel_fisher),
+    ("pairs", X, partial(machines.top_scoring_pairs, k=3)),
+    ("all pairs", X, machines.majority_vote),
+):
+    case(
+        "machines.predict",
+        table,
+        ROW_LABELS,
+        call=lambda f, x, y, train=train: f(train(x, y), x),
+        label=label,
+    )

@@ -12,12 +12,15 @@ import pytest
 import jaxperm
 from tests.devices.table import CASES, HOST, real
 
+# These hold nothing jittable, and need packages that the core does not.
+EXTRAS = {"plot", "sklearn"}
+
 
 def public_names(module=jaxperm):
     prefix = f"{module.__name__}.".removeprefix("jaxperm.")
     members = {name: getattr(module, name) for name in module.__all__}
     for found in pkgutil.iter_modules(getattr(module, "__path__", [])):
-        if not found.name.startswith("_") and found.name not in members:
+        if not found.name.startswith("_") and found.name not in {*members, *EXTRAS}:
             members[found.name] = importlib.import_module(
                 f"{module.__name__}.{found.name}"
             )

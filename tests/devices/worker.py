@@ -15,6 +15,7 @@ from jax.sharding import PartitionSpec as P
 import jaxperm
 from jaxperm import _mesh
 from tests.reference import crosses as crosses_reference
+from tests.reference import learning as learning_reference
 from tests.reference import orders as reference
 
 CHECKS = []
@@ -68,6 +69,23 @@ def cross_search(mesh, rng):
     columns, values = crosses_reference.greedy(value, 3, 2)
     np.testing.assert_array_equal(found.columns, columns)
     np.testing.assert_allclose(found.auc, values, rtol=1e-6)
+
+
+@check
+def fit_to_rows_that_each_process_loads(mesh, rng):
+    x = rng.random((200, 5), np.float32)
+    y = x[:, 0] + rng.random(200) > x[:, 1] + 0.5
+    sharding = NamedSharding(mesh, P("rows"))
+    own = [np.split(table, 2)[jax.process_index()] for table in (x, y)]
+    data = (jax.make_array_from_process_local_data(sharding, rows) for rows in own)
+    fit = jaxperm.suquan.fit(*data, method="fixed", l2=0.01, mesh=mesh)
+    f = np.median(np.sort(x, axis=1), axis=0)
+    f = (f - f.mean()) / f.std()
+    np.testing.assert_allclose(fit.params.f, f, atol=1e-5)
+    features = f @ learning_reference.first_order(x)
+    least = learning_reference.least_objective("logistic", features, y, 0.01)
+    assert fit.converged
+    np.testing.assert_allclose(np.asarray(fit.history)[-1], least, rtol=2e-5)
 
 
 def main(port, number):

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxperm
-from jaxperm import fourier, measures, weights
+from jaxperm import fourier, measures
 from jaxperm.fourier import _spectra, spectral_kernel, spectrum
 from tests.kernels.catalogue import assert_close
 from tests.reference import fourier as reference
@@ -183,28 +183,3 @@ def test_spectral_kernel_refuses(x, blocks, message):
 def test_spectrum_refuses(kernel, n, error, message):
     with pytest.raises(error, match=message):
         spectrum(kernel, n)
-
-
-def test_everything_lowers_for_accelerators_with_exact_products():
-    def everything(x, long, beta, u):
-        blocks = spectrum(partial(jaxperm.diffusion, beta=beta), 6)
-        low = {(19, 1): jnp.outer(u[1:], u[1:])}
-        return (
-            fourier.inverse_transform(blocks),
-            fourier.irrep(jnp.argsort(long), (18, 1, 1)),
-            spectral_kernel(x, blocks={(3, 2, 1): blocks[3, 2, 1]}),
-            spectral_kernel(long, blocks=low),
-            measures.shieh(long, long, jnp.outer(u, u)),
-            measures.vigna(long, long, weights.additive(u)),
-            measures.kumar_vassilvitskii(long, long, weights.top_k(3), u),
-        )
-
-    shapes = [
-        jax.ShapeDtypeStruct(s, np.float32) for s in [(99, 6), (9, 20), (), (20,)]
-    ]
-    exported = jax.export.export(jax.jit(everything), platforms=["cuda", "tpu"])
-    module = exported(*shapes).mlir_module()
-    products = [line for line in module.splitlines() if "stablehlo.dot_general" in line]
-    assert products
-    assert all("precision = [HIGHEST, HIGHEST]" in line for line in products)
-    assert "xf64>" not in module

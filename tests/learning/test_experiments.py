@@ -1,10 +1,8 @@
 import numpy as np
 import pandas as pd
 
-from tests.test_examples import run  # noqa: F401
 
-
-def test_microarrays_find_a_planted_pair_of_genes(run, rng, tmp_path):  # noqa: F811
+def test_microarrays_find_a_planted_pair_of_genes(run, rng, tmp_path):
     x, y = rng.normal(size=(60, 4)), np.arange(60) % 2
     x[:, :2] += 3 * np.outer(2 * y - 1, [1, -1])
     np.savez(tmp_path / "genes.npz", X=x, y=y, is_test=np.arange(60) >= 40)
@@ -24,7 +22,7 @@ def test_microarrays_find_a_planted_pair_of_genes(run, rng, tmp_path):  # noqa: 
     assert (tmp_path / "a.png").stat().st_size
 
 
-def test_eurobarometer_compares_twelve_kernels(run, rng, tmp_path):  # noqa: F811
+def test_eurobarometer_compares_twelve_kernels(run, rng, tmp_path):
     table = pd.DataFrame(1 + rng.random((700, 6)).argsort(axis=1))
     table.assign(label=1 * (table[0] < table[1])).to_csv(
         tmp_path / "a.csv", index=False
@@ -37,7 +35,7 @@ def test_eurobarometer_compares_twelve_kernels(run, rng, tmp_path):  # noqa: F81
     assert (tmp_path / "a.png").stat().st_size
 
 
-def test_cifar_learns_a_better_target(run, rng, tmp_path):  # noqa: F811
+def test_cifar_learns_a_better_target(run, rng, tmp_path):
     x = rng.integers(0, 256, (1000, 3, 3), np.uint8)
     flat = x.reshape(1000, 9)
     y = 1 * (flat.argmax(axis=1) < 4)
