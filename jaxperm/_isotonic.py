@@ -65,6 +65,7 @@ def _checked_row(y: Array, weight: Array | None = None) -> Array:
     return jnp.where(good, fit, jnp.nan)
 
 
+@jax.jit
 def fit_blocks(y: Array, weight: Array) -> tuple[Array, Array]:
     """The fit of one row of finite values, and the block of each."""
     return lax.platform_dependent(y, weight, cpu=pool, default=split)

@@ -5,13 +5,14 @@ The named distributions give their quantiles at the levels (a + 1/2)/n, in O(n).
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.scipy.special import ndtri
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._learning.labels import as_sample_weight, as_table
-from jaxperm._learning.sorting import sort_values
+from jaxperm._learning.sorting import sort_values, sorts_on_host
 from jaxperm._learning.targets import interpolate, places_like, stretch
 from jaxperm._positions import gather_rows
 
@@ -99,7 +100,13 @@ def median(x: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Array:
       [1. 3. 6.]
     """
     rows, weight = _sorted_rows(x, sample_weight)
-    return _median(rows) if sample_weight is None else _weighted_median(rows, weight)
+    if sample_weight is not None:
+        return _weighted_median(rows, weight)
+    if not sorts_on_host(rows) or np.isnan(np.asarray(rows)[:, -1]).any():
+        return _median(rows)
+    m, columns = len(rows), np.asarray(sort_values(np.asarray(rows).T, rows.dtype))
+    with np.errstate(invalid="ignore"):
+        return jax.device_put(columns[:, (m - 1) // 2] / 2 + columns[:, m // 2] / 2)
 
 
 def _nearer_tail(n: int) -> tuple[Array, Array]:

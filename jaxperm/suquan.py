@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax  # type: ignore[import-untyped]
 from jax import Array, lax
 from jax.sharding import Mesh
@@ -28,6 +29,7 @@ from jaxperm._learning.labels import (
     as_penalty,
     as_sample_weight,
     as_table,
+    module_for,
 )
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
 from jaxperm._learning.median import median_on_mesh
@@ -262,7 +264,7 @@ def fit(
         blocks, labels = fitting.training_set(x, labels, mesh)
         if method == "svd":
             # The singular vector takes its norm and its sign from this target.
-            start = _init(quantiles.uniform(x.shape[1]), labels, loss)
+            start = _init(np.arange(x.shape[1]), labels, loss)
             start = start if initial is None else initial._replace(f=start.f)
         elif initial is None:
             start = _init(_median(x, sample_weight, mesh), labels, loss)
@@ -311,15 +313,23 @@ def _checked(
     return as_params(params, Params, name, x, dtype, orders=(1,), finite=finite)
 
 
-@jax.jit(static_argnums=2)
-def _init(target: Array, labels: Labels, loss: Loss) -> Params:
-    def standard(f: Array) -> Array:
-        f = f.astype(labels.y.dtype)
-        f = (f - f.min()) / jnp.ptp(f)
-        return (f - f.mean()) / f.std()
+def _init(target: AnyArray, labels: Labels, loss: Loss) -> Params:
+    xp = module_for(target)
 
-    f, straight = standard(target), standard(quantiles.uniform(len(target)))
-    f = jnp.where(jnp.isfinite(f).all(), f, jnp.nan_to_num(straight))
+    def standard(xp: Any, f: AnyArray) -> AnyArray:
+        f = xp.asarray(f).astype(labels.y.dtype)
+        with np.errstate(all="ignore"):
+            f = (f - f.min()) / xp.ptp(f)
+            return (f - f.mean()) / f.std()
+
+    f, straight = standard(xp, target), standard(np, np.arange(len(target)))
+    return _from_target(
+        xp.where(xp.isfinite(f).all(), f, np.nan_to_num(straight)), labels, loss
+    )
+
+
+@jax.jit(static_argnums=2)
+def _from_target(f: Array, labels: Labels, loss: Loss) -> Params:
     f = jnp.where(labels.is_bad, jnp.nan, f)
     return Params(f, jnp.zeros_like(f), best_constant(loss, labels))
 

@@ -93,6 +93,7 @@ class FirstOrder:
         return lax.rsqrt(jnp.mean(f**2))
 
 
+@jax.jit
 def into_ball(f: Array) -> Array:
     """The nearest vector with mean(f²) ≤ 1."""
     # Scaling first keeps the squares within range.

@@ -1,6 +1,7 @@
 """The one fit of both bilinear models: its options, and its schedules."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
@@ -14,7 +15,8 @@ from jax.typing import DTypeLike
 
 from jaxperm import _inputs, _mesh
 from jaxperm._inputs import AnyArray, ArrayLike
-from jaxperm._learning.descent import Descent, Point, Stepper, allowance, descend
+from jaxperm._learning.descent import Point, Stepper, allowance, descend
+from jaxperm._learning.either import Either
 from jaxperm._learning.labels import Labels, as_penalty, without_nan
 from jaxperm._learning.losses import Loss, Multipliers
 from jaxperm._learning.optimizers import FullBatch, Minibatches
@@ -245,6 +247,61 @@ class _Rounds(NamedTuple):
     done: Array
 
 
+class _Half(NamedTuple):
+    """The state within a round.
+
+    Attributes:
+      before: the point from which the last half-step started.
+      positions: that point's factor, balanced but not yet carried further.
+      solved: whether every half-step of the round has converged.
+    """
+
+    point: Point
+    before: Point
+    multipliers: Multipliers | None
+    positions: Array
+    solved: Array
+
+
+def _half_step(
+    model: Model,
+    rows: Rows,
+    labels: Shard,
+    params: Params,
+    options: Options,
+    multipliers: Multipliers | None,
+    turn: Array,
+    share: Array,
+) -> tuple[Point, Multipliers | None, Array]:
+    """Solves for the positions' factor in even turns, and the items' in odd ones."""
+    most = _STEPS_PER_HALF if options.batch_size is None else _PASSES_PER_HALF
+    on_items = turn % 2 == ITEMS
+
+    def solve(model: Model, params: Params, side: int) -> Any:
+        problem, free = Problem.of(model, options.loss, labels, rows, params, side)
+        stepper = options.stepper(problem, turn)
+        end = descend(problem, stepper, free, multipliers, most, options.tol, share)
+        falls = end.at.objective <= end.first.objective
+        free, offset, value = optax.tree.where(falls, Point.of(end.at), end.first)
+        return problem.whole(free), offset, value, end.multipliers, end.converged
+
+    if options.optimizer is None:
+        either = Either(model, on_items)
+        params, *rest = solve(either, either.swap(params), POSITIONS)
+        params = either.swap(params)
+    else:
+        # A user's optimiser may go by the names of the factors, so each gets a solver.
+        ways = (functools.partial(solve, model, params, s) for s in (ITEMS, POSITIONS))
+        params, *rest = lax.cond(on_items, *ways)
+    offset, value, multipliers, solved = rest
+    held = jnp.where(
+        on_items,
+        model.penalty(params[POSITIONS]),
+        penalty(model, params._make((None, *params[1:]))),
+    )
+    return Point(params, offset, value + held), multipliers, solved
+
+
 def _alternate(
     model: Model, rows: Rows, labels: Shard, params: Params, options: Options
 ) -> Fit[Params]:
@@ -255,52 +312,50 @@ def _alternate(
     it spoils ends after its first half.
     """
     null = null_objective(options.loss, labels)
-    most = _STEPS_PER_HALF if options.batch_size is None else _PASSES_PER_HALF
 
     def one_round(state: _Rounds) -> _Rounds:
         strict = state.strict | (state.number == options.max_steps - 1)
+        run, share = jnp.where(strict, 0, state.run), jnp.where(strict, 0, _LOOSE_SHARE)
+        started = state.number > 0
 
-        def half_step(
-            side: int, params: Params, multipliers: Multipliers | None
-        ) -> tuple[Point, Descent]:
-            problem, free = Problem.of(model, options.loss, labels, rows, params, side)
-            stepper = options.stepper(problem, 2 * state.number + side)
-            share = jnp.where(strict, 0, _LOOSE_SHARE)
-            end = descend(problem, stepper, free, multipliers, most, options.tol, share)
-            falls = end.at.objective <= end.first.objective
-            at = optax.tree.where(falls, Point.of(end.at), end.first)
-            params = problem.whole(at.params)
-            held = penalty(model, params) - problem.penalty(at.params)
-            return Point(params, at.offset, at.objective + held), end
+        def solve(side: Array, last: _Half) -> _Half:
+            params = last.point.params
+            params = optax.tree.where(started, balance(model, params), params)
+            positions = params[POSITIONS]
+            ahead = positions + run / (run + 3) * (positions - state.last_positions)
+            ahead = jnp.where(
+                (side == ITEMS) & (run > 0), model.project(ahead), positions
+            )
+            params = params._make((ahead, *params[1:]))
+            turn = 2 * state.number + side
+            point, multipliers, solved = _half_step(
+                model, rows, labels, params, options, last.multipliers, turn, share
+            )
+            return _Half(
+                point, last.point, multipliers, positions, last.solved & solved
+            )
 
-        def on_positions() -> tuple[Point, Multipliers | None, Array]:
-            params = balance(model, state.point.params)
-            point, end = half_step(POSITIONS, params, state.multipliers)
-            return point, end.multipliers, end.converged
+        def visit(side: Array, last: _Half) -> _Half:
+            due = started | (side == ITEMS)
+            return lax.cond(due, solve, lambda _, last: last, side, last)
 
-        half, multipliers, solved = lax.cond(
-            state.number > 0,
-            on_positions,
-            lambda: (state.point, state.multipliers, jnp.bool_(False)),
+        first = _Half(
+            state.point, state.point, state.multipliers, state.last_positions, started
         )
-        params = optax.tree.where(
-            state.number > 0, balance(model, half.params), half.params
+        point, half, multipliers, positions, solved = lax.fori_loop(
+            np.int32(POSITIONS), np.int32(ITEMS + 1), visit, first
         )
-        positions, run = params[POSITIONS], jnp.where(strict, 0, state.run)
-        ahead = positions + run / (run + 3) * (positions - state.last_positions)
-        ahead = jnp.where(run > 0, model.project(ahead), positions)
-        point, end = half_step(ITEMS, params._make((ahead, *params[1:])), multipliers)
         spoiled = (run > 0) & (point.objective > half.objective)
         point = optax.tree.where(spoiled, half, point)
         gain = state.point.objective - point.objective
         # Rounding alone can make a round lose.
         point = optax.tree.where(gain < 0, state.point, point)
         little = allowance(options.tol, point.objective, null)
-        converged = solved & end.converged & ~spoiled & (gain <= little)
+        converged = solved & ~spoiled & (gain <= little)
         stuck = strict & (gain <= 0) | ~jnp.isfinite(point.objective)
         return _Rounds(
             point,
-            end.multipliers,
+            multipliers,
             positions,
             jnp.where(spoiled | (state.number == 0), 0, run + 1),
             gain <= little,

@@ -58,7 +58,7 @@ def as_sample_weight(
         raise ValueError(
             f"`sample_weight` must have shape {shape}, but has {weight.shape}."
         )
-    xp = _module(weight)
+    xp = module_for(weight)
     weight = weight.astype(dtype if xp is jnp else np.float64)
     bad = ~(weight >= 0) | xp.isinf(weight)
     largest = weight.max(axis=-1, keepdims=True)
@@ -90,7 +90,7 @@ def as_labels(
     # Inside a caller's `jit`, data that is not traced can still be checked.
     with jax.ensure_compile_time_eval():
         weight = as_sample_weight(sample_weight, (rows,), dtype)
-    xp = _module(y, weight)
+    xp = module_for(y, weight)
     with np.errstate(over="ignore"):
         y, weight = xp.asarray(y).astype(dtype), xp.asarray(weight)
     counts = weight > 0
@@ -118,7 +118,7 @@ def as_labels(
 
 def without_nan(labels: Labels, has_nan: Array, name: str = "x") -> Labels:
     """Refuses NaN in the rows that count."""
-    xp = _module(has_nan, labels.weight)
+    xp = module_for(has_nan, labels.weight)
     _inputs.refuse(
         xp.asarray(_readable(has_nan)) & (xp.asarray(_readable(labels.weight)) > 0),
         f"`{name}` holds NaN, which cannot be fitted. Drop or fill those rows.",
@@ -129,7 +129,7 @@ def without_nan(labels: Labels, has_nan: Array, name: str = "x") -> Labels:
 def as_penalty(value: ArrayLike, name: str, dtype: DTypeLike) -> Array:
     """A finite scalar ≥ 0; NaN if only tracing let it through."""
     penalty = _inputs.as_non_negative(value, name)
-    xp = _module(penalty)
+    xp = module_for(penalty)
     _inputs.refuse(xp.isinf(penalty), f"`{name}` must be finite.")
     good = (penalty >= 0) & xp.isfinite(penalty)
     return jnp.asarray(xp.where(good, penalty, np.nan), dtype)
@@ -163,7 +163,7 @@ def as_params(
     if x is not None:
         _inputs.check_same_items(**{"x": x, name: arrays[0]})
     for array in arrays if finite else ():
-        _inputs.refuse(~_module(array).isfinite(array), f"`{name}` must be finite.")
+        _inputs.refuse(~module_for(array).isfinite(array), f"`{name}` must be finite.")
     return kind(*(jnp.asarray(array, dtype) for array in arrays))
 
 
@@ -174,6 +174,6 @@ def _readable(array: AnyArray) -> AnyArray:
     return _mesh.to_host(array)
 
 
-def _module(*arrays: Any) -> Any:
+def module_for(*arrays: Any) -> Any:
     """NumPy for concrete arrays, on which each `jnp` call would compile."""
     return jnp if any(isinstance(a, jax.core.Tracer) for a in arrays) else np

@@ -48,7 +48,7 @@ def sort_blocks(
 ) -> Blocks:
     """Sorts the last axis and finds its tied blocks; on a mesh, of padded rows."""
     check_flag(descending, "descending")
-    if not _sorts_on_host(x):
+    if not sorts_on_host(x):
         return _by_rows(_blocks_of, x, descending, mesh)
     n = x.shape[-1]
     rows = np.asarray(x).reshape(-1, n)
@@ -66,7 +66,7 @@ def sort_blocks(
 
 def sort_values(x: AnyArray, dtype: DTypeLike, *, mesh: Mesh | None = None) -> Array:
     """The values of each sample in rising order, as floats."""
-    if not _sorts_on_host(x):
+    if not sorts_on_host(x):
         return _by_rows(_values_of, x, dtype, mesh)
     with np.errstate(over="ignore"):
         values = np.array(x, dtype, order="C")
@@ -91,7 +91,7 @@ def sum_at(places: Array, values: Array) -> Array:
     )
 
 
-def _sorts_on_host(x: AnyArray) -> bool:
+def sorts_on_host(x: AnyArray) -> bool:
     """Concrete data on a CPU goes to NumPy, whose sorts are quicker than XLA's."""
     if isinstance(x, np.ndarray):
         on_cpu = jax.default_backend() == "cpu"
