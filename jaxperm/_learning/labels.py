@@ -59,7 +59,7 @@ def as_sample_weight(
             f"`sample_weight` must have shape {shape}, but has {weight.shape}."
         )
     xp = module_for(weight)
-    weight = weight.astype(dtype if xp is jnp else np.float64)
+    weight = xp.asarray(weight).astype(dtype if xp is jnp else np.float64)
     bad = ~(weight >= 0) | xp.isinf(weight)
     largest = weight.max(axis=-1, keepdims=True)
     _inputs.refuse(bad, "`sample_weight` must be finite and not negative.")

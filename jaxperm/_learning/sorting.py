@@ -101,7 +101,7 @@ def sorts_on_host(x: AnyArray) -> bool:
     return would_narrow(x) or (on_cpu and x.dtype.kind in "biuf")
 
 
-def _to_devices(tree: Tree, mesh: Mesh | None) -> Tree:
+def _to_devices(tree: Any, mesh: Mesh | None) -> Any:
     return jax.device_put(tree) if mesh is None else _mesh.shard_rows(tree, mesh)
 
 

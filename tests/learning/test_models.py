@@ -5,33 +5,31 @@ import numpy as np
 import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, stats
+from scipy import optimize
 from sklearn.metrics import roc_auc_score
 
 import jaxperm
 from jaxperm import learned_kendall, suquan
 from jaxperm._learning import fitting, higher_order
+from tests.learning.problems import (
+    FIRST,
+    L2,
+    PLANTED_BETA,
+    PLANTED_F,
+    PLANTED_U,
+    SECOND,
+    STEPS,
+    Y_FIRST,
+    Y_SECOND,
+    M,
+    N,
+    X,
+    fitted,
+    labels_for,
+)
 from tests.reference import learning as reference
 
-M, N, L2 = 600, 5, 0.01
-PLANTED_F = stats.zscore([-1.0, -0.9, -0.8, 0.5, 3.0])
-RNG = np.random.default_rng(1)
-X = RNG.integers(0, 12, (M, N)).astype(float)
-FIRST, SECOND = reference.first_order(X), reference.higher_order(X)
-PLANTED_U, PLANTED_BETA = RNG.normal(size=(2, N, N))
-
-
-def noisy_labels(scores):
-    return (stats.zscore(scores) + 0.3 * RNG.normal(size=M) > 0.2).astype(int)
-
-
-Y_FIRST = noisy_labels(reference.scores(FIRST, (PLANTED_F, [2, -1, 0, 1, -2], 0)))
-Y_SECOND = noisy_labels(reference.scores(SECOND, (PLANTED_U, PLANTED_BETA, 0)))
 MODELS = pytest.mark.parametrize("model", [suquan, learned_kendall], ids=["f", "u"])
-
-
-def labels_for(model):
-    return Y_FIRST if model is suquan else Y_SECOND
 
 
 def random_params(model, rng, order=2):
@@ -149,7 +147,7 @@ def test_project_finds_the_nearest_feasible_target(rng):
 )
 def test_svd_matches_a_dense_svd_and_an_independent_solver(model, loss):
     y, embeddings = labels_for(model), FIRST if model is suquan else SECOND
-    result = model.fit(X, y, method="svd", loss=loss, l2=L2)
+    result = fitted(model, "svd", loss)
     vector = np.asarray(result.params[0], float).ravel()
     overlap = vector @ reference.top_singular_vector(embeddings, y)
     assert abs(overlap) == pytest.approx(np.linalg.norm(vector), 1e-5)
@@ -178,7 +176,7 @@ def test_suquan_solves_both_half_steps_and_never_rises(roughness):
 
 
 def test_learned_kendall_solves_both_half_steps_and_never_rises():
-    result = learned_kendall.fit(X, Y_SECOND, method="alternating", l2=L2)
+    result = fitted(learned_kendall, "alternating")
     u, beta, _ = (np.asarray(p, float).ravel() for p in result.params)
     value = checked(learned_kendall, result)
     assert (np.diff(result.history) <= 0).all()
@@ -212,22 +210,13 @@ def test_a_path_of_joint_fits_is_traced_once_and_flags_bad_values(monkeypatch):
             assert value == pytest.approx(np.asarray(other.history)[-1], 2e-4)
         assert not results.converged[2]
         assert np.isnan(results.params.beta[2]).all()
-    assert sum(traces) in (1, 3)  # And the two half-steps, if this test runs alone.
+    assert sum(traces) in (1, 2)  # And the alternation, if this test runs alone.
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"optimizer": optax.adam(0.01)},
-        {"optimizer": optax.lbfgs()},
-        {"batch_size": 32, "key": jax.random.key(0)},
-    ],
-    ids=["default", "adam", "lbfgs", "minibatches"],
-)
-def test_every_kind_of_step_reaches_the_same_objective(options):
-    with jax.numpy_dtype_promotion("standard"):  # Adam needs it.
-        result = suquan.fit(X, Y_FIRST, method="joint", l2=L2, **options)
+@pytest.mark.parametrize("steps", STEPS)
+def test_every_kind_of_step_reaches_the_same_objective(steps):
+    with jax.numpy_dtype_promotion("standard" if steps == "adam" else "strict"):
+        result = fitted(suquan, "joint", "logistic", steps)
     other = suquan.fit(X, Y_FIRST, method="spav", l2=L2, roughness_penalty=0.0)
     assert_feasible(result.params.f)
     assert checked(suquan, result) == pytest.approx(
@@ -236,10 +225,11 @@ def test_every_kind_of_step_reaches_the_same_objective(options):
 
 
 def test_an_optimizer_that_crawls_has_not_converged():
-    result = suquan.fit(
-        X, Y_FIRST, method="fixed", optimizer=optax.sgd(1e-9), max_steps=7
+    result = learned_kendall.fit(
+        X, Y_SECOND, method="alternating", optimizer=optax.sgd(1e-4), max_steps=3
     )
-    assert (result.converged, result.num_steps, len(result.history)) == (False, 7, 7)
+    assert (result.converged, result.num_steps, len(result.history)) == (False, 3, 3)
+    assert (np.diff(result.history) < 0).all()
 
 
 def test_weights_count_as_repeats_and_a_warm_start_stays(rng):
@@ -297,7 +287,7 @@ def test_triangular_order_three_without_stored_features(monkeypatch):
         ({"y": np.where(Y_FIRST, 1, np.nan)}, "`y` holds NaN"),
         ({"y": Y_FIRST + 1}, "class labels"),
         ({"y": np.arange(M) % 3 - 1}, "class labels"),
-        ({"y": Y_FIRST[1:]}, "each of the 600 rows"),
+        ({"y": Y_FIRST[1:]}, "each of the 603 rows"),
         ({"x": np.where(X == 3, np.nan, X)}, "`x` holds NaN"),
         ({"x": X[0]}, r"shape \(m, n\)"),
         ({"sample_weight": -X[:, 0]}, "`sample_weight`"),

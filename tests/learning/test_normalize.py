@@ -118,6 +118,8 @@ def test_targets_from_data_count_weights_as_repeats(gappy, rng, name):
     x = gappy + rng.normal(size=gappy.shape)
     for function in (ours, jax.jit(ours)):
         assert_allclose(function(x), theirs(reference.sorted_rows(x), 0), atol=1e-6)
+    for complete in (np.nan_to_num(x), np.nan_to_num(x[1:])):
+        assert_allclose(ours(complete), theirs(np.sort(complete), 0), atol=1e-6)
     for weight in rng.integers(0, 4, (10, 8)):
         expected = theirs(reference.sorted_rows(x.repeat(weight, axis=0)), 0)
         assert_allclose(ours(x, sample_weight=weight), expected, atol=1e-6)
