@@ -9,9 +9,8 @@ from jax import Array, lax
 from jaxperm._isotonic import fit_blocks, fit_row
 from jaxperm._learning.problem import ITEMS, Face
 from jaxperm._learning.sorting import Blocks, sum_at
-from jaxperm._learning.targets import block_means
+from jaxperm._learning.targets import block_means, look_up
 from jaxperm._pairs.tiles import even_size, map_in_steps, take_rows
-from jaxperm._positions import gather_rows
 
 # Few enough that a scatter and its indices stay in cache.
 _VALUES_PER_STEP = 2**16
@@ -37,7 +36,10 @@ class FirstOrder:
         def some(numbers: Array) -> Array:
             start, stop, first = (take_rows(a, numbers) for a in rows[:3])
             shares = other[None] / (stop - start).astype(other.dtype)
-            return gather_rows(sum_at(start, shares), first)
+            # One flat scatter and gather are quicker than a batch of them.
+            row = n * lax.broadcasted_iota(jnp.uint32, start.shape, 0)
+            start, first = (row + a.astype(jnp.uint32) for a in (start, first))
+            return look_up(sum_at(start.ravel(), shares.ravel()), first)
 
         m, n = rows.start.shape
         return map_in_steps(some, m, even_size(m, _VALUES_PER_STEP // n))
