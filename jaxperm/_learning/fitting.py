@@ -1,19 +1,23 @@
 """The one fit of both bilinear models: its options, and its schedules."""
 
 import dataclasses
-from typing import Generic, Literal, NamedTuple, Self, TypeVar
+import functools
+from collections.abc import Callable
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax  # type: ignore[import-untyped]
 from jax import Array, lax
+from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
-from jaxperm import _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._learning.descent import Descent, Point, Stepper, allowance, descend
-from jaxperm._learning.labels import Labels, as_penalty
+from jaxperm import _inputs, _mesh
+from jaxperm._inputs import AnyArray, ArrayLike
+from jaxperm._learning.descent import Point, Stepper, allowance, descend
+from jaxperm._learning.either import Either
+from jaxperm._learning.labels import Labels, as_penalty, without_nan
 from jaxperm._learning.losses import Loss, Multipliers
 from jaxperm._learning.optimizers import FullBatch, Minibatches
 from jaxperm._learning.problem import (
@@ -28,6 +32,8 @@ from jaxperm._learning.problem import (
     penalty,
 )
 from jaxperm._learning.quasi_newton import QuasiNewton
+from jaxperm._learning.shards import Shard, on_devices
+from jaxperm._learning.sorting import Blocks, sort_blocks
 from jaxperm._learning.svd import discriminating_factor
 
 Schedule = Literal["fixed", "svd", "alternating", "joint"]
@@ -115,6 +121,23 @@ class Options:
         return FullBatch(problem, self.optimizer)
 
 
+def call(function: Callable[..., P], mesh: Mesh | None, *arguments: Any) -> P:
+    """`function(mesh, *arguments)`, through `_mesh.call` if there is a mesh."""
+    if mesh is None:
+        return function(None, *arguments)
+    return _mesh.call(function, mesh, *arguments)
+
+
+def training_set(
+    x: AnyArray, labels: Labels, mesh: Mesh | None, *, descending: bool = False
+) -> tuple[Blocks, Labels]:
+    """Sorted samples and their labels. On a mesh, they gain rows of no weight."""
+    blocks = sort_blocks(x, descending=descending, mesh=mesh)
+    if mesh is not None:
+        labels = _mesh.shard_rows(labels, mesh, fill=0)
+    return blocks, without_nan(labels, blocks.has_nan)
+
+
 def fit(
     model: Model,
     rows: Rows,
@@ -123,34 +146,51 @@ def fit(
     options: Options,
     *,
     warm: bool,
+    length: int,
+    mesh: Mesh | None,
 ) -> Fit[Params]:
-    """Fits from `params`, whose scores are all the bias unless they are `warm`."""
+    """Fits from `params`, whose scores are all the bias unless they are `warm`.
+
+    On a mesh, `rows` and `labels` are `length` rows, padded and split.
+    """
+    if mesh is not None:
+        model, params = _mesh.replicate((model, params), mesh)
+
+    # Each stage compiles alone, so that fits which differ in one share the others.
+    def run(stage: Callable[..., Any], *shared: Any) -> Any:
+        return _compiled(stage, mesh, length, labels, rows, model, *shared)
+
     found: Array | np.bool_ = np.True_
     if options.schedule == "svd":
-        positions, found = discriminating_factor(model, rows, labels, params[POSITIONS])
+        positions, found = run(discriminating_factor, params[POSITIONS])
         params = params._make((positions, *params[1:]))
         options = dataclasses.replace(options, schedule="fixed")
     if warm:
-        params = _resume(model, rows, labels, params, options.schedule == "fixed")
-    return _fit(model, rows, labels, params, options, found)
+        params = run(_resume_held if options.schedule == "fixed" else _resume, params)
+    result: Fit[Params] = run(_fit, params, options, found)
+    return result
 
 
-@jax.jit(static_argnums=4)
-def _resume(
-    model: Model, rows: Rows, labels: Labels, params: Params, held: bool
-) -> Params:
+_compiled = jax.jit(on_devices, static_argnums=(0, 1, 2))
+
+
+def _resume(labels: Shard, rows: Rows, model: Model, params: Params) -> Params:
     """Makes given parameters feasible, with the mean score as their bias."""
+    params = params._make((model.project(params[POSITIONS]), *params[1:]))
+    return _resume_held(labels, rows, model, params)
+
+
+def _resume_held(labels: Shard, rows: Rows, model: Model, params: Params) -> Params:
     positions, items, bias = params
-    positions = model.restrict(positions) if held else model.project(positions)
-    offset = labels.mean(model.scores(positions, items, rows))
+    positions = model.restrict(positions)
+    offset = labels.mean(model.scores(*labels.own((positions, items)), rows))
     return params._make((positions, items, bias + offset))
 
 
-@jax.jit
 def _fit(
-    model: Model,
+    labels: Shard,
     rows: Rows,
-    labels: Labels,
+    model: Model,
     params: Params,
     options: Options,
     found: Array | np.bool_,
@@ -169,7 +209,7 @@ def _fit(
 
 
 def _descend_once(
-    model: Model, rows: Rows, labels: Labels, params: Params, options: Options
+    model: Model, rows: Rows, labels: Shard, params: Params, options: Options
 ) -> Fit[Params]:
     side = None if options.schedule == "joint" else ITEMS
     problem, free = Problem.of(model, options.loss, labels, rows, params, side)
@@ -207,8 +247,63 @@ class _Rounds(NamedTuple):
     done: Array
 
 
+class _Half(NamedTuple):
+    """The state within a round.
+
+    Attributes:
+      before: the point from which the last half-step started.
+      positions: that point's factor, balanced but not yet carried further.
+      solved: whether every half-step of the round has converged.
+    """
+
+    point: Point
+    before: Point
+    multipliers: Multipliers | None
+    positions: Array
+    solved: Array
+
+
+def _half_step(
+    model: Model,
+    rows: Rows,
+    labels: Shard,
+    params: Params,
+    options: Options,
+    multipliers: Multipliers | None,
+    turn: Array,
+    share: Array,
+) -> tuple[Point, Multipliers | None, Array]:
+    """Solves for the positions' factor in even turns, and the items' in odd ones."""
+    most = _STEPS_PER_HALF if options.batch_size is None else _PASSES_PER_HALF
+    on_items = turn % 2 == ITEMS
+
+    def solve(model: Model, params: Params, side: int) -> Any:
+        problem, free = Problem.of(model, options.loss, labels, rows, params, side)
+        stepper = options.stepper(problem, turn)
+        end = descend(problem, stepper, free, multipliers, most, options.tol, share)
+        falls = end.at.objective <= end.first.objective
+        free, offset, value = optax.tree.where(falls, Point.of(end.at), end.first)
+        return problem.whole(free), offset, value, end.multipliers, end.converged
+
+    if options.optimizer is None:
+        either = Either(model, on_items)
+        params, *rest = solve(either, either.swap(params), POSITIONS)
+        params = either.swap(params)
+    else:
+        # A user's optimiser may go by the names of the factors, so each gets a solver.
+        ways = (functools.partial(solve, model, params, s) for s in (ITEMS, POSITIONS))
+        params, *rest = lax.cond(on_items, *ways)
+    offset, value, multipliers, solved = rest
+    held = jnp.where(
+        on_items,
+        model.penalty(params[POSITIONS]),
+        penalty(model, params._make((None, *params[1:]))),
+    )
+    return Point(params, offset, value + held), multipliers, solved
+
+
 def _alternate(
-    model: Model, rows: Rows, labels: Labels, params: Params, options: Options
+    model: Model, rows: Rows, labels: Shard, params: Params, options: Options
 ) -> Fit[Params]:
     """Solves for the items' factor, and then in each round for both in turn.
 
@@ -217,52 +312,50 @@ def _alternate(
     it spoils ends after its first half.
     """
     null = null_objective(options.loss, labels)
-    most = _STEPS_PER_HALF if options.batch_size is None else _PASSES_PER_HALF
 
     def one_round(state: _Rounds) -> _Rounds:
         strict = state.strict | (state.number == options.max_steps - 1)
+        run, share = jnp.where(strict, 0, state.run), jnp.where(strict, 0, _LOOSE_SHARE)
+        started = state.number > 0
 
-        def half_step(
-            side: int, params: Params, multipliers: Multipliers | None
-        ) -> tuple[Point, Descent]:
-            problem, free = Problem.of(model, options.loss, labels, rows, params, side)
-            stepper = options.stepper(problem, 2 * state.number + side)
-            share = jnp.where(strict, 0, _LOOSE_SHARE)
-            end = descend(problem, stepper, free, multipliers, most, options.tol, share)
-            falls = end.at.objective <= end.first.objective
-            at = optax.tree.where(falls, Point.of(end.at), end.first)
-            params = problem.whole(at.params)
-            held = penalty(model, params) - problem.penalty(at.params)
-            return Point(params, at.offset, at.objective + held), end
+        def solve(side: Array, last: _Half) -> _Half:
+            params = last.point.params
+            params = optax.tree.where(started, balance(model, params), params)
+            positions = params[POSITIONS]
+            ahead = positions + run / (run + 3) * (positions - state.last_positions)
+            ahead = jnp.where(
+                (side == ITEMS) & (run > 0), model.project(ahead), positions
+            )
+            params = params._make((ahead, *params[1:]))
+            turn = 2 * state.number + side
+            point, multipliers, solved = _half_step(
+                model, rows, labels, params, options, last.multipliers, turn, share
+            )
+            return _Half(
+                point, last.point, multipliers, positions, last.solved & solved
+            )
 
-        def on_positions() -> tuple[Point, Multipliers | None, Array]:
-            params = balance(model, state.point.params)
-            point, end = half_step(POSITIONS, params, state.multipliers)
-            return point, end.multipliers, end.converged
+        def visit(side: Array, last: _Half) -> _Half:
+            due = started | (side == ITEMS)
+            return lax.cond(due, solve, lambda _, last: last, side, last)
 
-        half, multipliers, solved = lax.cond(
-            state.number > 0,
-            on_positions,
-            lambda: (state.point, state.multipliers, jnp.bool_(False)),
+        first = _Half(
+            state.point, state.point, state.multipliers, state.last_positions, started
         )
-        params = optax.tree.where(
-            state.number > 0, balance(model, half.params), half.params
+        point, half, multipliers, positions, solved = lax.fori_loop(
+            np.int32(POSITIONS), np.int32(ITEMS + 1), visit, first
         )
-        positions, run = params[POSITIONS], jnp.where(strict, 0, state.run)
-        ahead = positions + run / (run + 3) * (positions - state.last_positions)
-        ahead = jnp.where(run > 0, model.project(ahead), positions)
-        point, end = half_step(ITEMS, params._make((ahead, *params[1:])), multipliers)
         spoiled = (run > 0) & (point.objective > half.objective)
         point = optax.tree.where(spoiled, half, point)
         gain = state.point.objective - point.objective
         # Rounding alone can make a round lose.
         point = optax.tree.where(gain < 0, state.point, point)
         little = allowance(options.tol, point.objective, null)
-        converged = solved & end.converged & ~spoiled & (gain <= little)
+        converged = solved & ~spoiled & (gain <= little)
         stuck = strict & (gain <= 0) | ~jnp.isfinite(point.objective)
         return _Rounds(
             point,
-            end.multipliers,
+            multipliers,
             positions,
             jnp.where(spoiled | (state.number == 0), 0, run + 1),
             gain <= little,

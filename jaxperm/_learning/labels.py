@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxperm import _inputs
+from jaxperm import _inputs, _mesh
 from jaxperm._inputs import AnyArray, ArrayLike
 
 
@@ -53,13 +53,13 @@ def as_sample_weight(
     """Weights whose largest, along the last axis, is about 1; NaN if they are bad."""
     if value is None:
         return jnp.ones(shape, dtype)
-    weight = _inputs.as_array(value, "sample_weight")
+    weight = _readable(_inputs.as_array(value, "sample_weight"))
     if weight.shape not in (shape, shape[-1:]):
         raise ValueError(
             f"`sample_weight` must have shape {shape}, but has {weight.shape}."
         )
-    xp = _module(weight)
-    weight = weight.astype(dtype if xp is jnp else np.float64)
+    xp = module_for(weight)
+    weight = xp.asarray(weight).astype(dtype if xp is jnp else np.float64)
     bad = ~(weight >= 0) | xp.isinf(weight)
     largest = weight.max(axis=-1, keepdims=True)
     _inputs.refuse(bad, "`sample_weight` must be finite and not negative.")
@@ -81,7 +81,7 @@ def as_labels(
     both: bool = True,
 ) -> Labels:
     """Checks class labels, or real targets, and their weights."""
-    y = _inputs.as_array(y, "y")
+    y = _readable(_inputs.as_array(y, "y"))
     if y.shape != (rows,):
         raise ValueError(
             f"`y` must have one entry for each of the {rows} rows, "
@@ -90,7 +90,7 @@ def as_labels(
     # Inside a caller's `jit`, data that is not traced can still be checked.
     with jax.ensure_compile_time_eval():
         weight = as_sample_weight(sample_weight, (rows,), dtype)
-    xp = _module(y, weight)
+    xp = module_for(y, weight)
     with np.errstate(over="ignore"):
         y, weight = xp.asarray(y).astype(dtype), xp.asarray(weight)
     counts = weight > 0
@@ -118,9 +118,9 @@ def as_labels(
 
 def without_nan(labels: Labels, has_nan: Array, name: str = "x") -> Labels:
     """Refuses NaN in the rows that count."""
-    xp = _module(has_nan, labels.weight)
+    xp = module_for(has_nan, labels.weight)
     _inputs.refuse(
-        xp.asarray(has_nan) & (xp.asarray(labels.weight) > 0),
+        xp.asarray(_readable(has_nan)) & (xp.asarray(_readable(labels.weight)) > 0),
         f"`{name}` holds NaN, which cannot be fitted. Drop or fill those rows.",
     )
     return labels if xp is np else labels.spoiled_by(has_nan)
@@ -129,7 +129,7 @@ def without_nan(labels: Labels, has_nan: Array, name: str = "x") -> Labels:
 def as_penalty(value: ArrayLike, name: str, dtype: DTypeLike) -> Array:
     """A finite scalar ≥ 0; NaN if only tracing let it through."""
     penalty = _inputs.as_non_negative(value, name)
-    xp = _module(penalty)
+    xp = module_for(penalty)
     _inputs.refuse(xp.isinf(penalty), f"`{name}` must be finite.")
     good = (penalty >= 0) & xp.isfinite(penalty)
     return jnp.asarray(xp.where(good, penalty, np.nan), dtype)
@@ -163,10 +163,17 @@ def as_params(
     if x is not None:
         _inputs.check_same_items(**{"x": x, name: arrays[0]})
     for array in arrays if finite else ():
-        _inputs.refuse(~_module(array).isfinite(array), f"`{name}` must be finite.")
+        _inputs.refuse(~module_for(array).isfinite(array), f"`{name}` must be finite.")
     return kind(*(jnp.asarray(array, dtype) for array in arrays))
 
 
-def _module(*arrays: Any) -> Any:
+def _readable(array: AnyArray) -> AnyArray:
+    """Gathers a value for each row, if other processes hold some of them."""
+    if isinstance(array, np.ndarray | jax.core.Tracer) or array.is_fully_addressable:
+        return array
+    return _mesh.to_host(array)
+
+
+def module_for(*arrays: Any) -> Any:
     """NumPy for concrete arrays, on which each `jnp` call would compile."""
     return jnp if any(isinstance(a, jax.core.Tracer) for a in arrays) else np
