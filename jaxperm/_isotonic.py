@@ -38,7 +38,7 @@ def isotonic_regression(
       >>> print(jaxperm.isotonic_regression([3.0, 1.0], sample_weight=[1, 3]))
       [1.5 1.5]
     """
-    y = _inputs.as_samples(y, "y")
+    y = _inputs.as_samples(y, "y", by_order=False)
     dtype = _inputs.float_dtype(y)
     weight = None
     if sample_weight is not None:

@@ -167,7 +167,15 @@ def fit(
         options = dataclasses.replace(options, schedule="fixed")
     if warm:
         params = run(_resume_held if options.schedule == "fixed" else _resume, params)
-    result: Fit[Params] = run(_fit, params, options, found)
+    leaves = jax.tree.leaves((labels, rows, model, params, options))
+    free = options.schedule != "fixed"
+    if free and any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+        return run(_fit_past_saddle, params, options)
+    # The same as that, but it compiles the second start only if it is needed.
+    result, at_null = run(_fit, params, options, found)
+    if free and at_null:
+        second, _ = run(_fit, run(_second_start, result.params), options, found)
+        return _better(result, second)
     return result
 
 
@@ -194,18 +202,57 @@ def _fit(
     params: Params,
     options: Options,
     found: Array | np.bool_,
-) -> Fit[Params]:
+) -> tuple[Fit[Params], Array]:
+    """The fit, and whether it has converged to no better than a constant score."""
     run = _alternate if options.schedule == "alternating" else _descend_once
     result = run(model, rows, labels, params, options)
     last = result.history[jnp.maximum(result.num_steps - 1, 0)]
     taken = jnp.arange(options.max_steps, dtype=jnp.int32) < result.num_steps
     good = jnp.isfinite(last)
-    return Fit(
+    result = Fit(
         jax.tree.map(lambda p: jnp.where(good, p, jnp.nan), result.params),
         result.converged & found & good,
         result.num_steps,
         jnp.where(taken, result.history, last),
     )
+    null = null_objective(options.loss, labels)
+    return result, result.converged & (last >= (1 - 10 * options.tol) * null)
+
+
+def _second_start(labels: Shard, rows: Rows, model: Model, stuck: Params) -> Params:
+    """Where the scores are constant, no gradient shows a way down, but the SVD can."""
+    usual = jnp.where(stuck[POSITIONS].any(), stuck[POSITIONS], 1)
+    usual /= jnp.abs(usual).max()
+    positions, _ = discriminating_factor(labels, rows, model, usual)
+    return stuck._make(
+        (model.project(positions), jnp.zeros_like(stuck[ITEMS]), stuck[2])
+    )
+
+
+def _better(first: Fit[Params], second: Fit[Params]) -> Fit[Params]:
+    return optax.tree.where(second.history[-1] < first.history[-1], second, first)
+
+
+def _fit_past_saddle(
+    labels: Shard, rows: Rows, model: Model, params: Params, options: Options
+) -> Fit[Params]:
+    """Up to two fits, as a loop, so that the solver is compiled once."""
+    State = tuple[Array, Array, Fit[Params]]
+
+    def attempt(state: State) -> State:
+        first, _, best = state
+        start = lax.cond(
+            first,
+            lambda: params,
+            lambda: _second_start(labels, rows, model, best.params),
+        )
+        result, at_null = _fit(labels, rows, model, start, options, np.True_)
+        best = optax.tree.where(first, result, _better(best, result))
+        return jnp.bool_(False), first & at_null, best
+
+    yes, history = jnp.bool_(True), jnp.zeros(options.max_steps, labels.y.dtype)
+    blank = Fit(params, yes, jnp.int32(0), history)
+    return lax.while_loop(lambda state: state[1], attempt, (yes, yes, blank))[2]
 
 
 def _descend_once(

@@ -39,7 +39,7 @@ class Labels(NamedTuple):
 
 def as_table(value: ArrayLike, name: str) -> AnyArray:
     """At least one sample, `(m, n)`."""
-    array = _inputs.as_samples(value, name)
+    array = _inputs.as_samples(value, name, by_order=False)
     if array.ndim != 2 or not len(array):
         raise ValueError(
             f"`{name}` must have shape (m, n) with m ≥ 1, but has {array.shape}."

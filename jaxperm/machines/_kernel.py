@@ -140,8 +140,8 @@ def _usable(gram: Array, weight: Array) -> tuple[Array, Array]:
 def _resolved(model: Expansion, drowned: Array) -> Expansion:
     _inputs.refuse(
         drowned,
-        f"`l2` is too small for this `gram` in {model.alpha.dtype}: the scores would be "
-        "mostly rounding error. Raise `l2`, scale the kernel down, or turn on x64.",
+        f"`l2` is too small for this `gram` in {model.alpha.dtype}: the scores would "
+        "be mostly rounding error. Raise `l2`, scale the kernel down, or turn on x64.",
     )
     return model
 

@@ -109,3 +109,18 @@ def test_one_class_under_jit_is_flagged():
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize(("rows", "weight"), [(10, 0.1), (10, 0.7), (20_001, 1)])
+def test_rounding_casts_no_vote(rows, weight):
+    x, y = np.tile([0, 1, 2], (rows, 1)), np.arange(rows) < 0.45 * rows - 2
+    model = machines.majority_vote(x, y, sample_weight=np.full(rows, weight))
+    assert machines.predict(model, [0, 1, 2]) == 0
+
+
+def test_a_penalty_below_rounding_is_refused(rng):
+    x, y = rng.lognormal(6, 1, (40, 6)), np.arange(40) % 2
+    with pytest.raises(ValueError, match="`l2` is too small"):
+        machines.kernel_fisher(x @ x.T, y)
+    with pytest.raises(ValueError, match="`l2` is too small"):
+        machines.kernel_ridge(x @ x.T, y, l2=1e-3)
