@@ -4,5 +4,16 @@ from jaxperm._extras import needs as _needs
 
 with _needs("sklearn", "`jaxperm.sklearn`"):
     from jaxperm.sklearn._crosses import CrossFeatures
+    from jaxperm.sklearn._learned_kendall import LearnedKendallClassifier
+    from jaxperm.sklearn._normalizer import QuantileNormalizer
+    from jaxperm.sklearn._suquan import SuquanClassifier, SuquanRegressor
+    from jaxperm.sklearn._top_pairs import TopScoringPairsClassifier
 
-__all__ = ["CrossFeatures"]
+__all__ = [
+    "CrossFeatures",
+    "LearnedKendallClassifier",
+    "QuantileNormalizer",
+    "SuquanClassifier",
+    "SuquanRegressor",
+    "TopScoringPairsClassifier",
+]

@@ -1,0 +1,105 @@
+"""Training rows in a standard form, and row counts that share compiled programs."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from jax import Array
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from jaxperm import _inputs
+from jaxperm.crosses._tables import _is_present
+from jaxperm.sklearn._samples import Values
+
+# Padding up to both of these limits takes far less time than one compilation.
+_FREE_ROWS, _FREE_WORK = 2**9, 2**16
+
+
+class Rows(NamedTuple):
+    """Samples `(m, n)`, with their targets and weights `(m,)`."""
+
+    x: Values
+    y: Values
+    weight: Values
+
+    @classmethod
+    def of(cls, x: Values, y: Values, sample_weight: Any) -> Self:
+        """The distinct rows that count, sorted, each with the weight of its copies.
+
+        So not even rounding tells a weight from repeats, or depends on the rows' order.
+        """
+        if len(y) != len(x):
+            raise ValueError(f"`X` has {len(x):,} rows, but `y` has {len(y):,}.")
+        weight = _as_weights(sample_weight, len(x))
+        x, y, weight = (a[weight > 0] for a in (x, y, weight))
+        keys = np.hstack(
+            [np.ascontiguousarray(a).view(np.uint8) for a in (x, y[:, None])]
+        )
+        _, first, copy_of = np.unique(
+            keys.view((np.void, keys.shape[1]))[:, 0],
+            return_index=True,
+            return_inverse=True,
+        )
+        return cls(x[first], y[first], np.bincount(copy_of, weight))
+
+    def padded(self, order: int = 1) -> Self:
+        """With rows of no weight added, for a model whose rows cost n^order."""
+        return self._make(_pad(a, self.x.shape[1] ** order) for a in self)
+
+
+def map_rows(function: Callable[[Values], Array], x: Values, order: int = 1) -> Values:
+    """`function(x)` as float64, computed on padded rows."""
+    return np.asarray(function(_pad(x, x.shape[1] ** order)))[: len(x)].astype(float)
+
+
+def real_rows(estimator: Any, x: Values, y: Any, sample_weight: Any) -> Rows:
+    return Rows.of(x, _as_column(estimator, y, float), sample_weight)
+
+
+def labelled_rows(
+    estimator: Any, x: Values, y: Any, sample_weight: Any
+) -> tuple[Rows, Values]:
+    """Rows whose targets are class numbers, and the classes that have any weight."""
+    y = _as_column(estimator, y, None)
+    check_classification_targets(y)
+    classes, y = np.unique(y, return_inverse=True)
+    rows = Rows.of(x, y, sample_weight)
+    present, y = np.unique(rows.y, return_inverse=True)
+    if len(present) < 2:
+        raise ValueError("`y` has only one class among the rows of positive weight.")
+    return rows._replace(y=y), classes[present]
+
+
+def _as_weights(sample_weight: Any, rows: int) -> Values:
+    if sample_weight is None:
+        return np.ones(rows)
+    weight = np.asarray(_inputs.as_array(sample_weight, "sample_weight"), float)
+    if weight.shape != (rows,):
+        raise ValueError(
+            f"`sample_weight` must have shape {(rows,)}, but has {weight.shape}."
+        )
+    bad = ~(weight >= 0) | np.isinf(weight)
+    _inputs.refuse(bad, "`sample_weight` must be finite and not negative.")
+    _inputs.refuse(~weight.any(), "`sample_weight` must not be all zero.")
+    return weight
+
+
+def _as_column(estimator: Any, y: Any, dtype: type | None) -> Values:
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is "
+            "None."
+        )
+    labels = np.asarray(y)
+    if labels.dtype == object and not all(map(_is_present, labels.flat)):
+        raise ValueError("`y` holds a missing value.")
+    column = column_or_1d(labels, warn=True)
+    return check_array(column, dtype=dtype, ensure_2d=False, input_name="y")
+
+
+def _pad(array: Values, row_work: int) -> Values:
+    """Zeros up to the next of a few sizes: four to each doubling, or fewer if small."""
+    free = min(_FREE_ROWS, _FREE_WORK // row_work)
+    step = 1 << max(free.bit_length() - 1, len(array).bit_length() - 3, 0)
+    return np.pad(array, [(0, -len(array) % step)] + [(0, 0)] * (array.ndim - 1))

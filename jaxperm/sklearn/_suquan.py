@@ -1,0 +1,162 @@
+"""Supervised quantile normalisation, for classes and for real targets."""
+
+import functools
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+
+from jaxperm import suquan
+from jaxperm._learning.fitting import Fit
+from jaxperm._learning.losses import Loss
+from jaxperm.sklearn._bilinear import OneVersusRest, fit_each
+from jaxperm.sklearn._rows import Rows, map_rows, real_rows
+from jaxperm.sklearn._samples import Values, new_samples, training_samples
+
+
+class SuquanClassifier(OneVersusRest):
+    """A linear classifier of quantile-normalised rows, which learns their target too.
+
+    A row x scores `coef_ · quantile_normalize(x, target_) + intercept_`. Two classes
+    take one model; with more, each class has its own against the rest. A step costs
+    O(mn).
+
+    Args:
+      method: `"joint"`, `"bnd"`, `"spav"`, `"svd"` or `"fixed"`; see `suquan.fit`.
+      loss: `"logistic"`, which gives `predict_proba`; `"hinge"`; or `"squared"`.
+      l2: the weight of |coef_|²/2 against the mean loss.
+      roughness_penalty: the weight of the target's squared steps, for `"spav"` or
+        `"joint"`.
+      max_iter: the most steps or rounds; by default, as in `suquan.fit`.
+      tol: the share of the objective that may be left to gain; likewise.
+      verbose: whether to show a progress bar over the models.
+
+    Attributes:
+      classes_: the labels, sorted.
+      target_: a value for each position, the smallest cell's first, `(models, n)`.
+      coef_: a weight for each column, `(models, n)`.
+      intercept_: `(models,)`.
+      n_iter_: the most steps or rounds that a model took.
+      n_features_in_: the number of columns.
+      feature_names_in_: their names, if all are strings.
+
+    Examples:
+      >>> from jaxperm.sklearn import SuquanClassifier
+      >>> x = [[1, 2, 3, 4, 5], [1, 3, 2, 5, 4], [5, 4, 3, 2, 1], [4, 5, 3, 1, 2]]
+      >>> model = SuquanClassifier().fit(x, ["up", "up", "down", "down"])
+      >>> print(model.predict([[10, 30, 20, 70, 90]]))
+      ['up']
+    """
+
+    def __init__(
+        self,
+        method: str = "joint",
+        *,
+        loss: Loss = "logistic",
+        l2: float = 0.01,
+        roughness_penalty: float | None = None,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.method = method
+        self.loss = loss
+        self.l2 = l2
+        self.roughness_penalty = roughness_penalty
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+
+    def _fit_one(self, rows: Rows) -> Fit[Any]:
+        return _fit(self, self.loss, rows)
+
+    def _keep_positions(self, factor: Values) -> None:
+        self.target_ = factor
+
+    def _scores(self, number: int, x: Values) -> Values:
+        factors = self.target_[number], self.coef_[number]
+        return _products(*factors, x) + self.intercept_[number]
+
+
+class SuquanRegressor(RegressorMixin, BaseEstimator):
+    """Ridge regression on quantile-normalised rows, which learns their target too.
+
+    A row x predicts `coef_ · quantile_normalize(x, target_) + intercept_`. A step
+    costs O(mn).
+
+    Args:
+      method: `"joint"`, `"bnd"`, `"spav"`, `"svd"` or `"fixed"`; see `suquan.fit`.
+      l2: the weight of |coef_|² against the mean squared error.
+      roughness_penalty: the weight of the target's squared steps, for `"spav"` or
+        `"joint"`.
+      max_iter: the most steps or rounds; by default, as in `suquan.fit`.
+      tol: the share of the objective that may be left to gain; likewise.
+      verbose: whether to show a progress bar.
+
+    Attributes:
+      target_: a value for each position, the smallest cell's first, `(n,)`.
+      coef_: a weight for each column, `(n,)`.
+      intercept_: a scalar.
+      n_iter_: the steps or rounds taken.
+      n_features_in_: the number of columns.
+      feature_names_in_: their names, if all are strings.
+
+    Examples:
+      >>> from jaxperm.sklearn import SuquanRegressor
+      >>> x = [[1, 2, 3, 4, 5], [5, 4, 3, 2, 1]]
+      >>> model = SuquanRegressor("fixed").fit(x, [10, 20])
+      >>> print(model.predict([[0, 1, 10, 100, 1000]]).round(1))
+      [10.]
+    """
+
+    def __init__(
+        self,
+        method: str = "joint",
+        *,
+        l2: float = 0.01,
+        roughness_penalty: float | None = None,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.method = method
+        self.l2 = l2
+        self.roughness_penalty = roughness_penalty
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learns from the order of each row of `X`, and its real target in `y`."""
+        rows = real_rows(self, training_samples(self, X), y, sample_weight)
+        # Taken out in float64, so that a large mean costs `y` no digits.
+        mean = np.average(rows.y, weights=rows.weight)
+        rows = rows._replace(y=rows.y - mean).padded()
+        f, w, b = fit_each(self, functools.partial(_fit, self, "squared"), [rows])
+        self.target_, self.coef_, self.intercept_ = f[0], w[0], float(b[0] + mean)
+        return self
+
+    def predict(self, X: Any) -> Values:
+        """The prediction for each row of `X`, `(m,)`."""
+        x = new_samples(self, X, "coef_")
+        return _products(self.target_, self.coef_, x) + self.intercept_
+
+
+def _fit(estimator: Any, loss: Loss, rows: Rows) -> Fit[Any]:
+    return suquan.fit(
+        rows.x,
+        rows.y,
+        method=estimator.method,
+        loss=loss,
+        l2=estimator.l2,
+        roughness_penalty=estimator.roughness_penalty,
+        sample_weight=rows.weight,
+        max_steps=estimator.max_iter,
+        tol=estimator.tol,
+    )
+
+
+def _products(target: Any, coef: Any, x: Values) -> Values:
+    no_bias: Any = 0.0
+    params = suquan.Params(target, coef, no_bias)
+    return map_rows(functools.partial(suquan.predict, params), x)
