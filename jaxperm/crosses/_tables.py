@@ -122,7 +122,7 @@ def _column(
         raise TypeError(f"Column {name!r} of `table` must hold single, real values.")
     if cells.dtype.kind in "OUST":
         values, places = _distinct_objects(name, cells.tolist())
-        present = np.array([*map(_is_present, values)], bool)
+        present = np.array([*map(is_present, values)], bool)
         values = values[present]
         kind = _kind(set(map(type, values)))
     else:
@@ -161,7 +161,7 @@ def _distinct_objects(
     return np.fromiter(seen, object, len(seen)), places
 
 
-def _is_present(value: Any) -> bool:
+def is_present(value: Any) -> bool:
     """False for None, NaN, NaT and pandas' NA, which is not even unequal to itself."""
     same = value == value
     return value is not None and isinstance(same, bool | np.bool_) and bool(same)

@@ -9,7 +9,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from jaxperm import _inputs
-from jaxperm.crosses._tables import _is_present
+from jaxperm.crosses._tables import is_present
 from jaxperm.sklearn._samples import Values
 
 # Padding up to both of these limits takes far less time than one compilation.
@@ -92,7 +92,7 @@ def _as_column(estimator: Any, y: Any, dtype: type | None) -> Values:
             "None."
         )
     labels = np.asarray(y)
-    if labels.dtype == object and not all(map(_is_present, labels.flat)):
+    if labels.dtype == object and not all(map(is_present, labels.flat)):
         raise ValueError("`y` holds a missing value.")
     column = column_or_1d(labels, warn=True)
     return check_array(column, dtype=dtype, ensure_2d=False, input_name="y")
