@@ -90,7 +90,7 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 
 def _shared_offset(values: Values) -> np.float64:
-    """What all values share, as timestamps do, and float32 should not spend digits on."""
+    """What all values share, as timestamps do: it would cost float32 its digits."""
     low, high = (np.float64(end(values)) for end in (np.nanmin, np.nanmax))
     nearest = np.clip(0.0, low, high)
     return nearest if abs(nearest) > high - low else np.float64(0)
