@@ -1,5 +1,6 @@
 """Five columns throughout, so that the tests share their compiled programs."""
 
+import copy
 import pickle
 import subprocess
 import sys
@@ -57,7 +58,7 @@ def test_regressor_keeps_the_digits_of_a_large_mean_and_warns():
     y = 1e9 + X[:, 0] - 2 * X[:, 1]
     assert SuquanRegressor("fixed").fit(X, y).score(X, y) > 0.99
     with pytest.warns(ConvergenceWarning):
-        SuquanClassifier(tol=0.0).fit(X, Y == "p")
+        SuquanRegressor("fixed", max_iter=1).fit(X, y)
 
 
 @pytest.mark.parametrize(
@@ -75,9 +76,9 @@ def test_regressor_keeps_the_digits_of_a_large_mean_and_warns():
     ],
 )
 def test_tables_as_they_come(table):
-    before = pickle.dumps(table)
+    before = copy.deepcopy(table)
     assert_array_equal(QuantileNormalizer(range(5)).fit(FRAME).transform(table), X)
-    assert pickle.dumps(table) == before
+    assert table.equals(before)
 
 
 def test_missing_cells_booleans_and_frames_out():
