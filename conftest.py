@@ -1,6 +1,9 @@
 """What the tests and the examples in docstrings share."""
 
+import atexit
 import os
+import shutil
+import tempfile
 
 import jax
 import pytest
@@ -9,6 +12,13 @@ import jaxperm
 
 # For the tests of sharding. Other code runs on the first device alone.
 jax.config.update("jax_num_cpu_devices", 4)
+
+# One run's workers share compiled code, which also outlives `jax.clear_caches`.
+if "JAXPERM_TEST_CACHE" not in os.environ:
+    os.environ["JAXPERM_TEST_CACHE"] = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, os.environ["JAXPERM_TEST_CACHE"])
+jax.config.update("jax_compilation_cache_dir", os.environ["JAXPERM_TEST_CACHE"])
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 # Nearly halves the time that JAX 0.10 takes to compile. Later versions lack the flag.
 if jax.__version_info__ < (0, 11):

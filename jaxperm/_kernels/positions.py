@@ -99,7 +99,8 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
         return max(min(terms // max(start.size, 1), len(left[0])), 1)
 
     gram = by_platform(
-        lambda rows: lax.map(row, left, batch_size=rows),
+        # `lax.map` cannot join batches of empty rows.
+        lambda rows: lax.map(row, left, batch_size=rows if start.size else None),
         rows_for(_TERMS_PER_STEP),
         rows_for(_ACCELERATOR_TERMS_PER_STEP),
     )

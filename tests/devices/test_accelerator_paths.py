@@ -137,7 +137,7 @@ def test_dominance_sums_in_large_tiles(most_items, n, monkeypatch, rng):
 
 def test_partial_rankings_and_positions_in_steps(monkeypatch, rng):
     monkeypatch.setattr(choose, "prefers_products", lambda *_, cpu, **__: cpu)
-    monkeypatch.setattr(partial_module, "ACCELERATOR_ITEMS_PER_STEP", 50)
+    monkeypatch.setattr(partial_module, "_ACCELERATOR_ITEMS_PER_STEP", 50)
     monkeypatch.setattr(positions, "_ACCELERATOR_TERMS_PER_STEP", 50)
     x = rng.permuted(np.tile(np.arange(5.0), (5, 1)), axis=1)
     close(jaxperm.position_kernel(x), reference.gram(reference.position_kernel, x))

@@ -34,6 +34,7 @@ def test_every_function_refuses_a_split_over_explicit_axes(explicit_mesh):
         for case in CASES
         if not case.name.startswith("distributed.")
         and case.arguments
+        and hasattr(case.arguments[0], "shape")
         and case.arguments[0].shape[0] % 2 == 0
     ]
     assert cases
