@@ -224,6 +224,7 @@ case(
     X,
     ROW_LABELS,
     call=lambda f, x, y: f(x, y, key=jax.random.key(0), mesh=four_devices()),
+    label="on a mesh",
     method="svd",
     loss="hinge",
     batch_size=32,

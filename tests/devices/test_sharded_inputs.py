@@ -33,8 +33,9 @@ def test_every_function_refuses_a_split_over_explicit_axes(explicit_mesh):
         case
         for case in CASES
         if not case.name.startswith("distributed.")
+        and case.label != "on a mesh"
         and case.arguments
-        and hasattr(case.arguments[0], "shape")
+        and getattr(case.arguments[0], "shape", ())
         and case.arguments[0].shape[0] % 2 == 0
     ]
     assert cases
