@@ -45,7 +45,7 @@ class Rows(NamedTuple):
 
     def padded(self, order: int = 1) -> Self:
         """With rows of no weight added, for a model whose rows cost n^order."""
-        return self._make(_pad(a, self.x.shape[1] ** order) for a in self)
+        return type(self)(*(_pad(a, self.x.shape[1] ** order) for a in self))
 
 
 def map_rows(function: Callable[[Values], Array], x: Values, order: int = 1) -> Values:
