@@ -88,7 +88,7 @@ def call(
 
     Args:
       function: may be a host driver or traceable.
-      mesh: the user's argument.
+      mesh: the user's argument. With `None`, `function` is simply called.
       *arguments: any pytrees. Pass every JAX array here; close over none.
       by_rows: whether the result's arrays are split by rows. Otherwise they must be
         replicated on the mesh, or uncommitted.
@@ -96,6 +96,8 @@ def call(
     Returns:
       The result, with its JAX arrays on the user's own mesh.
     """
+    if mesh is None:
+        return function(None, *arguments)
     mesh = as_mesh(mesh)
     auto = _with_auto_axes(mesh)
     context = jax.sharding.get_abstract_mesh()

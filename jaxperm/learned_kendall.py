@@ -17,7 +17,7 @@ from jax import Array
 from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
-from jaxperm import _inputs
+from jaxperm import _inputs, _mesh
 from jaxperm._inputs import AnyArray, ArrayLike
 from jaxperm._kernels.frame import Operands
 from jaxperm._learning import fitting, higher_order, problem
@@ -30,6 +30,7 @@ from jaxperm._learning.labels import (
     as_table,
 )
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
+from jaxperm._learning.options import Fit, Options, Schedule
 from jaxperm._learning.sorting import Blocks, sort_blocks
 from jaxperm._positions import tied_blocks
 
@@ -162,7 +163,7 @@ def fit(
     x: ArrayLike,
     y: ArrayLike,
     *,
-    method: fitting.Schedule,
+    method: Schedule,
     loss: Loss = "logistic",
     l2: ArrayLike = 0.001,
     order: int | None = None,
@@ -176,7 +177,7 @@ def fit(
     max_steps: int | None = None,
     tol: ArrayLike | None = None,
     mesh: Mesh | None = None,
-) -> fitting.Fit[Params]:
+) -> Fit[Params]:
     """Minimises `objective`. Samples are sorted once, and a step costs O(m·n^order).
 
     It can be jitted and vmapped, but not differentiated.
@@ -223,10 +224,10 @@ def fit(
       >>> print(result.converged, ((scores > 0) == y).all())
       True True
     """
-    _inputs.check_option(method, "method", get_args(fitting.Schedule))
+    _inputs.check_option(method, "method", get_args(Schedule))
     _inputs.check_flag(triangular, "triangular")
 
-    def run(mesh: Mesh | None, *arrays: Any) -> fitting.Fit[Params]:
+    def run(mesh: Mesh | None, *arrays: Any) -> Fit[Params]:
         x, y, l2, sample_weight, initial, key, tol = arrays
         x, classes = as_table(x, "x"), needs_classes(loss)
         dtype = _inputs.float_dtype(x, initial, l2)
@@ -238,7 +239,7 @@ def fit(
                 )
         usual = 2 if initial is None else initial.u.ndim
         axes = _as_order(usual if order is None else order, x.shape[1])
-        options = fitting.Options.of(
+        options = Options.of(
             method, loss, optimizer, batch_size, key, max_steps, tol, dtype
         )
         model = HigherOrder(as_penalty(l2, "l2", dtype), triangular)
@@ -254,7 +255,7 @@ def fit(
         )
 
     arrays = x, y, l2, sample_weight, initial, key, tol
-    return fitting.call(run, mesh, *arrays)
+    return _mesh.call(run, mesh, *arrays)
 
 
 def kernel(

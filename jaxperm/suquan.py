@@ -33,6 +33,7 @@ from jaxperm._learning.labels import (
 )
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
 from jaxperm._learning.median import median_on_mesh
+from jaxperm._learning.options import Fit, Options, Schedule
 from jaxperm._learning.sorting import Blocks, sort_blocks, sort_values
 from jaxperm._normalize import quantile_normalize
 from jaxperm._smoothing import Noise
@@ -201,7 +202,7 @@ def fit(
     max_steps: int | None = None,
     tol: ArrayLike | None = None,
     mesh: Mesh | None = None,
-) -> fitting.Fit[Params]:
+) -> Fit[Params]:
     """Minimises `objective`. Samples are sorted once, and a step then costs O(mn).
 
     It can be jitted and vmapped, but not differentiated.
@@ -246,14 +247,14 @@ def fit(
     """
     _inputs.check_option(method, "method", get_args(_Method))
 
-    def run(mesh: Mesh | None, *arrays: Any) -> fitting.Fit[Params]:
+    def run(mesh: Mesh | None, *arrays: Any) -> Fit[Params]:
         x, y, l2, roughness_penalty, sample_weight, initial, key, tol = arrays
         x, classes = as_table(x, "x"), needs_classes(loss)
         dtype = _inputs.float_dtype(x, initial, l2, roughness_penalty)
-        schedule: fitting.Schedule = (
+        schedule: Schedule = (
             "alternating" if method == "bnd" or method == "spav" else method
         )
-        options = fitting.Options.of(
+        options = Options.of(
             schedule, loss, optimizer, batch_size, key, max_steps, tol, dtype
         )
         roughness = _roughness(roughness_penalty, method, x.shape[1], dtype)
@@ -276,7 +277,7 @@ def fit(
         )
 
     arrays = x, y, l2, roughness_penalty, sample_weight, initial, key, tol
-    return fitting.call(run, mesh, *arrays)
+    return _mesh.call(run, mesh, *arrays)
 
 
 def _median(x: AnyArray, sample_weight: ArrayLike | None, mesh: Mesh | None) -> Array:

@@ -104,4 +104,4 @@ class Task:
                 scorer = CountingScorer(rows, columns, levels, len(self.codes), mesh)
             return run(scorer, Path((), (0.5,)).through(self.initial, scorer))
 
-        return on(None) if mesh is None else _mesh.call(on, mesh)
+        return _mesh.call(on, mesh)

@@ -88,9 +88,7 @@ def gram_matvec(
         tiling = Tiling(1, (m, p), (height, width), y is None)
         return unless_lopsided(*_matvec(staged, x, y, v, tiling, mesh))
 
-    return (
-        product(None, x, y, v) if mesh is None else _mesh.call(product, mesh, x, y, v)
-    )
+    return _mesh.call(product, mesh, x, y, v)
 
 
 def write_gram(

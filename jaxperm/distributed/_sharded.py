@@ -76,7 +76,7 @@ def gram(
             padded = _rectangular(_mesh.adopt(across, mesh), x, y, mesh)
         return padded if len(padded) == m else PaddedGram(padded, m)
 
-    return _mesh.call(on_mesh, mesh, x, y, by_rows=True)
+    return _mesh.call(on_mesh, _mesh.as_mesh(mesh), x, y, by_rows=True)
 
 
 @functools.partial(jax.jit, static_argnums=3)

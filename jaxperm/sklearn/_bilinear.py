@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from tqdm.auto import tqdm
 
 from jaxperm import _inputs
-from jaxperm._learning.fitting import Fit
+from jaxperm._learning.options import Fit
 from jaxperm.sklearn._rows import Rows, labelled_rows
 from jaxperm.sklearn._samples import Values, new_samples, training_samples
 

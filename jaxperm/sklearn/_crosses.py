@@ -13,7 +13,6 @@ from sklearn.utils import (
     check_array,
     check_consistent_length,
     check_random_state,
-    column_or_1d,
 )
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
@@ -24,6 +23,8 @@ from jaxperm.crosses import _checks, encode
 from jaxperm.crosses._cells import distinct_cells, find_cells
 from jaxperm.crosses._several import by_auc, by_gain
 from jaxperm.crosses._task import Objective
+from jaxperm.sklearn._rows import as_column
+from jaxperm.sklearn._samples import has_names
 
 _MOST_CLASSES = 100
 
@@ -119,10 +120,12 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         counted = slice(None) if weights is None else weights > 0
         found = []
         if self.n_crosses:
-            y = _as_classes(y, codes)[counted]
+            y = as_column(self, y, None)
+            check_consistent_length(codes, y)
+            check_classification_targets(y)
             found = self._choose(
                 codes[counted],
-                y,
+                y[counted],
                 None if weights is None else np.asarray(weights[counted]),
             )
         self.crosses_ = [tuple(names[j] for j in columns) for columns, _ in found]
@@ -264,26 +267,12 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
 
 def _as_table(X: Any) -> Any:
     """A frame or structured array as it is; anything else as scikit-learn takes it."""
-    if hasattr(X, "columns") or getattr(getattr(X, "dtype", None), "names", None):
+    if has_names(X):
         return X
     # As objects, since NumPy would turn the numbers in a mixed list into text.
     dtype = object if isinstance(X, list | tuple) else None
     checked = check_array(X, dtype=dtype, ensure_all_finite=False)
     return X if np.ma.isMaskedArray(X) else checked
-
-
-def _as_classes(y: Any, codes: npt.NDArray[Any]) -> npt.NDArray[Any]:
-    if y is None:
-        raise ValueError(
-            "CrossFeatures requires y to be passed, but the target y is None."
-        )
-    y = column_or_1d(y, warn=True)
-    if y.dtype == object and None in encode(y[:, None], categorical=True).levels[0]:
-        raise ValueError("`y` has missing labels (NaN).")
-    y = check_array(y, dtype=None, ensure_2d=False, input_name="y")
-    check_consistent_length(codes, y)
-    check_classification_targets(y)
-    return y
 
 
 def _level_names(levels: tuple[Any, ...]) -> list[str]:

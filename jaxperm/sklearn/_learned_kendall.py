@@ -4,8 +4,8 @@ import functools
 from typing import Any
 
 from jaxperm import _inputs, learned_kendall
-from jaxperm._learning.fitting import Fit, Schedule
 from jaxperm._learning.losses import Loss
+from jaxperm._learning.options import Fit, Schedule
 from jaxperm.sklearn._bilinear import OneVersusRest
 from jaxperm.sklearn._rows import Rows, map_rows
 from jaxperm.sklearn._samples import Values

@@ -54,14 +54,14 @@ def map_rows(function: Callable[[Values], Array], x: Values, order: int = 1) -> 
 
 
 def real_rows(estimator: Any, x: Values, y: Any, sample_weight: Any) -> Rows:
-    return Rows.of(x, _as_column(estimator, y, float), sample_weight)
+    return Rows.of(x, as_column(estimator, y, float), sample_weight)
 
 
 def labelled_rows(
     estimator: Any, x: Values, y: Any, sample_weight: Any
 ) -> tuple[Rows, Values]:
     """Rows whose targets are class numbers, and the classes that have any weight."""
-    y = _as_column(estimator, y, None)
+    y = as_column(estimator, y, None)
     check_classification_targets(y)
     classes, y = np.unique(y, return_inverse=True)
     rows = Rows.of(x, y, sample_weight)
@@ -85,7 +85,7 @@ def _as_weights(sample_weight: Any, rows: int) -> Values:
     return weight
 
 
-def _as_column(estimator: Any, y: Any, dtype: type | None) -> Values:
+def as_column(estimator: Any, y: Any, dtype: type | None) -> Values:
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is "
@@ -93,7 +93,7 @@ def _as_column(estimator: Any, y: Any, dtype: type | None) -> Values:
         )
     labels = np.asarray(y)
     if labels.dtype == object and not all(map(is_present, labels.flat)):
-        raise ValueError("`y` holds a missing value.")
+        raise ValueError("`y` has missing labels (NaN).")
     column = column_or_1d(labels, warn=True)
     return check_array(column, dtype=dtype, ensure_2d=False, input_name="y")
 

@@ -19,7 +19,7 @@ _LEAST_COLUMNS = 2
 
 def training_samples(estimator: Any, X: Any) -> Values:
     """Reads `X`, and notes its columns on the estimator."""
-    table = as_table(X) if _has_names(X) else None
+    table = as_table(X) if has_names(X) else None
     x = _read(estimator, X, table, table.names if table else None, _LEAST_COLUMNS)
     validate_data(estimator, x, skip_check_array=True)
     # Unlike `feature_names_in_`, these need not be strings.
@@ -32,7 +32,7 @@ def training_samples(estimator: Any, X: Any) -> Values:
 def new_samples(estimator: Any, X: Any, fitted: str) -> Values:
     """Reads the training columns from `X`: by name if both have names, or by place."""
     check_is_fitted(estimator, fitted)
-    table, names = as_table(X) if _has_names(X) else None, estimator._column_names
+    table, names = as_table(X) if has_names(X) else None, estimator._column_names
     if table and names:
         present = set(table.names)
         if absent := [name for name in names if name not in present]:
@@ -46,7 +46,7 @@ def new_samples(estimator: Any, X: Any, fitted: str) -> Values:
     return x
 
 
-def _has_names(X: Any) -> bool:
+def has_names(X: Any) -> bool:
     fields = getattr(getattr(X, "dtype", None), "names", None)
     return bool(fields) or hasattr(type(X), "columns")
 

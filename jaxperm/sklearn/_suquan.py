@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from jaxperm import suquan
-from jaxperm._learning.fitting import Fit
 from jaxperm._learning.losses import Loss
+from jaxperm._learning.options import Fit
 from jaxperm.sklearn._bilinear import OneVersusRest, fit_each
 from jaxperm.sklearn._rows import Rows, map_rows, real_rows
 from jaxperm.sklearn._samples import Values, new_samples, training_samples

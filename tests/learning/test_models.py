@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import jaxperm
 from jaxperm import learned_kendall, suquan
-from jaxperm._learning import fitting, higher_order
+from jaxperm._learning import higher_order, schedules
 from tests.learning.problems import (
     FIRST,
     L2,
@@ -196,8 +196,10 @@ def test_a_planted_u_is_recovered(rng):
 
 
 def test_a_path_of_joint_fits_is_traced_once_and_flags_bad_values(monkeypatch):
-    traces, descend = [], fitting.descend
-    monkeypatch.setattr(fitting, "descend", lambda *a: traces.append(1) or descend(*a))
+    traces, descend = [], schedules.descend
+    monkeypatch.setattr(
+        schedules, "descend", lambda *a: traces.append(1) or descend(*a)
+    )
     path = jax.jit(
         jax.vmap(lambda l2: learned_kendall.fit(X, Y_SECOND, method="joint", l2=l2))
     )

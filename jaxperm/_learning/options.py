@@ -1,0 +1,101 @@
+"""What a fit is told, and what it returns."""
+
+import dataclasses
+from typing import Generic, Literal, NamedTuple, Self, TypeVar
+
+import jax
+import optax  # type: ignore[import-untyped]
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxperm import _inputs
+from jaxperm._inputs import ArrayLike
+from jaxperm._learning.descent import Stepper
+from jaxperm._learning.labels import as_penalty
+from jaxperm._learning.losses import Loss
+from jaxperm._learning.optimizers import FullBatch, Minibatches
+from jaxperm._learning.problem import (
+    Problem,
+)
+from jaxperm._learning.quasi_newton import QuasiNewton
+
+Schedule = Literal["fixed", "svd", "alternating", "joint"]
+P = TypeVar("P")
+
+_ROUNDS = 200
+_STEPS, _PASSES = 3000, 300
+
+
+class Fit(NamedTuple, Generic[P]):
+    """The result of a fit.
+
+    Attributes:
+      params: the fitted parameters; NaN for bad input under `jit`.
+      converged: whether what is left to gain was shown to be within `tol`.
+      num_steps: the steps, passes or rounds taken.
+      history: the objective after each, `(max_steps,)`, with the last one repeated.
+    """
+
+    params: P
+    converged: Array
+    num_steps: Array
+    history: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Options:
+    tol: Array
+    key: Array | None
+    schedule: Schedule = dataclasses.field(metadata={"static": True})
+    loss: Loss = dataclasses.field(metadata={"static": True})
+    optimizer: optax.GradientTransformation | None = dataclasses.field(
+        metadata={"static": True}
+    )
+    batch_size: int | None = dataclasses.field(metadata={"static": True})
+    max_steps: int = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(
+        cls,
+        schedule: Schedule,
+        loss: Loss,
+        optimizer: optax.GradientTransformation | None,
+        batch_size: int | None,
+        key: Array | None,
+        max_steps: int | None,
+        tol: ArrayLike | None,
+        dtype: DTypeLike,
+    ) -> Self:
+        """Checks the options, and fills in their defaults."""
+        if not isinstance(optimizer, optax.GradientTransformation | None):
+            raise TypeError(
+                "`optimizer` must be an Optax transformation, such as "
+                f"`optax.adam(0.01)`, but is {optimizer!r}."
+            )
+        if (batch_size is None) != (key is None):
+            raise ValueError("`batch_size` and `key` must be given together.")
+        if batch_size is not None:
+            batch_size = _inputs.as_count(batch_size, "batch_size")
+        if max_steps is None:
+            max_steps = _STEPS if batch_size is None else _PASSES
+            max_steps = _ROUNDS if schedule == "alternating" else max_steps
+        if tol is None:
+            tol = 1e-4 if loss == "hinge" else 1e-5
+        return cls(
+            as_penalty(tol, "tol", dtype),
+            key,
+            schedule,
+            loss,
+            optimizer,
+            batch_size,
+            _inputs.as_count(max_steps, "max_steps"),
+        )
+
+    def stepper(self, problem: Problem, turn: Array | int = 0) -> Stepper:
+        if self.batch_size is not None and self.key is not None:
+            key = jax.random.fold_in(self.key, turn)
+            return Minibatches(problem, self.optimizer, self.batch_size, key)
+        if self.optimizer is None:
+            return QuasiNewton(problem)
+        return FullBatch(problem, self.optimizer)
