@@ -1,12 +1,16 @@
-"""Times `jaxperm.kendall` beside pandas and SciPy, and checks that they agree.
+"""Times `jaxperm.kendall` beside pandas, SciPy and Numba, and checks that they agree.
 
-Set DATA to a folder that holds prostate_singh.npz to time that too.
+Set DATA to a folder that holds prostate_singh.npz to time that too, and CHART to the
+name of a file to draw the Grams' times in it.
 """
 
+import math
 import os
 from functools import partial
 from pathlib import Path
 
+import chart
+import fenwick
 import jax
 import numpy as np
 import numpy.typing as npt
@@ -29,7 +33,16 @@ from scipy import stats
 
 import jaxperm
 
-FLOORS = {(2000, 64): 100, (512, 256): 40, (128, 2048): 25, (48, 16384): 10}
+SHAPES = [
+    (2000, 64),
+    (512, 256),
+    (256, 1024),
+    (128, 2048),
+    (64, 4096),
+    (48, 16_384),
+    (24, 100_000),
+    (8, 1_000_000),
+]
 
 
 def pandas_gram(x: npt.NDArray) -> tuple[float, npt.NDArray]:
@@ -42,18 +55,33 @@ def check(ours: jax.Array, theirs: npt.ArrayLike) -> None:
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-6)
 
 
+def race(name: str, x: npt.NDArray) -> dict[str, float]:
+    """Prints a row for the Gram of `x`, and returns each one's seconds for a pair."""
+    jobs = partial(jaxperm.kendall, x), partial(fenwick.kendall, x)
+    ours, numba = take_turns(*jobs)
+    pandas, expected = pandas_gram(x)
+    for job in jobs:
+        check(job(), expected)
+    times = {"pandas": pandas, "Numba": numba, "jaxperm": ours}
+    leads = f"{pandas / ours:.0f}", f"{numba / ours:.1f}"
+    row(name, *map(duration, times.values()), *leads)
+    return {who: seconds / math.comb(len(x), 2) for who, seconds in times.items()}
+
+
 def grams() -> None:
-    table("Grams", "m × n", "pandas", "jaxperm", "Times faster", "Floor")
-    cases = [(label(*shape), scores(*shape), floor) for shape, floor in FLOORS.items()]
+    columns = "m × n", "pandas", "Numba", "jaxperm", "Lead on pandas", "Lead on Numba"
+    table("Grams", *columns)
+    times = {n: race(label(m, n), scores(m, n)) for m, n in SHAPES}
+    if path := os.environ.get("CHART"):
+        chart.draw(times, path)
+
+    table("Grams with many ties", *columns)
+    for shape in [(512, 256), (128, 2048), (48, 16_384), (24, 100_000)]:
+        race(f"{label(*shape)}, rounded", scores(*shape).round(2))
     if data := os.environ.get("DATA"):
         prostate = Path(data) / "prostate_singh.npz"
         x = np.load(prostate)["X"]
-        cases.append((f"{label(*x.shape)}, {prostate.stem}", x, 5))
-    for name, x, floor in cases:
-        ours, gram = warm(partial(jaxperm.kendall, x))
-        theirs, expected = pandas_gram(x)
-        check(gram, expected)
-        row(name, duration(theirs), duration(ours), f"{theirs / ours:.0f}", str(floor))
+        race(f"{label(*x.shape)}, {prostate.stem}", x)
 
 
 def other_shapes() -> None:
@@ -99,9 +127,8 @@ def first_call_overhead(*shapes: tuple[int, ...]) -> float:
 def first_call() -> None:
     table("First call, less a warm one, in a fresh process", "Shapes", "Time")
     for shapes in [
-        *([shape] for shape in FLOORS),
+        *([shape] for shape in SHAPES),
         [(10, 10)],
-        [(16, 100_000)],
         [(8, 1000), (5000, 1000)],
         [(10**6,), (10**6,)],
     ]:
@@ -125,7 +152,14 @@ def memory() -> None:
 
 def growth() -> None:
     table("Growth", "From", "To", "Time from", "Time to", "Ratio")
-    powers = [(2000, 64), (512, 256), (128, 2048), (48, 16384), (24, 32768)]
+    powers = [
+        (2000, 64),
+        (512, 256),
+        (128, 2048),
+        (48, 16384),
+        (24, 32768),
+        (24, 65536),
+    ]
     for small, large in [
         *(((m, n), (m, n + 1)) for m, n in powers),
         ((512, 256), (513, 256)),

@@ -2,10 +2,14 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._keys import Orders
+
+_MOST_ITEMS_FOR_DIGITS = 2**21  # Three digits.
+_FEWEST_KEYS_FOR_DIGITS = 2**15  # Fewer would not repay compiling them.
 
 
 class Sorted(NamedTuple):
@@ -50,12 +54,37 @@ def gather_rows(values: Array, places: Array) -> Array:
     )
 
 
+def _sort_keys(keys: Array) -> tuple[Array, Array]:
+    """The keys in rising order, and a stable argsort."""
+    n = keys.shape[-1]
+
+    def with_payload(keys: Array) -> tuple[Array, Array]:
+        return lax.sort_key_val(keys, positions_like(keys), is_stable=True)
+
+    def by_digits(keys: Array) -> tuple[Array, Array]:
+        # Each digit carries its place in the low bits, which keeps the sort stable.
+        items, place_bits = positions_like(keys), (n - 1).bit_length()
+        places = items.astype(jnp.uint32)
+        for shift in range(0, 32, 32 - place_bits):
+            digits = (keys ^ jnp.iinfo(jnp.int32).min).astype(jnp.uint32) >> shift
+            source = lax.sort(digits << place_bits | places, is_stable=False)
+            source &= 2**place_bits - 1
+            keys, items = gather_rows(keys, source), gather_rows(items, source)
+        return keys, items
+
+    # Before JAX 0.12, a CPU sorts one array five times as fast as two.
+    suits = 1 < n <= _MOST_ITEMS_FOR_DIGITS and keys.size >= _FEWEST_KEYS_FOR_DIGITS
+    if jax.__version_info__ < (0, 12) and keys.dtype == jnp.int32 and suits:
+        return lax.platform_dependent(keys, cpu=by_digits, default=with_payload)
+    return with_payload(keys)
+
+
 def sort_items(orders: Orders) -> Sorted:
     """Sorts the last axis and finds its tied blocks."""
     keys, _, items = orders
     position = positions_like(keys)
     if items is None:
-        keys, items = lax.sort((keys, position), num_keys=1, is_stable=True)
+        keys, items = _sort_keys(keys)
     else:
         keys = gather_rows(keys, items)
     tied = (keys[..., 1:] == keys[..., :-1]).astype(jnp.int32)
@@ -85,7 +114,7 @@ def sort_together(x: Orders, y: Orders) -> tuple[Orders, Orders]:
     if x.items is not None or y.items is not None or x.keys.dtype != y.keys.dtype:
         return x, y
     keys = jnp.concatenate([x.keys, y.keys], axis=1)
-    _, items = lax.sort((keys, positions_like(keys)), num_keys=1, is_stable=True)
+    _, items = _sort_keys(keys)
     m = x.shape[1]
     return x._replace(items=items[:, :m]), y._replace(items=items[:, m:])
 

@@ -22,7 +22,7 @@ def concordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
 
     This is the Kendall kernel of Jiao and Vert (2015), and the inner product of two
     `kendall_embedding`s. A pair that either sample ties is not counted. The cost is
-    that of `kendall`, or up to twice as much where both samples have long ties.
+    that of `kendall`, or up to twice as much with ties.
 
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.
@@ -78,7 +78,9 @@ def kendall(
 
     With S(x, y) = n_c - n_d, tau-b is S(x, y) / √(S(x, x) S(y, y)) and tau-a is
     S(x, y) / C, where C = n(n - 1)/2. They differ only with ties. Pairs are counted
-    exactly at any n, in O(n log² n) for each entry.
+    exactly, for n below 2**27. At large n an entry costs O(n log² n) on an
+    accelerator. A CPU is faster with an O(n^(4/3)) method, which takes up to four
+    times as long if both samples have many ties.
 
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.

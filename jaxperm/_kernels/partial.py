@@ -46,7 +46,7 @@ def partial_kendall(
     """The mean of Kendall's tau-a over all completions of two incomplete rankings.
 
     The two are completed independently, so k(x, x) is below 1 while x has several
-    completions. An entry costs O(n log² n), in closed form.
+    completions. It has a closed form, at about the cost of `kendall`.
 
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`, with NaN for unranked items.

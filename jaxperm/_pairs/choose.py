@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._keys import Orders
-from jaxperm._pairs import bits, merge, signs, wide
+from jaxperm._pairs import bits, grid, merge, signs, ties, wide
 from jaxperm._pairs.tiles import even_size, map_in_steps, take_rows
 from jaxperm._pairs.wide import Counts
 
@@ -19,15 +19,15 @@ ALGORITHMS: dict[str, Algorithm] = {
     "signs": functools.partial(signs.count, window=2**20, cpu=True),
     "signs, large windows": functools.partial(signs.count, window=2**28, cpu=False),
     "bits": bits.count,
+    "grid": ties.count,
     "merge": merge.count,
-    "merge, large steps": functools.partial(merge.count, cpu=False),
 }
 
 
 def fastest(batch: int, m: int, p: int | None, n: int, *, cpu: bool) -> str:
     """The algorithm with the least estimated time; `p` is `None` for k(x)."""
     if n > wide.MAX_ITEMS_FOR_ONE_DIGIT:
-        return "merge" if cpu else "merge, large steps"
+        return "grid" if cpu else "merge"
     samples, entries = (batch * size for size in _sizes(m, p))
     item_pairs, stages = wide.num_pairs(n), n.bit_length() ** 2 / 2
     if cpu:
@@ -40,13 +40,13 @@ def fastest(batch: int, m: int, p: int | None, n: int, *, cpu: bool) -> str:
         times = {
             "signs": item_pairs * (samples + 0.02 * entries),
             "bits": 1e5 + (item_pairs + 8 * n) * bit_cost,
-            "merge": 1e5 + n * (40 * samples + (1 + 0.06 * stages) * entries),
+            "grid": 2e5 + 45 * n * samples + grid.pair_time(n) * entries,
         }
     else:
         # Reckoned from a data-centre GPU's bandwidth and int8 rate, not measured.
         times = {
             "signs, large windows": item_pairs * (1e-3 * samples + 2e-6 * entries),
-            "merge, large steps": 1e6 + n * (0.1 * samples + 2e-3 * stages * entries),
+            "merge": 1e6 + n * (0.1 * samples + 2e-3 * stages * entries),
         }
     return min(times, key=times.__getitem__)
 
@@ -72,6 +72,11 @@ def _sizes(m: int, p: int | None) -> tuple[int, int]:
 
 def count_pairs(x: Orders, y: Orders | None, *, untied: bool = False) -> Counts:
     """Counts for x `(m, n)` and y `(p, n)`: `Counts`, less the batch axis."""
+    if x.shape[-1] > wide.MAX_ITEMS:
+        raise ValueError(
+            f"`x` has {x.shape[-1]:,} items, but pairs are counted for at most "
+            f"{wide.MAX_ITEMS:,}."
+        )
     counts = _batched(untied)(*jax.tree.map(lambda leaf: leaf[None], (x, y)))
     return jax.tree.map(lambda count: count[0], counts)
 

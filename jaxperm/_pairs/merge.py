@@ -1,4 +1,4 @@
-"""Pair counts for large n: put y in the order of x, and count its inversions.
+"""Pair counts for large n on an accelerator: the inversions of y in the order of x.
 
 Ties in y need only their number, since inversions are strict. Ties in x are first
 broken by item number, and what those pairs added to the score is then taken out.
@@ -15,18 +15,12 @@ from jaxperm._pairs import levels, network, wide
 from jaxperm._pairs.tiles import Tiling, even_size, take_rows
 from jaxperm._positions import gather_rows, positions_like, sort_items, sort_together
 
-_MOST_LANES = 512
-# XLA leaves shorter rows, and the rest of a longer one, as scalar code.
-_LANE_MULTIPLE = 64
-_FEWEST_PAIRS_FOR_LANES = 10
-# Enough keys to share among threads, and few enough to stay in cache.
-_KEYS_PER_STEP = 2**21
-_MOST_KEYS = 2**23
 # Up to this size, comparing within x's tied blocks is cheaper than a second sort.
 _SHORT_BLOCK = 16
-_ACCELERATOR_KEYS_PER_STEP = 2**26
+_KEYS_PER_STEP = 2**26
 # Below this, a pass of the network is over sooner than an accelerator can start it.
-_ACCELERATOR_FEWEST_NETWORK_KEYS = 2**24
+_FEWEST_NETWORK_KEYS = 2**24
+_FEWEST_NETWORK_LANES = 64
 
 
 _Runs: TypeAlias = tuple[Array, tuple[Array, Array]]
@@ -47,10 +41,10 @@ class _Ranked(NamedTuple):
     untied: Array
 
 
-def count(x: Orders, y: Orders | None, untied: bool, cpu: bool = True) -> wide.Counts:
+def count(x: Orders, y: Orders | None, untied: bool) -> wide.Counts:
     """Counts pairs for x `(b, m, n)` and y `(b, p, n)`."""
     n = x.shape[-1]
-    tiling, tiles_per_step = plan_lanes(x, y) if cpu else _plan_large_steps(x, y)
+    tiling, tiles_per_step = _plan(x, y)
     if y is not None and tiles_per_step == 1:
         x, y = sort_together(x, y)
     left = _rank(tiling.split(x, 0), untied)
@@ -58,9 +52,7 @@ def count(x: Orders, y: Orders | None, untied: bool, cpu: bool = True) -> wide.C
 
     def step(tiles: Array) -> list[Array]:
         rows, columns = tiling.strips(tiles)
-        inversions, lean, joint_ties = _count_tiles(
-            left, right, rows, columns, untied, cpu
-        )
+        inversions, lean, joint_ties = _count_tiles(left, right, rows, columns, untied)
         x_untied, y_untied = (
             left.untied[rows][:, :, None],
             right.untied[columns][:, None],
@@ -82,33 +74,17 @@ def count(x: Orders, y: Orders | None, untied: bool, cpu: bool = True) -> wide.C
     )
 
 
-def plan_lanes(x: Orders, y: Orders | None) -> tuple[Tiling, int]:
-    """A tiling, and how many of its tiles fill the network's lanes."""
-    n = x.shape[-1]
-    singles = Tiling.of(x, y, lambda _: 1)
-    if singles.num_tiles < _FEWEST_PAIRS_FOR_LANES or n * _LANE_MULTIPLE > _MOST_KEYS:
-        return singles, 1
+def _plan(x: Orders, y: Orders | None) -> tuple[Tiling, int]:
+    """A tiling, and how many of its tiles a device has room for side by side."""
+    lanes = max(_KEYS_PER_STEP // x.shape[-1], 1)
     # A tile shares each look-up of x's order among a row of y's samples.
-    tiling = Tiling.of(x, y, lambda m: 8 if m >= 64 else 4 if m >= 16 else 1)
-    area = tiling.tile[0] * tiling.tile[1]
-    most = min(round(_KEYS_PER_STEP / n / _LANE_MULTIPLE) * _LANE_MULTIPLE, _MOST_LANES)
-    lanes = even_size(
-        tiling.num_tiles * area, max(most, _LANE_MULTIPLE), _LANE_MULTIPLE
-    )
-    return tiling, lanes // area
-
-
-def _plan_large_steps(x: Orders, y: Orders | None) -> tuple[Tiling, int]:
-    """As `plan_lanes`, with as many pairs side by side as a device has room for."""
-    lanes = max(_ACCELERATOR_KEYS_PER_STEP // x.shape[-1], 1)
     tiling = Tiling.of(x, y, lambda m: max(min(m // 8, 32, math.isqrt(lanes)), 1))
     return tiling, even_size(tiling.num_tiles, lanes // math.prod(tiling.tile))
 
 
-def _inversions(ranks: Array, cpu: bool) -> Array:
-    large = ranks.size >= _ACCELERATOR_FEWEST_NETWORK_KEYS
-    if cpu or (large and ranks.shape[1] >= _LANE_MULTIPLE):
-        return network.inversions(ranks, cpu=cpu)
+def _inversions(ranks: Array) -> Array:
+    if ranks.size >= _FEWEST_NETWORK_KEYS and ranks.shape[1] >= _FEWEST_NETWORK_LANES:
+        return network.inversions(ranks)
     return levels.inversions(ranks)
 
 
@@ -129,7 +105,7 @@ def _rank(orders: Orders, break_ties: bool) -> _Ranked:
 
 
 def _count_tiles(
-    x: _Ranked, y: _Ranked, rows: Array, columns: Array, joint: bool, cpu: bool
+    x: _Ranked, y: _Ranked, rows: Array, columns: Array, joint: bool
 ) -> tuple[Array, Array, Array]:
     """Three `(tiles, *tile, digits)` counts, with x's ties broken by item number.
 
@@ -159,7 +135,7 @@ def _count_tiles(
         near = lax.cond(
             short & (longest > 0), compare_neighbours, lambda _: (zero, zero), ranks
         )
-        return runs.at[number].set(_inversions(ranks, cpu).reshape(shape)), near
+        return runs.at[number].set(_inversions(ranks).reshape(shape)), near
 
     # Reversing x's tied blocks changes the inversions by the lean. With y's ties
     # broken too, they change by the lean and the joint ties.

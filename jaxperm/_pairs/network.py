@@ -15,10 +15,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm._pairs import wide
-from jaxperm._pairs.tiles import ceil_div, keep_threads, take_rows
-
-_FOLDS = 128
-_FOLD_MULTIPLE = 16
+from jaxperm._pairs.tiles import take_rows
 
 
 def key_dtype(n: int) -> DTypeLike:
@@ -26,21 +23,11 @@ def key_dtype(n: int) -> DTypeLike:
     return jnp.uint16 if n <= 2**15 else jnp.uint32
 
 
-def inversions(ranks: Array, *, cpu: bool = True) -> Array:
+def inversions(ranks: Array) -> Array:
     """For each column of `(n, lanes)` ranks, the i < j with ranks[i] > ranks[j]."""
-    n, lanes = ranks.shape
-    rows, folds = n, 1
+    n = len(ranks)
     keys = ranks.astype(key_dtype(n)) << 1
-    if lanes == 1:
-        # Fill the lanes with stretches of the one sequence. Padding sorts last.
-        rows = 1 << (ceil_div(n, _FOLDS) - 1).bit_length()
-        folds = ceil_div(n, rows * _FOLD_MULTIPLE) * _FOLD_MULTIPLE
-        keys = jnp.pad(keys[:, 0], (0, rows * folds - n), constant_values=2 * (n - 1))
-        keys = keys.reshape(folds, rows).T
-    row, fold = (
-        lax.broadcasted_iota(jnp.int32, (rows, folds), axis) for axis in (0, 1)
-    )
-    position = (fold * rows + row).astype(keys.dtype)
+    position = jnp.arange(n, dtype=keys.dtype)[:, None]
 
     def merge(level: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         keys, places = state
@@ -50,32 +37,20 @@ def inversions(ranks: Array, *, cpu: bool = True) -> Array:
         def mask(stage: Array) -> Array:
             return jnp.where(stage == 0, 2 * half - 1, half >> stage)
 
-        done = jnp.int32(0)
-        if folds > 1:
-            done = jnp.maximum(level + 2 - rows.bit_length(), 0)
-            keys = lax.fori_loop(
-                jnp.int32(0),
-                done,
-                lambda stage, keys: _across_folds(keys, mask(keep_threads(stage))),
-                keys,
-            )
-
         def two_stages(step: Array, keys: Array) -> Array:
             # XLA fuses the two into one pass. A stage past the last has mask 0.
-            stage = done + 2 * (keep_threads(step) if cpu else step)
-            return _along_rows(_along_rows(keys, mask(stage)), mask(stage + 1))
+            return _stage(_stage(keys, mask(2 * step)), mask(2 * step + 1))
 
-        keys = lax.fori_loop(jnp.int32(0), (level + 2 - done) // 2, two_stages, keys)
-        return keys, places + (keys & 1) * (
-            position & (2 * half - 1).astype(keys.dtype)
-        )
+        keys = lax.fori_loop(jnp.int32(0), level // 2 + 1, two_stages, keys)
+        place = position & (2 * half - 1).astype(keys.dtype)
+        return keys, places + (keys & 1) * place
 
     levels = (n - 1).bit_length()
     _, places = lax.fori_loop(
         jnp.int32(0), jnp.int32(levels), merge, (keys, jnp.zeros_like(keys))
     )
-    before = wide.constant(_marked_places(rows * folds, levels), n)
-    return before[None] - wide.total(places.reshape(-1, lanes).astype(jnp.int32), n)
+    before = wide.constant(_marked_places(n, levels), n)
+    return before[None] - wide.total(places.astype(jnp.int32), n)
 
 
 def _marked_places(length: int, levels: int) -> int:
@@ -88,28 +63,10 @@ def _marked_places(length: int, levels: int) -> int:
     return places
 
 
-def _along_rows(keys: Array, mask: Array) -> Array:
-    """One stage whose partners are in the same fold."""
+def _stage(keys: Array, mask: Array) -> Array:
     row = jnp.arange(len(keys), dtype=jnp.uint32)
     partner = row ^ mask.astype(jnp.uint32)
     partner = jnp.where(partner < len(keys), partner, row)
-    # JAX 0.10 vectorises this only if both operands are gathered.
-    own, other = take_rows(keys, row), take_rows(keys, partner)
-    return _exchange(own, other, (row < partner)[:, None])
-
-
-def _across_folds(keys: Array, mask: Array) -> Array:
-    rows, folds = keys.shape
-    row, fold = (lax.broadcasted_iota(jnp.int32, keys.shape, axis) for axis in (0, 1))
-    partner = fold ^ (mask >> (rows.bit_length() - 1))
-    place = jnp.where(
-        partner < folds,
-        (row ^ (mask & (rows - 1))) * folds + partner,
-        row * folds + fold,
-    )
-    return _exchange(keys, take_rows(keys.ravel(), place), fold < partner)
-
-
-def _exchange(own: Array, other: Array, first: Array) -> Array:
-    flip = jnp.where(first, own.dtype.type(0), ~own.dtype.type(0))
-    return jnp.minimum(own ^ flip, other ^ flip) ^ flip
+    other = take_rows(keys, partner)
+    first = (row < partner)[:, None]
+    return jnp.where(first, jnp.minimum(keys, other), jnp.maximum(keys, other))

@@ -28,6 +28,35 @@ def take_rows(x: Array, rows: Array) -> Array:
     return x.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def look_up(table: Array, rows: Array, columns: Array) -> Array:
+    """`table[rows[k], columns[k, ...]]`, for indices known to be in range."""
+    rows = lax.broadcast_in_dim(rows.astype(jnp.uint32), columns.shape, (0,))
+    columns = columns.astype(jnp.uint32)
+    if table.size >= 2**31:
+        return table[rows, columns]
+    # One index is quicker than two.
+    return take_rows(table.ravel(), rows * table.shape[1] + columns)
+
+
+def unfused(function: Callable[..., Array], *arrays: Array) -> Array:
+    """`function` of non-empty integer arrays, as a pass of its own over memory.
+
+    Fused into a sum or a transpose, XLA would compile it as scalar code.
+    """
+    if jax.__version_info__ >= (0, 12):
+        return lax.optimization_barrier(function(*lax.optimization_barrier(arrays)))
+    # JAX 0.10 fuses across barriers, but not out of a branch. The other branch is
+    # never taken; were it zeros, XLA would make the two a select.
+    traced = jax.jit(function)
+    result = traced.eval_shape(*arrays)
+    return lax.cond(
+        arrays[0].ravel()[0] | 1 != 0,
+        traced,
+        lambda *_: lax.broadcasted_iota(result.dtype, result.shape, 0),
+        *arrays,
+    )
+
+
 def keep_threads(step: Array) -> Array:
     """Returns a loop's counter, in a way that lets the loop's body use every core.
 

@@ -1,4 +1,4 @@
-"""Exact counts of pairs at any n, without 64-bit integers.
+"""Exact counts of pairs, without 64-bit integers.
 
 A count is an int32 array with a last axis of digits: one while sums of four counts
 fit, and otherwise two, `(high, low)` in base 2**24. Counts add, subtract and scale
@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 MAX_ITEMS_FOR_ONE_DIGIT = 2**15
+MAX_ITEMS = 2**27 - 1
 _BITS = 24
 _BASE = 2**_BITS
 _TERMS_PER_CARRY = 32
@@ -66,6 +67,14 @@ def to_float(count: Array, dtype: DTypeLike) -> Array:
         return count[..., 0].astype(dtype)
     high, low = _carry(count[..., 0], count[..., 1])
     return high.astype(dtype) * _BASE + low.astype(dtype)
+
+
+def halve(count: Array) -> Array:
+    """Half of an even count."""
+    if count.shape[-1] == 1:
+        return count >> 1
+    high, low = count[..., 0], count[..., 1]
+    return jnp.stack([high >> 1, (low + (high & 1) * _BASE) >> 1], axis=-1)
 
 
 def halve_to_integer(count: Array, dtype: DTypeLike) -> Array:

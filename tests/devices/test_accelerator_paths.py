@@ -79,9 +79,9 @@ def test_one_long_pair_runs_no_network(rng):
 
 
 def test_merge_network_in_several_large_steps(monkeypatch, rng):
-    monkeypatch.setattr(choose, "fastest", lambda *_, cpu: "merge, large steps")
-    monkeypatch.setattr(merge, "_ACCELERATOR_KEYS_PER_STEP", 100 * 23)
-    monkeypatch.setattr(merge, "_ACCELERATOR_FEWEST_NETWORK_KEYS", 0)
+    monkeypatch.setattr(choose, "fastest", lambda *_, cpu: "merge")
+    monkeypatch.setattr(merge, "_KEYS_PER_STEP", 100 * 23)
+    monkeypatch.setattr(merge, "_FEWEST_NETWORK_KEYS", 0)
     monkeypatch.delattr(merge.levels, "inversions")
     x = rng.integers(0, 15, (17, 23))
     expected = reference.gram(reference.discordant_pairs, x)

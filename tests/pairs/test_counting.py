@@ -5,9 +5,12 @@ import functools
 import jax
 import numpy as np
 import pytest
+from scipy import stats
 
+import jaxperm
 from jaxperm._keys import to_orders
-from jaxperm._pairs import choose, levels
+from jaxperm._pairs import choose, grid, levels, ties
+from jaxperm._positions import sort_items
 from tests.reference import orders as reference
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -59,7 +62,9 @@ def test_every_algorithm_is_exact(algorithm, monkeypatch, rng):
     # One test for all, since forcing an algorithm empties the caches.
     shapes = [(133, None, 19), (17, 66, 66), (2, 1, 259)]
     # The accelerators' variants have long pairs of their own in tests/devices.
-    for shape in shapes[:2] if "large" in algorithm else shapes:
+    for shape in (
+        shapes[:2] if algorithm in ("merge", "signs, large windows") else shapes
+    ):
         assert_exact(rng, *shape)
     with jax.enable_x64():  # A batch, at the least n.
         x, y = rng.integers(0, 3, (3, 4, 2)), rng.integers(0, 3, (3, 5, 2))
@@ -99,11 +104,64 @@ def test_vmap_of_a_symmetric_gram(rng):
     assert_counts(jax.vmap(count)(x), zip(*map(expected_counts, x, x), strict=True))
 
 
-@pytest.mark.parametrize(("m", "n"), [(4, 32768), (4, 32769), (2, 150_001)])
-def test_large_sizes_with_long_ties(m, n, rng):
-    x = rng.integers(0, 200, (m, n)) + rng.integers(0, 200, n)
+def with_few_ties(rng, n, pairs):
+    """A permutation with about so many tied pairs, in blocks of two to four."""
+    x = np.arange(n)
+    for start in range(0, pairs * 4 // 3, 4):
+        x[start : start + 2 + start % 3] = start
+    return (x + rng.integers(n)) % n
+
+
+def test_listed_ties_meet_every_other_kind(monkeypatch, rng):
+    monkeypatch.setattr(choose, "fastest", lambda *_, cpu: "grid")
+    monkeypatch.setattr(ties, "_ITEMS_PER_STEP", 1)
+    # The samples tie the same items, so that there are joint ties. 64 can be listed.
+    n, items = 600, rng.permutation(600)
+    few = [with_few_ties(rng, n, pairs)[items] for pairs in (0, 3, 30, 54, 60, 66)]
+    x = np.stack([*few, few[3] // 7, rng.integers(0, 9, n), np.zeros(n, int)])
+    assert_counts(count(x), expected_counts(x, x))
+
+
+def test_the_grid_as_for_millions_of_items(monkeypatch, rng):
+    monkeypatch.setattr(choose, "fastest", lambda *_, cpu: "grid")
+    monkeypatch.setattr(grid, "_layout", lambda n: (16, 64))
+    monkeypatch.setattr(grid, "_MOST_BLOCKS_TO_COMPARE", 0)
+    monkeypatch.setattr(grid, "_MOST_ITEMS_AT_ONCE", 600)
+    monkeypatch.setattr(grid, "_MOST_IN_A_SUM", 0)
+    x = rng.integers(0, 500, (3, 1001)) + np.arange(1001)
+    assert_counts(count(x), expected_counts(x, x))
+
+
+# Each side of where counts take two digits, and then 32-bit positions.
+@pytest.mark.parametrize("n", [32_768, 65_536, 150_001])
+def test_large_sizes(n, rng):
+    x = rng.integers(0, 200, (3, n)) + rng.integers(0, 200, n)
     x[0] = x[0] > 200
     pairs = reference.gram(reference.counts_by_table, x)
     untied = pairs.sum(axis=-1)
     expected = pairs[..., 0] - pairs[..., 1], untied, *[untied.diagonal()] * 2
     assert_counts(count(x), expected)
+
+    x = np.stack([with_few_ties(rng, n, pairs) for pairs in (0, 500, 1500)])
+    x[0], x[1] = -x[2], rng.permutation(x[1])
+    score, _, own, _ = (integers(part) for part in count(x))
+    tau = reference.gram(lambda a, b: stats.kendalltau(a, b).statistic, x)
+    np.testing.assert_allclose(
+        score / np.sqrt(np.outer(own, own * 1.0)), tau, atol=1e-13, rtol=0
+    )
+
+
+def test_too_many_items_are_refused():
+    with pytest.raises(ValueError, match="at most 134,217,727"):
+        jax.eval_shape(jaxperm.kendall, jax.ShapeDtypeStruct((2, 2**27), np.float32))
+
+
+@pytest.mark.parametrize("shape", [(600, 64), (1, 70_001)])
+def test_large_sorts_are_stable_over_all_32_bits(shape, rng):
+    limits = np.iinfo(np.int32)
+    keys = rng.integers(limits.min, limits.max, shape, np.int32, endpoint=True)
+    keys[:, ::3] = rng.choice(
+        [limits.min, -1, 0, 1, 2**15, 2**30, limits.max], keys[:, ::3].shape
+    )
+    items = jax.jit(sort_items)(to_orders(keys)).items
+    np.testing.assert_array_equal(items, np.argsort(keys, stable=True), strict=False)

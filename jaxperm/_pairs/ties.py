@@ -1,0 +1,175 @@
+"""Pair counts for large n on a CPU: break the ties, and let `grid` count.
+
+Breaking ties by rising item number gives each pair that x ties a sign tx, and each that
+y ties a sign ty. So the two permutations score S + Σ tx sy + Σ sx ty + Σ tx ty: the
+score, the lean of x, the lean of y, and the joint ties. If a sample has few tied pairs
+they are listed, and their terms taken out. If it has many, they are also broken by
+falling number, which negates those terms, and the mean is taken.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm._keys import Orders
+from jaxperm._pairs import entries, grid, wide
+from jaxperm._pairs.tiles import ceil_div, even_size, look_up, map_in_steps, take_rows
+from jaxperm._positions import Sorted, gather_rows, positions_like, sort_items
+
+# Enough to share among threads, and few enough to stay in cache.
+_ITEMS_PER_STEP = 2**20
+# So that float32 counts them exactly.
+_MOST_SLOTS = 2**23
+# The lists are read a page at a time, and only as far as they are filled.
+_PAGES = 32
+
+
+class _Ties(NamedTuple):
+    """The tied pairs of `m` samples.
+
+    Attributes:
+      pages: `(m,)`, how many pages they fill; over `_PAGES` if too many to list.
+      pairs: `(_PAGES * m, 2, slots)`, their items, by page.
+        A spare slot has one item twice.
+      start: `(m, n)`, by position, where its tied block starts.
+    """
+
+    pages: Array
+    pairs: Array
+    start: Array
+
+
+def count(x: Orders, y: Orders | None, untied: bool) -> wide.Counts:
+    """Counts pairs for x `(b, m, n)` and y `(b, p, n)`."""
+    batch, m, n = x.shape
+    p = m if y is None else y.shape[1]
+    ordered = _sort_all([x] if y is None else [x, y])
+    own = wide.total(ordered.start.T, n)
+    all_pairs = wide.constant(wide.num_pairs(n), n)[None]
+    ties = _list_ties(ordered, wide.to_float(all_pairs - own, jnp.float32))
+    table = _break_ties(ordered, ties.pages.max() > _PAGES)
+
+    firsts, seconds = (
+        entries.circle(batch, m) if y is None else entries.rectangle(batch, m, p)
+    )
+
+    def step(numbers: Array) -> list[Array]:
+        i, j = take_rows(firsts, numbers), take_rows(seconds, numbers)
+        lost, joint_ties = _count_step(table, ties, i, j)
+        counts = [all_pairs - lost, own[i] + own[j] - all_pairs + joint_ties]
+        return counts[: 1 + untied]
+
+    x_untied = own[: batch * m].reshape(batch, m, -1)
+    y_untied = own[-batch * p :].reshape(batch, p, -1)
+
+    def assemble(counts: Array) -> Array:
+        if y is not None:
+            return counts.reshape(batch, m, p, -1)
+        return entries.from_circle(counts, x_untied)
+
+    grams = [x_untied[:, :, None]] * 2  # For one sample with itself.
+    if len(firsts):
+        size = even_size(len(firsts), _ITEMS_PER_STEP // n)
+        grams = [*map(assemble, map_in_steps(step, len(firsts), size))]
+    return wide.Counts(grams[0], grams[1] if untied else None, x_untied, y_untied)
+
+
+def _sort_all(sides: list[Orders]) -> Sorted:
+    """The samples of each side in turn. Threads share the rows of a single sort."""
+    sides = jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), sides)
+    join = functools.partial(jax.tree.map, lambda *leaves: jnp.concatenate(leaves))
+    if len({(side.keys.dtype, side.items is None) for side in sides}) == 1:
+        return sort_items(join(*sides))
+    return join(*map(sort_items, sides))
+
+
+def _list_ties(ordered: Sorted, num_tied: Array) -> _Ties:
+    m, n = ordered.items.shape
+    # Random float32 values tie about one pair in 2**24 by chance.
+    page = ceil_div(min(n // 16 + n**2 // 2**25 + 1, _MOST_SLOTS), _PAGES)
+    slots = jnp.arange(_PAGES * page, dtype=jnp.int32)
+    # An item's pairs with the earlier items of its block end at this slot.
+    ends = jnp.cumsum(positions_like(ordered.start) - ordered.start, axis=1)
+    later = jax.vmap(lambda row: jnp.searchsorted(row, slots, "right"))(ends)
+    later = jnp.minimum(later, n - 1)
+    earlier = later - jnp.clip(gather_rows(ends, later) - slots[None], 0, later)
+    pairs = gather_rows(ordered.items, jnp.concatenate([earlier, later], axis=1))
+    return _Ties(
+        lax.div(
+            num_tied.clip(max=len(slots) + 1).astype(jnp.int32) + page - 1,
+            jnp.int32(page),
+        ),
+        lax.collapse(jnp.moveaxis(pairs.reshape(m, 2, _PAGES, page), 2, 0), 0, 2),
+        ordered.start,
+    )
+
+
+def _break_ties(ordered: Sorted, both_ways: Array) -> grid.Blocked:
+    """Every sample with its ties by rising number and then, if asked, by falling."""
+    m = len(ordered.items)
+
+    def fill(falling: Array, table: grid.Blocked) -> grid.Blocked:
+        position = positions_like(ordered.items)
+        mirrored = ordered.start + ordered.stop - 1 - position
+        items = gather_rows(ordered.items, jnp.where(falling, mirrored, position))
+        put = functools.partial(
+            lax.dynamic_update_slice_in_dim, start_index=falling * m, axis=0
+        )
+        return jax.tree.map(put, table, grid.cut(items))
+
+    blank = jax.tree.map(
+        lambda half: jnp.zeros((2 * m, *half.shape[1:]), half.dtype),
+        jax.eval_shape(grid.cut, ordered.items),
+    )
+    return lax.fori_loop(jnp.int32(0), 1 + both_ways.astype(jnp.int32), fill, blank)
+
+
+def _count_step(
+    table: grid.Blocked, ties: _Ties, x: Array, y: Array
+) -> tuple[Array, Array]:
+    """What S falls short of C, and the joint ties, for samples `x[k]` and `y[k]`."""
+    m, n = ties.start.shape
+    own, other = jnp.concatenate([x, y]), jnp.concatenate([y, x])
+    pages = take_rows(ties.pages, own).reshape(2, -1).max(axis=1)
+    x_many, y_many = (pages > _PAGES).astype(jnp.int32)
+    listed = _listed(table, ties, own, other, jnp.where(pages > _PAGES, 0, pages).max())
+    (x_lean, y_lean), (x_joint, y_joint) = (
+        jnp.split(wide.total(sums[None], n), 2) for sums in listed
+    )
+
+    def run(number: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+        x_falls, y_falls = number & x_many, number >> x_many
+        pairs = grid.discordant(table, x + x_falls * m, y + y_falls * m, n)
+        return sums[0] + pairs, sums[1] + jnp.where(x_falls == y_falls, -pairs, pairs)
+
+    zero = jnp.zeros_like(x_lean)
+    runs = 1 << x_many + y_many
+    total, crossed = lax.fori_loop(jnp.int32(0), runs, run, (zero, zero))
+    # By who has many ties: neither, x, y, or both.
+    cases = [
+        (2 * total + x_lean + y_lean + x_joint, x_joint),
+        (total + y_lean, y_joint),
+        (total + x_lean, x_joint),
+        (wide.halve(total), wide.halve(crossed)),
+    ]
+    return jax.tree.map(functools.partial(lax.select_n, x_many + 2 * y_many), *cases)
+
+
+def _listed(
+    table: grid.Blocked, ties: _Ties, own: Array, other: Array, pages: Array
+) -> list[Array]:
+    """The lean and the joint ties, over the pairs listed for each of `own`."""
+
+    def read(page: Array, sums: list[Array]) -> list[Array]:
+        items = take_rows(ties.pairs, page * len(ties.pages) + own)
+        ranks = look_up(ties.start, other, table.position_of(other, items))
+        rise = ranks[:, 1] - ranks[:, 0]
+        joint = (rise == 0) & (items[:, 1] != items[:, 0])
+        return [sums[0] + jnp.sign(rise), sums[1] + joint.astype(jnp.int32)]
+
+    blank = jnp.zeros((len(own), ties.pairs.shape[-1]), jnp.int32)
+    sums = lax.fori_loop(jnp.int32(0), pages, read, [blank, blank])
+    return [terms.sum(axis=1, dtype=jnp.int32) for terms in sums]
