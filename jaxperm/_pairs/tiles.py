@@ -52,7 +52,7 @@ def unfused(function: Callable[..., Array], *arrays: Array) -> Array:
     return lax.cond(
         arrays[0].ravel()[0] | 1 != 0,
         traced,
-        lambda *_: lax.broadcasted_iota(result.dtype, result.shape, 0),
+        lambda *_: lax.broadcasted_iota(result.dtype, result.shape, result.ndim - 1),
         *arrays,
     )
 
