@@ -54,3 +54,12 @@ class Shifted(Proxy):
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __getitem__(self, index: Any) -> "Array | Shifted":
+        """A choice of items, as by a kernel on some of the columns, stays shifted."""
+        if isinstance(index, tuple) and len(index) == 2 == self.values.ndim:
+            rows, values = index[0], self.values[index]
+            every_row = rows is ... or (isinstance(rows, slice) and rows == slice(None))
+            if every_row and values.ndim == 2:
+                return Shifted(values, self.offset)
+        return self.__jax_array__()[index]

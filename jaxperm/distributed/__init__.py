@@ -1,7 +1,8 @@
 """Grams that outgrow one device: split over several, or never stored at all."""
 
-from jaxperm.distributed._blocks import gram_matvec, write_gram
+from jaxperm.distributed._matvec import gram_matvec
 from jaxperm.distributed._padded import PaddedGram
 from jaxperm.distributed._sharded import gram
+from jaxperm.distributed._writing import write_gram
 
 __all__ = ["PaddedGram", "gram", "gram_matvec", "write_gram"]

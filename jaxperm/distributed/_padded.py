@@ -1,6 +1,7 @@
 """A sharded Gram whose rows do not divide by the number of devices."""
 
 import dataclasses
+import math
 from typing import Any
 
 import jax
@@ -17,7 +18,7 @@ from jaxperm._proxies import Proxy
 @dataclasses.dataclass(frozen=True)
 class _Shard:
     device: Any
-    index: tuple[slice, slice]
+    index: tuple[slice, ...]
     data: Array
 
 
@@ -30,7 +31,7 @@ class PaddedGram(Proxy):
     This pytree holds a few more rows instead, and hides them. `gram @ v`, `np.asarray`,
     `shape`, `dtype`, `sharding` and `addressable_shards` leave it split. Any other
     method, operator or `jax.numpy` function first makes an ordinary array, which
-    puts the whole Gram on every device.
+    puts the whole Gram on every device. `jax.vmap` adds its axis in front.
 
     Attributes:
       padded: the row-sharded array, with fewer extra rows than there are devices.
@@ -50,26 +51,28 @@ class PaddedGram(Proxy):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.num_rows, *self.padded.shape[1:]
+        *mapped, _, columns = self.padded.shape
+        return *mapped, self.num_rows, columns
 
     @property
     def size(self) -> int:
-        return self.num_rows * self.shape[1]
+        return math.prod(self.shape)
 
     @property
     def addressable_shards(self) -> list[_Shard]:
         """The `device`, `index` and `data` of this process's shards, less padding."""
 
         def crop(shard: Any) -> _Shard:
-            start, stop, _ = shard.index[0].indices(self.num_rows)
-            rows = slice(start, stop)
-            whole = len(shard.data) == stop - start
-            data = shard.data if whole else shard.data[: stop - start]
-            return _Shard(shard.device, (rows, slice(None)), data)
+            *mapped, rows, columns = shard.index
+            start, stop, _ = rows.indices(self.num_rows)
+            whole = shard.data.shape[-2] == stop - start
+            data = shard.data if whole else shard.data[..., : stop - start, :]
+            return _Shard(shard.device, (*mapped, slice(start, stop), columns), data)
 
         return [crop(shard) for shard in self.padded.addressable_shards]
 
     def block_until_ready(self) -> "PaddedGram":
+        """Waits until every shard is computed, and returns the Gram."""
         return jax.block_until_ready(self)
 
     def __getattr__(self, name: str) -> Any:
@@ -78,26 +81,25 @@ class PaddedGram(Proxy):
         return super().__getattr__(name)
 
     def __len__(self) -> int:
-        return self.num_rows
+        return self.shape[0]
 
     def __array__(
         self, dtype: Any = None, copy: bool | None = None
     ) -> npt.NDArray[Any]:
-        return np.array(self.padded, dtype, copy=copy)[: self.num_rows]
+        return np.array(self.padded, dtype, copy=copy)[..., : self.num_rows, :]
 
     def __jax_array__(self) -> Array:
-        return _crop(self.padded, self.num_rows)
+        return _replicated(self.padded)[..., : self.num_rows, :]
 
     def __matmul__(self, other: Any) -> Array:
-        if np.ndim(other) > 2:
-            return jnp.matmul(self.__jax_array__(), other)
-        return _crop(jnp.matmul(self.padded, other), self.num_rows)
+        product, rows = _replicated(jnp.matmul(self.padded, other)), self.num_rows
+        return product[..., :rows] if np.ndim(other) == 1 else product[..., :rows, :]
 
 
-def _crop(padded: Array, num_rows: int) -> Array:
+def _replicated(padded: Array) -> Array:
     mesh = jax.typeof(padded).sharding.mesh
     if mesh.explicit_axes:
         padded = jax.sharding.reshard(padded, NamedSharding(mesh, P()))
     elif not mesh.empty:
         padded = lax.with_sharding_constraint(padded, NamedSharding(mesh, P()))
-    return jnp.asarray(padded[:num_rows])
+    return jnp.asarray(padded)

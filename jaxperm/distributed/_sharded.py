@@ -11,16 +11,11 @@ from jax.sharding import PartitionSpec as P
 
 from jaxperm import _mesh
 from jaxperm._inputs import ArrayLike
-from jaxperm._pairs.tiles import ceil_div
+from jaxperm.distributed import _checks
+from jaxperm.distributed._checks import Kernel
+from jaxperm.distributed._narrowing import narrow
 from jaxperm.distributed._padded import PaddedGram
-from jaxperm.distributed._samples import (
-    as_matrices,
-    is_lopsided,
-    narrow,
-    refuse_nan_in_counts,
-    unless_lopsided,
-)
-from jaxperm.distributed._staging import Kernel, Staged, stage
+from jaxperm.distributed._staging import Staged, stage
 
 
 def gram(
@@ -35,10 +30,11 @@ def gram(
 
     Args:
       kernel: a function from `(a, n)` and `(b, n)` samples to their `(a, b)` Gram.
-        Give it options with `functools.partial` or a `lambda`. It is traced, so it
-        checks their values only as it would under `jit`.
+        Give it options with `functools.partial` or a `lambda`. It is traced. Where
+        that gives NaN or -1, an eager call raises what the kernel itself would.
       x: samples, `(m, n)`: a JAX array with any sharding, or host data that is the
-        same on every process. float64 and int64 host data gain no false ties.
+        same on every process. float64 and int64 host data gain no false ties,
+        unless `kernel` does arithmetic of its own on them.
       y: `(p, n)`. By default `x`, for a symmetric `kernel`; the result is then
         exactly symmetric.
       mesh: a mesh with Auto or Explicit axes. Rows are split over all of them.
@@ -57,39 +53,45 @@ def gram(
     """
 
     def on_mesh(mesh: Mesh, x: Any, y: Any) -> Array | PaddedGram:
-        x, y = jax.tree.map(narrow, as_matrices(kernel, x, y))
-        m = len(x)
-        rows = ceil_div(m, mesh.size)
+        x, y = jax.tree.map(narrow, _checks.as_tables(kernel, x, y))
+        m, shards = len(x), _mesh.shard_rows(x, mesh)
+        rows = len(shards) // mesh.size
         if y is None:
             own = stage(kernel, mesh, (x, rows))
             others = rows * (mesh.size // 2)
             across = stage(kernel, mesh, (x, rows), (x, others)) if others else None
-            refuse_nan_in_counts(own, x=x)
-            own, across = _mesh.adopt((own, across), mesh)
-            padded = unless_lopsided(
-                *_symmetric(own, across, _mesh.shard_rows(x, mesh), m, mesh)
-            )
+            padded, marked, lopsided = _symmetric(own, across, shards, m, mesh)
+            padded = _checks.unless_lopsided(padded, lopsided)
         else:
             across = stage(kernel, mesh, (x, rows), (y, len(y)))
-            refuse_nan_in_counts(across, x=x, y=y)
-            x, y = _mesh.shard_rows(x, mesh), _mesh.replicate(y, mesh)
-            padded = _rectangular(_mesh.adopt(across, mesh), x, y, mesh)
+            y = _mesh.replicate(y, mesh)
+            padded, marked = _rectangular(across, shards, y, mesh)
+        _checks.raise_as_kernel_would(marked, kernel, x, y)
         return padded if len(padded) == m else PaddedGram(padded, m)
 
     return _mesh.call(on_mesh, _mesh.as_mesh(mesh), x, y, by_rows=True)
 
 
 @functools.partial(jax.jit, static_argnums=3)
-def _rectangular(kernel: Staged, x: Any, y: Any, mesh: Mesh) -> Array:
+def _rectangular(kernel: Staged, x: Any, y: Any, mesh: Mesh) -> tuple[Array, Array]:
+    def local(kernel: Staged, x: Any, y: Any) -> tuple[Array, Array]:
+        block = kernel(x, y)
+        # A bad sample marks the whole of its row or column.
+        edges = jnp.concatenate([block[0], block[:, 0]])
+        return block, _anywhere(_checks.is_marked(edges), mesh)
+
     rows = _mesh.row_spec(mesh)
-    return _mesh.on_shards(Staged.__call__, mesh, (P(), rows, P()), rows)(kernel, x, y)
+    return _mesh.on_shards(local, mesh, (P(), rows, P()), (rows, P()))(kernel, x, y)
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
 def _symmetric(
     own: Staged, across: Staged | None, x: Any, m: int, mesh: Mesh
-) -> tuple[Array, Array]:
-    """Each device meets those up to half way round a ring, and mails them the block."""
+) -> tuple[Array, ...]:
+    """Each device meets those up to half way round a ring, and mails them the block.
+
+    The Gram comes with two flags: whether it holds a mark, and whether it is lopsided.
+    """
     count, size = mesh.size, len(x) // mesh.size
     shifts = range(1, count // 2 + 1)
 
@@ -97,11 +99,12 @@ def _symmetric(
         ring = [(device, (device + shift) % count) for device in range(count)]
         return lax.ppermute(tree, mesh.axis_names, ring)
 
-    def local(own: Staged, across: Staged | None, x: Any) -> tuple[Array, Array]:
+    def local(own: Staged, across: Staged | None, x: Any) -> tuple[Array, ...]:
         blocks = {0: own(x)}
-        lopsided = lax.psum(is_lopsided(blocks[0]).astype(int), mesh.axis_names) > 0
+        marked = _anywhere(_checks.is_marked(blocks[0].diagonal()), mesh)
+        lopsided = _anywhere(_checks.is_lopsided(blocks[0]), mesh)
         if across is None:
-            return blocks[0], lopsided
+            return blocks[0], marked, lopsided
         device = lax.axis_index(mesh.axis_names)
         partners = (send(x, -shift) for shift in shifts)
         ahead = across(x, jax.tree.map(lambda *a: jnp.concatenate(a), *partners))
@@ -116,7 +119,12 @@ def _symmetric(
         for shift, block in blocks.items():
             start = (device + shift) % count * size
             whole = lax.dynamic_update_slice_in_dim(whole, block, start, 1)
-        return whole[:, :m], lopsided
+        return whole[:, :m], marked, lopsided
 
     rows = _mesh.row_spec(mesh)
-    return _mesh.on_shards(local, mesh, (P(), P(), rows), (rows, P()))(own, across, x)
+    run = _mesh.on_shards(local, mesh, (P(), P(), rows), (rows, P(), P()))
+    return run(own, across, x)
+
+
+def _anywhere(flags: Array, mesh: Mesh) -> Array:
+    return lax.psum(flags.any().astype(int), mesh.axis_names) > 0

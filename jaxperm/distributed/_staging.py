@@ -7,15 +7,16 @@ jitted, and is known by the operations that it ran. Its numbers become arguments
 """
 
 import dataclasses
-from collections.abc import Callable, Hashable
-from typing import Any, TypeAlias
+from collections.abc import Hashable
+from typing import Any
 
 import jax
 from jax import Array
 from jax.extend import core
 from jax.sharding import AxisType, Mesh
 
-Kernel: TypeAlias = Callable[[Any, Any], Array]
+from jaxperm import _mesh
+from jaxperm.distributed._checks import Kernel, check_block
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Staged:
 
     numbers: list[Any]
     program: _Program = dataclasses.field(metadata={"static": True})
+
+    @property
+    def result(self) -> Any:
+        """The shape and type of a block."""
+        return self.program.jaxpr.outvars[0].aval
 
     def __call__(self, *samples: Any) -> Array:
         arguments = jax.tree.leaves((self.numbers, samples))
@@ -56,15 +62,8 @@ def stage(kernel: Kernel, mesh: Mesh | None, *sides: tuple[Any, int]) -> Staged:
             lambda *blocks: kernel(blocks[0], blocks[-1]), return_shape=True
         )(*blocks)
     check_block(result, (sides[0][1], sides[-1][1]))
-    return _with_numbers_as_arguments(closed)
-
-
-def check_block(block: Any, shape: tuple[int, int]) -> None:
-    if getattr(block, "shape", None) != shape:
-        raise ValueError(
-            f"`kernel` must give an array of shape {shape} for {shape[0]} and "
-            f"{shape[1]} samples, but gives {getattr(block, 'shape', block)}."
-        )
+    staged = _with_numbers_as_arguments(closed)
+    return staged if mesh is None else _mesh.adopt(staged, mesh)
 
 
 def _block(samples: Any, rows: int) -> Any:
@@ -98,8 +97,7 @@ def _with_numbers_as_arguments(closed: Any) -> Staged:
         ),
         number[jaxpr.outvars[0]],
     )
-    debug_info = jaxpr.debug_info.with_unknown_names()
-    lifted = core.Jaxpr([], inputs, jaxpr.outvars, equations, jaxpr.effects, debug_info)
+    lifted = jaxpr.replace(constvars=[], invars=inputs, eqns=equations)
     return Staged(
         [*closed.consts, *(v.val for v in literals)], _Program(operations, lifted)
     )

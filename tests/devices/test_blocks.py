@@ -1,9 +1,6 @@
 """Grams that are never held in memory."""
 
-import runpy
-import sys
 from functools import partial
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -110,11 +107,7 @@ def test_bad_arguments(function, options, error, message):
         function(jnp.inner, np.eye(4), **options)
 
 
-def test_ridge_example_solves_its_system(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["", "--samples", "600", "--landmarks", "100"])
-    path = Path(__file__).parents[2] / "examples" / "large_ridge.py"
-    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-        runpy.run_path(str(path), run_name="__main__")
-    report = dict(line.split(": ") for line in capsys.readouterr().out.splitlines())
-    assert float(report["relative residual"]) < 2e-3
-    assert float(report["held-out R²"]) > 0.4
+def test_ridge_example_solves_its_system(run):
+    report = run("large_ridge.py", "--samples", 600, "--landmarks", 100)
+    assert report["relative"][0] < 2e-3
+    assert report["held-out"][0] > 0.4

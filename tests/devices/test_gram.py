@@ -109,6 +109,18 @@ def test_a_padded_gram_acts_as_its_array(mesh, rng):
     np.testing.assert_array_equal(jax.device_get(k), expected)
 
 
+def test_a_mapped_padded_gram_hides_its_padding_too(mesh, rng):
+    x, v = rng.integers(0, 9, (2, 7, N), np.int32), np.arange(7, dtype=np.int32)
+    k, expected = jax.vmap(partial(gram, jnp.inner, mesh=mesh))(x), x @ x.mT
+    assert (k.shape, k.size, len(k)) == ((2, 7, 7), 98, 2)
+    np.testing.assert_array_equal(k, expected)
+    np.testing.assert_array_equal(k[1], expected[1])
+    np.testing.assert_array_equal(k @ v, expected @ v)
+    np.testing.assert_array_equal(k @ x, expected @ x)
+    for shard in k.addressable_shards:
+        np.testing.assert_array_equal(shard.data, expected[shard.index])
+
+
 def test_new_lambdas_and_values_do_not_recompile(mesh, rng, compilations):
     x, y = samples(rng, 7), samples(rng, 5)
     lam = 0.1

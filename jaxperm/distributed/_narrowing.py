@@ -8,71 +8,15 @@ So the values are narrowed in a way that keeps their order.
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 
 from jaxperm import _inputs
-from jaxperm._inputs import AnyArray, ArrayLike
+from jaxperm._inputs import AnyArray
 from jaxperm._proxies import Shifted
-from jaxperm.distributed._staging import Staged
 
 # An offset of this many times a sample's range costs its differences four bits.
 _FAR = 16
-# Wide enough for a kernel in bfloat16 products.
-_SYMMETRY_TOLERANCE = 1e-2
-
-
-def as_matrices(
-    kernel: Any, x: ArrayLike, y: ArrayLike | None
-) -> tuple[AnyArray, AnyArray | None]:
-    """Checks the three arguments that all functions here share."""
-    if not callable(kernel):
-        raise TypeError(
-            f"`kernel` must be a function, like `jaxperm.kendall`, but is {kernel!r}."
-        )
-
-    def matrix(value: ArrayLike, name: str) -> AnyArray:
-        array = _inputs.as_samples(value, name)
-        if array.ndim != 2 or not len(array):
-            raise ValueError(
-                f"`{name}` must have shape (m, n) with m ≥ 1, but has {array.shape}."
-            )
-        return array
-
-    left = matrix(x, "x")
-    if y is None:
-        return left, None
-    right = matrix(y, "y")
-    _inputs.check_same_items(x=left, y=right)
-    _inputs.check_same_labels(x=x, y=y)
-    return left, right
-
-
-def refuse_nan_in_counts(kernel: Staged, **sides: Any) -> None:
-    """Raises as a kernel that gives integers would, had it seen concrete samples."""
-    result: Any = kernel.program.jaxpr.outvars[0].aval
-    if not jnp.issubdtype(result.dtype, jnp.integer):
-        return
-    for name, side in sides.items():
-        for leaf in jax.tree.leaves(side):
-            _inputs.refuse(
-                (leaf != leaf).any(), f"`{name}` holds NaN, which has no order."
-            )
-
-
-def is_lopsided(block: Any) -> Any:
-    """Whether the Gram of some samples with themselves is plainly not symmetric."""
-    block = block.astype(jnp.float32)
-    return abs(block - block.T).max() > _SYMMETRY_TOLERANCE * abs(block).max()
-
-
-def unless_lopsided(result: Any, lopsided: Any) -> Any:
-    """Refuses a result that mirrored such a kernel; if traced, makes it NaN or -1."""
-    _inputs.refuse(lopsided, "`kernel` is not symmetric, so pass `x` as `y` too.")
-    if not isinstance(lopsided, jax.core.Tracer):
-        return result
-    return jnp.where(lopsided, jnp.nan if result.dtype.kind == "f" else -1, result)
 
 
 def narrow(x: AnyArray) -> AnyArray | Shifted:

@@ -1,0 +1,85 @@
+"""Checks on a user's kernel and samples, and on the blocks that they give."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxperm import _inputs, _mesh
+from jaxperm._inputs import AnyArray, ArrayLike
+from jaxperm._learning.labels import as_table
+from jaxperm.distributed._blocks import as_block_size, slices
+
+Kernel: TypeAlias = Callable[[Any, Any], Array]
+
+# Wide enough for a kernel in bfloat16 products.
+_SYMMETRY_TOLERANCE = 1e-2
+
+
+def as_tables(
+    kernel: Any, x: ArrayLike, y: ArrayLike | None
+) -> tuple[AnyArray, AnyArray | None]:
+    """Checks the three arguments that all functions here share."""
+    if not callable(kernel):
+        raise TypeError(
+            f"`kernel` must be a function, like `jaxperm.kendall`, but is {kernel!r}."
+        )
+    left = as_table(x, "x")
+    if y is None:
+        return left, None
+    right = as_table(y, "y")
+    _inputs.check_same_items(x=left, y=right)
+    _inputs.check_same_labels(x=x, y=y)
+    return left, right
+
+
+def check_block(block: Any, shape: tuple[int, int]) -> None:
+    if getattr(block, "shape", None) != shape:
+        raise ValueError(
+            f"`kernel` must give an array of shape {shape} for {shape[0]} and "
+            f"{shape[1]} samples, but gives {getattr(block, 'shape', block)}."
+        )
+
+
+def is_lopsided(block: Any) -> Any:
+    """Whether the Gram of some samples with themselves is plainly not symmetric."""
+    block = block.astype(jnp.float32)
+    return abs(block - block.T).max() > _SYMMETRY_TOLERANCE * abs(block).max()
+
+
+def unless_lopsided(result: Any, lopsided: Any) -> Any:
+    """Refuses a result that mirrored such a kernel; if traced, marks it."""
+    _inputs.refuse(lopsided, "`kernel` is not symmetric, so pass `x` as `y` too.")
+    if not isinstance(lopsided, jax.core.Tracer):
+        return result
+    return jnp.where(lopsided, jnp.nan if result.dtype.kind == "f" else -1, result)
+
+
+def is_marked(values: Array) -> Array:
+    """Where a traced kernel may have met a bad value: at NaN, or -1 in integers."""
+    if jnp.issubdtype(values.dtype, jnp.signedinteger):
+        return values == -1
+    return jnp.isnan(values)
+
+
+def raise_as_kernel_would(marked: Array, kernel: Kernel, x: Any, y: Any) -> None:
+    """Lets a kernel refuse the values that it could only mark when it was traced.
+
+    Only the kernel knows whether a mark stands for an error, as for ties in
+    `diffusion`, or for a result. So it sees each sample once more, eagerly.
+    """
+    leaves = jax.tree.leaves((marked, x, y))
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves) or not marked:
+        return
+    x, y = _mesh.to_host((x, y))
+
+    def take(samples: Any, rows: slice) -> Any:
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf[rows]), samples)
+
+    most, first = as_block_size(None), slice(1)
+    for rows in slices(len(x), most):
+        kernel(take(x, rows), take(x if y is None else y, first))
+    for rows in () if y is None else slices(len(y), most):
+        kernel(take(x, first), take(y, rows))
