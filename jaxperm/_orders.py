@@ -26,7 +26,9 @@ def rank(
     smoothing: ArrayLike | None = None,
     noise: Noise = "uniform",
 ) -> Array:
-    """The 0-based position of each item in its sample, from one sort.
+    """The 0-based position of each item in its sample, in O(n log n).
+
+    Without ties, that of item i is the number of items j with x[j] < x[i].
 
     Args:
       x: scores, `(..., n)`.
@@ -71,9 +73,10 @@ def rank(
 
 
 def to_permutation(x: ArrayLike, *, descending: bool = False) -> Array:
-    """The permutation σ that takes each item to its position, from one sort.
+    """The permutation σ that takes each item to its position, in O(n log n).
 
-    Ties are broken by item number.
+    σ(i) counts the items j with x[j] < x[i], or with x[j] = x[i] and j < i: ties are
+    broken by item number.
 
     Args:
       x: scores, `(..., n)`.
@@ -96,6 +99,8 @@ def to_permutation(x: ArrayLike, *, descending: bool = False) -> Array:
 
 def from_ordering(items: ArrayLike, n: int) -> Array:
     """Ranks from lists of items by position, such as an `argsort` or a ballot.
+
+    Item items[a] gets the rank a. A list costs O(n + k).
 
     Args:
       items: item numbers from 0 to n - 1, `(..., k)`, the top one first. A shorter

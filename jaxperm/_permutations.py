@@ -40,7 +40,7 @@ def inverse(p: ArrayLike) -> Array:
       >>> print(jaxperm.inverse([2, 0, 1]))
       [1 2 0]
     """
-    return _inverse(*_checked(p, "p"))
+    return _inverse(*as_permutations(p, "p"))
 
 
 def compose(p: ArrayLike, q: ArrayLike) -> Array:
@@ -57,20 +57,19 @@ def compose(p: ArrayLike, q: ArrayLike) -> Array:
       >>> print(jaxperm.compose([2, 0, 1], [1, 0, 2]))
       [0 2 1]
     """
-    (p, p_valid), (q, q_valid) = _checked(p, "p"), _checked(q, "q")
+    (p, p_valid), (q, q_valid) = as_permutations(p, "p"), as_permutations(q, "q")
     _inputs.check_same_items(p=p, q=q)
     try:
-        shape = jnp.broadcast_shapes(p.shape, q.shape)
+        jnp.broadcast_shapes(p.shape, q.shape)
     except ValueError as error:
         raise ValueError(
             f"`p` and `q` have shapes {p.shape} and {q.shape}, which do not broadcast."
         ) from error
-    return _compose(
-        jnp.broadcast_to(p, shape), jnp.broadcast_to(q, shape), p_valid, q_valid
-    )
+    return _compose(p, q, p_valid, q_valid)
 
 
-def _checked(value: ArrayLike, name: str) -> tuple[Array, Array]:
+def as_permutations(value: ArrayLike, name: str) -> tuple[Array, Array]:
+    """The rows, and which are permutations: all of them, unless they are traced."""
     p = _inputs.as_indices(value, name)
     valid = _is_permutation(p)
     _inputs.refuse(
@@ -92,16 +91,14 @@ def _is_permutation(p: Array) -> Array:
 
 @jax.jit
 def _inverse(p: Array, valid: Array) -> Array:
-    return jnp.where(valid[..., None], scatter_rows(p, positions_like(p)), -1).astype(
-        int
-    )
+    inverses = scatter_rows(p, positions_like(p))
+    return jnp.where(valid[..., None], inverses, -1).astype(int)
 
 
 @jax.jit
 def _compose(p: Array, q: Array, p_valid: Array, q_valid: Array) -> Array:
-    p_valid, q_valid = (
-        jnp.broadcast_to(v[..., None], p.shape) for v in (p_valid, q_valid)
+    p, q, p_valid, q_valid = jnp.broadcast_arrays(
+        p, q, p_valid[..., None], q_valid[..., None]
     )
-    return jnp.where(p_valid & q_valid, jnp.take_along_axis(p, q, axis=-1), -1).astype(
-        int
-    )
+    composed = jnp.take_along_axis(p, q, axis=-1)
+    return jnp.where(p_valid & q_valid, composed, -1).astype(int)

@@ -58,18 +58,29 @@ def as_weights(
                     f"but has shape {leaf.shape}."
                 )
         return weights
-    matrix = _inputs.to_parameter(_inputs.as_array(weights, "weights"))
-    if matrix.shape != (n, n):
-        raise ValueError(
-            f"`weights` must have shape ({n}, {n}), but has {matrix.shape}. For one "
-            "weight a position, use `weights.additive` or `weights.multiplicative`."
-        )
+    matrix = as_square(weights, n)
     upper = _inputs.as_finite(jnp.triu(matrix, 1), "weights", ndim=2)
     if not diagonal:
         return upper
     message = "`weights` needs a finite diagonal, since `smoothing` interpolates it."
     _inputs.refuse(~jnp.isfinite(jnp.diagonal(matrix)), message)
     return jnp.triu(matrix)
+
+
+def as_square(weights: ArrayLike, n: int) -> Array:
+    """An `(n, n)` array of weights, with its values unchecked."""
+    if weights is None or isinstance(weights, str) or callable(weights):
+        raise TypeError(
+            "`weights` must be an array, or come from a call such as "
+            f"`jaxperm.weights.top_k(3)`, but is {weights!r}."
+        )
+    matrix = _inputs.to_parameter(_inputs.as_array(weights, "weights"))
+    if matrix.shape != (n, n):
+        raise ValueError(
+            f"`weights` must have shape ({n}, {n}), but has {matrix.shape}. For one "
+            "weight a position, use `weights.additive` or `weights.multiplicative`."
+        )
+    return matrix
 
 
 def to_unit_scale(weights: Array | Weights, dtype: DTypeLike) -> Array | Weights:

@@ -6,7 +6,7 @@ learning on the symmetric group". `jaxperm.weighted_kendall` is the one to learn
 
 import functools
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,13 +15,12 @@ from jax import Array, lax
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._kernels.frame import Operands, T
-from jaxperm._keys import Orders
 from jaxperm._pairs import choose, dominance, halving, products
 from jaxperm._pairs.platforms import by_platform
 from jaxperm._pairs.weighted import Weighted
 from jaxperm._pairs.windows import sum_over, sum_over_pairs
 from jaxperm._positions import positions_like, tied_blocks
-from jaxperm._weights import Weights, as_weights, factors
+from jaxperm._weights import Weights, as_square, as_weights, factors
 
 __all__ = ["kumar_vassilvitskii", "shieh", "vigna"]
 
@@ -146,12 +145,12 @@ def vigna(
       Vigna, A weighted correlation index for rankings with ties, 2015.
     """
     x, other = _inputs.as_kernel_samples(x, y)
-    checked = as_weights(weights, x.shape[-1])
-    if not isinstance(weights, Weights):
-        # `as_weights` keeps one triangle.
-        mirrored = _inputs.as_array(weights, "weights").T
-        lower = cast(Array, as_weights(mirrored, x.shape[-1])).T
-        checked = cast(Array, checked) + lower
+    n = x.shape[-1]
+    if isinstance(weights, Weights):
+        checked = as_weights(weights, n)
+    else:
+        pairs = jnp.fill_diagonal(as_square(weights, n), 0, inplace=False)
+        checked = _inputs.as_finite(pairs, "weights", ndim=2)
     return _vigna(Operands.of(x, other, checked, descending=descending), checked)
 
 
@@ -191,10 +190,7 @@ def _kumar_vassilvitskii(
 
 
 def _positions(operands: Operands) -> tuple[Array, Array]:
-    def smallest(orders: Orders) -> Array:
-        return tied_blocks(orders)[0]
-
-    x, y = operands.each(smallest)
+    x, y = operands.each(lambda orders: tied_blocks(orders)[0])
     return x, x if y is None else y
 
 

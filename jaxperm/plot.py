@@ -13,6 +13,7 @@ from jaxperm import _inputs, _weights, quantiles
 from jaxperm._extras import needs
 from jaxperm._inputs import ArrayLike
 from jaxperm.crosses import SearchResult
+from jaxperm.fourier._partitions import as_blocks
 
 with needs("plot", "`jaxperm.plot`"):
     from matplotlib import pyplot
@@ -46,7 +47,9 @@ def quantile_function(
       >>> [line.get_label() for line in ax.lines]
       ['Gaussian', 'uniform', 'exponential', 'learned']
     """
-    n = len(_inputs.as_finite(f, "f", ndim=1))
+    n = len(_inputs.as_finite(_inputs.as_samples(f, "f"), "f", ndim=1))
+    if not isinstance(fixed, Mapping | None):
+        raise TypeError("`fixed` must be a dict from names to targets.")
     if fixed is None:
         fixed = {
             "Gaussian": quantiles.gaussian(n),
@@ -101,6 +104,8 @@ def weight_matrix(
         matrix = np.asarray(_inputs.as_finite(weights, "weights", ndim=2), float)
         if matrix.shape[0] != matrix.shape[1]:
             raise ValueError(f"`weights` must be square, but has shape {matrix.shape}.")
+        if n not in (None, len(matrix)):
+            raise ValueError(f"`n` is {n}, but `weights` has shape {matrix.shape}.")
     ax = ax or pyplot.gca()
     image = ax.imshow(matrix, cmap="RdBu_r", norm=CenteredNorm())
     ax.figure.colorbar(image, ax=ax, label="weight")
@@ -133,6 +138,14 @@ def auc_path(
       >>> [tick.get_text() for tick in ax.get_xticklabels()]
       ['none', 'job', '× age']
     """
+    if not isinstance(result, SearchResult):
+        raise TypeError(
+            f"`result` must be a `SearchResult`, but is a {type(result).__name__}."
+        )
+    if names is not None and any(j >= len(names) for j in result.columns):
+        raise ValueError(
+            f"`names` must name all the table's columns, but has only {len(names)}."
+        )
     chosen = [f"column {j}" if names is None else str(names[j]) for j in result.columns]
     ticks = ["none", *chosen[:1], *(f"× {name}" for name in chosen[1:])]
     ax = ax or pyplot.gca()
@@ -157,7 +170,7 @@ def spectrum(
     """The share of the variance at each partition but (n,), which holds the mean.
 
     Args:
-      blocks: Fourier blocks by partition.
+      blocks: a `(d, d)` array for some or all partitions of n.
       of: `"function"` for a `fourier.transform`, where a d × d block adds d ‖block‖²;
         `"kernel"` for a `fourier.spectrum`, where it adds d trace(block) to the
         variance of a Gaussian process.
@@ -173,7 +186,8 @@ def spectrum(
     """
     _inputs.check_option(of, "of", ("function", "kernel"))
     variances = {}
-    for partition, value in blocks.items():
+    # In the order of `fourier.partitions`, which a dict loses on its way out of `jit`.
+    for partition, value in sorted(as_blocks(blocks).items(), reverse=True):
         block = np.asarray(
             _inputs.as_finite(value, f"blocks[{partition}]", ndim=2), float
         )

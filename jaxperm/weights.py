@@ -23,6 +23,8 @@ __all__ = [
 def top_k(k: int) -> _weights.TopK:
     """U[a, b] = 1 if a and b are among the first k positions, and otherwise 0.
 
+    It costs as much as `multiplicative`.
+
     Args:
       k: from 1 to n, static under `jit`.
 
@@ -49,7 +51,7 @@ def additive(u: ArrayLike) -> _weights.Additive:
 
 
 def multiplicative(u: ArrayLike) -> _weights.Multiplicative:
-    """U[a, b] = u[a] · u[b].
+    """U[a, b] = u[a] · u[b]. An entry of the kernel then costs O(n log n).
 
     Args:
       u: a weight for each position, `(n,)`, kept as the field `u`.
@@ -85,7 +87,9 @@ def low_rank(left: ArrayLike, right: ArrayLike) -> _weights.LowRank:
 
 
 def hyperbolic(n: int) -> Array:
-    """The `(n,)` position weights u[a] = 1 / (a + 2).
+    """The `(n,)` position weights u[a] = 1 / (a + 2), in O(n).
+
+    Give them to `additive` or `multiplicative`.
 
     Examples:
       >>> print(jaxperm.weights.hyperbolic(3))
@@ -95,7 +99,9 @@ def hyperbolic(n: int) -> Array:
 
 
 def logarithmic(n: int) -> Array:
-    """The `(n,)` position weights u[a] = 1 / log2(a + 2), the discount of DCG.
+    """The `(n,)` position weights u[a] = 1 / log2(a + 2), in O(n).
+
+    They are the discount of DCG. Give them to `additive` or `multiplicative`.
 
     Examples:
       >>> print(jaxperm.weights.logarithmic(3).round(2))

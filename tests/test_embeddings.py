@@ -27,6 +27,12 @@ def test_equals_its_definition(embed, definition, x):
     )
 
 
+@pytest.mark.parametrize("weights", [None, "top_k", jaxperm.weights.top_k])
+def test_what_is_no_weights_is_told_where_to_get_them(weights):
+    with pytest.raises(TypeError, match=r"`weights` must .*top_k\(3\)"):
+        jaxperm.weighted_kendall_embedding([0, 1], weights)
+
+
 @every_embedding
 def test_nan_fills_its_own_sample(embed, definition):
     x = np.array([[2, 1, 2], [0, np.nan, 1]])

@@ -42,7 +42,7 @@ def test_a_path_starts_at_chance_and_shows_its_bound(ax, bound):
 
 
 def test_a_spectrum_leaves_out_the_mean(ax):
-    blocks = {(3,): [[5]], (2, 1): [[1, 1], [0, -1]], (1, 1, 1): [[2]]}
+    blocks = {(1, 1, 1): [[2]], (2, 1): [[1, 1], [0, -1]], (3,): [[5]]}
     assert plot.spectrum(blocks, ax=ax) is ax
     assert_allclose(ax.containers[0].datavalues, [60, 40])
 
@@ -62,8 +62,18 @@ def test_the_default_is_the_current_axes():
         (lambda: plot.weight_matrix(np.ones((2, 3))), "square"),
         (lambda: plot.weight_matrix(weights.top_k(2)), "`n` is needed"),
         (lambda: plot.spectrum({}, of="data"), "`of`"),
+        (lambda: plot.spectrum({(2, 1): np.eye(3)}), "must be 2 × 2"),
+        (lambda: plot.spectrum([1, 2]), "`blocks` must be a dict"),
+        (lambda: plot.quantile_function([]), "`f` needs"),
+        (lambda: plot.quantile_function([1], fixed=[[1]]), "`fixed` must be a dict"),
+        (lambda: plot.weight_matrix(np.eye(3), n=4), "`n` is 4"),
+        (lambda: plot.auc_path([0.6]), "`result` must be"),
+        (
+            lambda: plot.auc_path(crosses.SearchResult([1], [0.6], None), names=["a"]),
+            "`names` must name all",
+        ),
     ],
 )
 def test_bad_input(call, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, TypeError), match=message):
         call()

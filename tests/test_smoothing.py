@@ -51,12 +51,12 @@ def definition(label, x, **options):
         if label == "dense":
             matrix = np.triu(matrix) + np.triu(matrix, 1).T
         return inner(partial(reference.smooth_weighted_embedding, weights=matrix))
-    ranks = np.array([reference.smooth_ranks(row, **options) for row in x])
+    if label in ("rank", "spearman"):
+        ranks = np.array([reference.smooth_ranks(row, **options) for row in x])
+        return ranks if label == "rank" else np.corrcoef(ranks)
     score = inner(reference.smooth_signs) / 2
     distance = (np.add.outer(score.diagonal(), score.diagonal()) - 2 * score) / 4
     return {
-        "rank": ranks,
-        "spearman": np.corrcoef(ranks),
         "tau-b": cosines(score),
         "tau-a": score / reference.num_pairs(x[0]),
         "distance": distance,

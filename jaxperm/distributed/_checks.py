@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxperm import _inputs, _mesh
 from jaxperm._inputs import AnyArray, ArrayLike
-from jaxperm._learning.labels import as_table
+from jaxperm._learning.labels import as_table as as_matrix
 from jaxperm.distributed._blocks import as_block_size, slices
 
 Kernel: TypeAlias = Callable[[Any, Any], Array]
@@ -18,7 +18,7 @@ Kernel: TypeAlias = Callable[[Any, Any], Array]
 _SYMMETRY_TOLERANCE = 1e-2
 
 
-def as_tables(
+def as_matrices(
     kernel: Any, x: ArrayLike, y: ArrayLike | None
 ) -> tuple[AnyArray, AnyArray | None]:
     """Checks the three arguments that all functions here share."""
@@ -26,10 +26,10 @@ def as_tables(
         raise TypeError(
             f"`kernel` must be a function, like `jaxperm.kendall`, but is {kernel!r}."
         )
-    left = as_table(x, "x")
+    left = as_matrix(x, "x")
     if y is None:
         return left, None
-    right = as_table(y, "y")
+    right = as_matrix(y, "y")
     _inputs.check_same_items(x=left, y=right)
     _inputs.check_same_labels(x=x, y=y)
     return left, right

@@ -59,7 +59,7 @@ def gram_matvec(
     most = as_block_size(block_size)
 
     def product(mesh: Mesh | None, x: Any, y: Any, v: Any) -> Array:
-        x, y = jax.tree.map(narrow, _checks.as_tables(kernel, x, y))
+        x, y = jax.tree.map(narrow, _checks.as_matrices(kernel, x, y))
         v = _inputs.to_parameter(_inputs.as_array(v, "v"))
         other = x if y is None else y
         m, p = len(x), len(other)

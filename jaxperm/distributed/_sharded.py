@@ -53,7 +53,7 @@ def gram(
     """
 
     def on_mesh(mesh: Mesh, x: Any, y: Any) -> Array | PaddedGram:
-        x, y = jax.tree.map(narrow, _checks.as_tables(kernel, x, y))
+        x, y = jax.tree.map(narrow, _checks.as_matrices(kernel, x, y))
         m, shards = len(x), _mesh.shard_rows(x, mesh)
         rows = len(shards) // mesh.size
         if y is None:

@@ -51,7 +51,7 @@ def write_gram(
        [3 2 0]]
     """
     most = as_block_size(block_size)
-    left, right = _checks.as_tables(kernel, x, y)
+    left, right = _checks.as_matrices(kernel, x, y)
     symmetric = right is None
     right = left if right is None else right
     target: Any = out

@@ -14,7 +14,7 @@ from jax.typing import DTypeLike
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._pairs.tiles import even_size, keep_threads, map_in_steps, take_rows
-from jaxperm._permutations import _checked
+from jaxperm._permutations import as_permutations
 from jaxperm.fourier._partitions import Partition, as_partition, branches, dimension
 
 _MOST_ITEMS = 256
@@ -63,7 +63,7 @@ def irrep(p: ArrayLike, partition: Sequence[int]) -> Array:
         raise ValueError(f"`p` must have at most {_MOST_ITEMS} items, but has {n}.")
     shape = as_partition(partition, "`partition`", n)
     check_dimension(shape, "partition")
-    return _irrep(*_checked(p, "p"), shape)
+    return _irrep(*as_permutations(p, "p"), shape)
 
 
 def check_dimension(partition: Partition, name: str) -> None:
@@ -109,11 +109,8 @@ def matrices(p: Array, partition: Partition, dtype: DTypeLike) -> Array:
             return jnp.where(place[item][None] <= k, swapped, rows), None
 
         start = jnp.tile(jnp.eye(d, dtype=dtype), len(samples))
-        return (
-            lax.scan(swap, start, jnp.asarray(steps))[0]
-            .reshape(d, -1, d)
-            .swapaxes(0, 1)
-        )
+        rows, _ = lax.scan(swap, start, jnp.asarray(steps))
+        return rows.reshape(d, -1, d).swapaxes(0, 1)
 
     return map_in_steps(some, m, even_size(m, _ENTRIES_PER_STEP // d**2))
 

@@ -85,7 +85,9 @@ def as_partition(value: Any, name: str, n: int | None = None) -> Partition:
 
 
 def as_blocks(
-    blocks: Mapping[Partition, ArrayLike], most_items: int, n: int | None = None
+    blocks: Mapping[Partition, ArrayLike],
+    most_items: int = _MOST_ITEMS,
+    n: int | None = None,
 ) -> dict[Partition, AnyArray]:
     """`(..., d, d)` arrays for some partitions of n; by default, of the first's sum."""
     if not isinstance(blocks, Mapping):

@@ -20,7 +20,8 @@ from jaxperm.fourier._transform import synthesize, transform
 _MOST_ITEMS = 32
 # Relative to the range of the values; wide enough for a kernel in bfloat16 products.
 _INVARIANCE_TOLERANCE = 1e-2
-_SYMMETRY_ROUNDINGS = 64
+# How far two values that should be equal may differ, in units of the last place.
+_ROUNDINGS = 64
 
 
 def spectrum(
@@ -42,7 +43,7 @@ def spectrum(
 
     Raises:
       ValueError: if renaming the items in a cycle changes the kernel by over 1% of
-        its largest value. Under `jit`, the blocks are then NaN.
+        the range of its values. Under `jit`, the blocks are then NaN.
 
     Examples:
       >>> blocks = jaxperm.fourier.spectrum(jaxperm.kendall, 4)
@@ -76,7 +77,7 @@ def _compare(gram: Array, renamed: Array) -> tuple[Array, Array]:
     """κ, and whether the second column shows that the kernel is not right-invariant."""
     gram = gram.astype(_inputs.float_dtype(gram))
     change = jnp.abs(gram[renamed, 1] - gram[:, 0]).max()
-    rounding = _SYMMETRY_ROUNDINGS * jnp.finfo(gram.dtype).eps * jnp.abs(gram).max()
+    rounding = _ROUNDINGS * jnp.finfo(gram.dtype).eps * jnp.abs(gram).max()
     varies = change > _INVARIANCE_TOLERANCE * jnp.ptp(gram) + rounding
     return gram[:, 0] * jnp.where(varies, jnp.nan, 1), varies
 
@@ -186,4 +187,4 @@ def _are_symmetric(blocks: dict[Partition, Array]) -> Array:
         for order in "CF"
     )
     rounding = jnp.finfo(entries.dtype).eps * jnp.abs(entries).max()
-    return jnp.abs(entries - mirrored).max() <= _SYMMETRY_ROUNDINGS * rounding
+    return jnp.abs(entries - mirrored).max() <= _ROUNDINGS * rounding
