@@ -1,0 +1,97 @@
+"""The code in the README and the manual. pytest itself doctests the `pycon` blocks."""
+
+import doctest
+import re
+import sys
+import tomllib
+from pathlib import Path
+from unittest import mock
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+from jaxperm import suquan
+from tests.reference import orders as reference
+from tests.test_api import PUBLIC
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
+    for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+}
+FENCE = re.compile(r"^ *(```|~~~) *(\w*).*\n((?s:.*?))^ *\1$", re.MULTILINE)
+BLOCKS = [
+    (page, language, code)
+    for page, text in PAGES.items()
+    for _, language, code in FENCE.findall(text)
+]
+
+
+def several_hosts(script, rng):
+    """As the only host. tests/devices/test_processes.py joins real ones."""
+    x = rng.integers(0, 9, (7, 6))
+    np.save("rankings.npy", x)
+    with (
+        mock.patch.object(sys, "argv", ["job.py", "0"]),
+        mock.patch.object(jax.distributed, "initialize", autospec=True) as initialize,
+    ):
+        exec(script, {})
+    initialize.assert_called_once()
+    rows = [np.load(f"rows-from-{start}.npy") for start in (0, 2, 4, 6)]
+    expected = reference.gram(reference.kendall, x)
+    np.testing.assert_allclose(np.vstack(rows), expected, atol=1e-6)
+
+
+def own_loop(script, rng):
+    x = rng.normal(size=(20, 5)).astype(np.float32)
+    y = x.argmax(axis=1) == 0
+    names = {"jax": jax, "optax": optax, "suquan": suquan, "x": x, "y": y}
+    names["batches"] = [(x, y)] * 3
+    with jax.numpy_dtype_promotion("standard"):  # For Optax.
+        exec(script, names)
+    assert np.argmax(names["params"].w) == 0
+
+
+# What runs the `python` block of each page that has one.
+RUNNERS = {"docs/devices.md": several_hosts, "docs/learning.md": own_loop}
+
+
+@pytest.mark.parametrize(
+    ("page", "language", "code"), BLOCKS, ids=[f"{p} {kind}" for p, kind, _ in BLOCKS]
+)
+def test_every_python_block_is_run(
+    page, language, code, rng, tmp_path, monkeypatch, quick_compiles
+):
+    if language == "python":
+        assert page in RUNNERS, "write it as `pycon`, or give it a runner"
+        monkeypatch.chdir(tmp_path)
+        RUNNERS[page](code, rng)
+    elif language == "pycon":
+        for part in doctest.DocTestParser().parse(code):
+            if isinstance(part, str):
+                assert not part.strip(), "doctest takes this for prose"
+            else:
+                assert doctest.SKIP not in part.options
+    else:
+        assert language == "sh", "a block is `pycon`, `python` or `sh`"
+
+
+def test_the_reference_has_every_public_module():
+    listed = re.findall(r"^::: (\S+)", PAGES["docs/reference.md"], re.MULTILINE)
+    assert set(listed) == {name.rpartition(".")[0] for name in PUBLIC}
+
+
+def test_the_scripts_targets_and_extras_that_are_named_exist():
+    text = "\n".join(PAGES.values())
+    scripts = re.findall(r"\b((?:examples|benchmarks|tests)/[a-z_/]+\.\w+)", text)
+    targets = re.findall(r"(?:^|`)make (\w+)(?=`| +#| \w+=|$)", text, re.MULTILINE)
+    extras = re.findall(r'(?:jaxperm|"\.)\[(\w+)\]', text)
+    assert scripts
+    for script in scripts:
+        assert (ROOT / script).is_file()
+    makefile = (ROOT / "Makefile").read_text("utf-8")
+    assert {"test"} <= set(targets) <= set(re.findall(r"\n(\w+):", makefile))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    assert {"plot"} <= set(extras) <= set(project["optional-dependencies"])
