@@ -6,6 +6,7 @@ validation:
   omitted_files: warn
 theme:
   name: readthedocs
+extra_css: [tables.css]
 nav:
   - Overview: index.md
   - Manual:
@@ -13,15 +14,16 @@ nav:
       - kernels.md
       - learning.md
       - crosses.md
-      - fourier.md
+      - Fourier analysis: fourier.md
       - estimators.md
       - devices.md
       - migrating.md
   - Figures:
       - performance.md
       - experiments.md
-  - reference.md
-  - internals.md
+  - Reference:
+      - reference.md
+      - internals.md
 plugins:
   - search
   - mkdocstrings:
@@ -30,7 +32,9 @@ plugins:
           options:
             heading_level: 2
             show_root_heading: true
+            show_root_members_full_path: true
             show_source: false
+            inherited_members: true
             show_signature_annotations: false
             docstring_section_style: list
             docstring_options:
