@@ -23,8 +23,9 @@ def test_digits_survive_distortion_under_rank_kernels(run):
     assert report["linear"][1] < report["linear"][0] - 10
 
 
-def test_classify_reads_a_file(run, tmp_path):
-    """The same shapes as above, so that nothing compiles."""
+def test_classify_reads_a_file(run, tmp_path, monkeypatch):
+    """The same shapes as above, so that nothing compiles, and with no search for C."""
+    monkeypatch.setattr("sklearn.model_selection.GridSearchCV", lambda svm, _: svm)
     np.savez(tmp_path / "zeros.npz", X=DIGITS[:200], y=LABELS[:200] == 0)
     assert run("classify.py", tmp_path / "zeros.npz")["Kendall"][0] > 98
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
-from scipy import stats
+from scipy import spatial, stats
 
 import jaxperm
 from tests.derivatives import assert_derivatives
@@ -227,6 +227,6 @@ def test_small_distances_survive_float32(full_compiles, rng):
     signs = np.array(
         [reference.smooth_signs(row, 1, "uniform").ravel() for row in near]
     )
-    expected = [((signs - row) ** 2).sum(axis=1) / 8 for row in signs]
+    expected = spatial.distance.cdist(signs, signs, "sqeuclidean") / 8
     actual = jaxperm.kendall_distance(near, smoothing=1.0)
     np.testing.assert_allclose(actual, expected, rtol=1e-2)

@@ -43,11 +43,23 @@ def gram_of_wide_host_data(mesh, rng):
 
 @check
 def gram_of_rows_that_each_process_loads(mesh, rng):
-    x = rng.random((8, 6), np.float32)
+    x = rng.integers(0, 9, (8, 6), np.int32)
     own = np.split(x, 2)[jax.process_index()]
     rows = jax.make_array_from_process_local_data(NamedSharding(mesh, P("rows")), own)
-    k = jaxperm.distributed.gram(jaxperm.concordant_pairs, rows, x[:3], mesh=mesh)
-    assert_split(k, reference.gram(reference.concordant_pairs, x, x[:3]))
+    k = jaxperm.distributed.gram(jax.numpy.inner, rows, x[:3], mesh=mesh)
+    assert_split(k, x @ x[:3].T)
+
+
+@check
+def refusal_of_a_row_that_one_process_holds(mesh, rng):
+    x = np.float32([[0, 1], [1, 0], [0, 1], [1, 1]])
+    own = np.split(x, 2)[jax.process_index()]
+    rows = jax.make_array_from_process_local_data(NamedSharding(mesh, P("rows")), own)
+    with (
+        jax.set_mesh(mesh),
+        np.testing.assert_raises_regex(ValueError, "`x` holds ties"),
+    ):
+        jaxperm.distributed.gram(partial(jaxperm.diffusion, beta=1.0), rows, mesh=mesh)
 
 
 @check
