@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
+from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
 import jaxperm
@@ -14,7 +15,17 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 DIGITS, LABELS = load_digits(return_X_y=True)
 
 
-def test_digits_survive_distortion_under_rank_kernels(run):
+@pytest.fixture
+def short_search(monkeypatch):
+    """Two values of C on two folds: scikit-learn's overhead is most of the time."""
+
+    def search(svm, grid):
+        return GridSearchCV(svm, {"C": grid["C"][3:5]}, cv=2)
+
+    monkeypatch.setattr("sklearn.model_selection.GridSearchCV", search)
+
+
+def test_digits_survive_distortion_under_rank_kernels(run, short_search):
     report = run("classify.py", "--samples", 200)
     assert report["largest"][0] < 1e-6
     for kernel in ("Kendall", "Mallows"):
@@ -23,9 +34,8 @@ def test_digits_survive_distortion_under_rank_kernels(run):
     assert report["linear"][1] < report["linear"][0] - 10
 
 
-def test_classify_reads_a_file(run, tmp_path, monkeypatch):
-    """The same shapes as above, so that nothing compiles, and with no search for C."""
-    monkeypatch.setattr("sklearn.model_selection.GridSearchCV", lambda svm, _: svm)
+def test_classify_reads_a_file(run, tmp_path, short_search):
+    """The same shapes as above, so that nothing compiles."""
     np.savez(tmp_path / "zeros.npz", X=DIGITS[:200], y=LABELS[:200] == 0)
     assert run("classify.py", tmp_path / "zeros.npz")["Kendall"][0] > 98
 

@@ -1,6 +1,7 @@
 """Imports point down the map in docs/internals.md, a package counting as one."""
 
 import ast
+import functools
 import graphlib
 import re
 from pathlib import Path
@@ -27,6 +28,7 @@ def rows_of_the_map():
     return rows
 
 
+@functools.cache
 def imports():
     """What each file or package at the top of jaxperm takes from the others."""
     graph = {}
