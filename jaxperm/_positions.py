@@ -59,7 +59,9 @@ def _sort_keys(keys: Array) -> tuple[Array, Array]:
     n = keys.shape[-1]
 
     def with_payload(keys: Array) -> tuple[Array, Array]:
-        return lax.sort_key_val(keys, positions_like(keys), is_stable=True)
+        # The zeros tell `shard_map` that the items vary as the keys do.
+        items = positions_like(keys) + jnp.zeros_like(keys, jnp.int32)
+        return lax.sort_key_val(keys, items, is_stable=True)
 
     def by_digits(keys: Array) -> tuple[Array, Array]:
         # Each digit carries its place in the low bits, which keeps the sort stable.

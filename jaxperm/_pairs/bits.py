@@ -115,13 +115,14 @@ def count(x: Orders, y: Orders | None, untied: bool) -> wide.Counts:
         tied = jnp.stack([(words != live).any() for words in ordered]).any()
         return lax.cond(tied, with_ties, without_ties)
 
-    blank = jnp.zeros((tiling.num_tiles, blocks_per_step, *tiling.tile), jnp.int32)
+    shape = tiling.num_tiles, blocks_per_step, *tiling.tile
+    blank = jnp.zeros_like(x.keys, jnp.int32, shape)
     sums = lax.fori_loop(
         jnp.int32(0),
         jnp.int32(ceil_div(num_blocks, blocks_per_step)),
         step,
         _Sums(
-            jnp.int32(0),
+            jnp.zeros_like(blank, shape=()),
             blank,
             blank if untied else None,
             [jnp.zeros_like(k[:, 0], jnp.int32) for k in circles],

@@ -94,12 +94,19 @@ def _count(x: Orders, y: Orders | None, untied: bool) -> Counts:
     if y is not None and m > y.shape[1]:
         # The algorithms run their vectors along y.
         return _transpose(_count(y, x, untied))
+    if y is not None:
+        x, y = _vary_with(x, y), _vary_with(y, x)
     return lax.platform_dependent(
         x,
         y,
         cpu=functools.partial(_run, untied=untied, cpu=True),
         default=functools.partial(_run, untied=untied, cpu=False),
     )
+
+
+def _vary_with(own: Orders, other: Orders) -> Orders:
+    """Under `shard_map`, gives both sides one type, and so every algorithm's counts."""
+    return jax.tree.map(lambda a: a | jnp.zeros_like(other.keys, a.dtype, ()), own)
 
 
 def _run(x: Orders, y: Orders | None, *, untied: bool, cpu: bool) -> Counts:

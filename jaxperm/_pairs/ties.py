@@ -121,7 +121,9 @@ def _break_ties(ordered: Sorted, both_ways: Array) -> grid.Blocked:
         return jax.tree.map(put, table, grid.cut(items))
 
     blank = jax.tree.map(
-        lambda half: jnp.zeros((2 * m, *half.shape[1:]), half.dtype),
+        lambda half: jnp.zeros_like(
+            ordered.items, half.dtype, (2 * m, *half.shape[1:])
+        ),
         jax.eval_shape(grid.cut, ordered.items),
     )
     return lax.fori_loop(jnp.int32(0), 1 + both_ways.astype(jnp.int32), fill, blank)
@@ -170,6 +172,6 @@ def _listed(
         joint = (rise == 0) & (items[:, 1] != items[:, 0])
         return [sums[0] + jnp.sign(rise), sums[1] + joint.astype(jnp.int32)]
 
-    blank = jnp.zeros((len(own), ties.pairs.shape[-1]), jnp.int32)
+    blank = jnp.zeros_like(ties.pairs, shape=(len(own), ties.pairs.shape[-1]))
     sums = lax.fori_loop(jnp.int32(0), pages, read, [blank, blank])
     return [terms.sum(axis=1, dtype=jnp.int32) for terms in sums]

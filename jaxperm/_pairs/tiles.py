@@ -49,12 +49,12 @@ def unfused(function: Callable[..., Array], *arrays: Array) -> Array:
     # never taken; were it zeros, XLA would make the two a select.
     traced = jax.jit(function)
     result = traced.eval_shape(*arrays)
-    return lax.cond(
-        arrays[0].ravel()[0] | 1 != 0,
-        traced,
-        lambda *_: lax.broadcasted_iota(result.dtype, result.shape, result.ndim - 1),
-        *arrays,
-    )
+
+    def never(first: Array, *_: Array) -> Array:
+        blank = jnp.zeros_like(first, result.dtype, result.shape)
+        return blank + lax.broadcasted_iota(blank.dtype, blank.shape, blank.ndim - 1)
+
+    return lax.cond(arrays[0].ravel()[0] | 1 != 0, traced, never, *arrays)
 
 
 def keep_threads(step: Array) -> Array:

@@ -66,6 +66,16 @@ def test_inside_a_users_shard_map(explicit_mesh, rng):
     np.testing.assert_array_equal(k, counts(x))
 
 
+@pytest.mark.parametrize("n", [500, 20_000, 3_000_000])
+@pytest.mark.parametrize("m", [4, 400])
+def test_every_method_traces_inside_a_users_shard_map(m, n, mesh):
+    x = jax.ShapeDtypeStruct((m, n), jnp.float32)
+    mapped = jax.shard_map(
+        jaxperm.kendall, mesh=mesh, in_specs=(P("rows"), P()), out_specs=P("rows")
+    )
+    assert jax.eval_shape(mapped, x, x).shape == (m, m)
+
+
 def total(x, mesh):
     def on_mesh(mesh, x):
         rows = _mesh.shard_rows(_inputs.as_samples(x, "x"), mesh, fill=0)
