@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument("--bins", type=int, default=8, help="for numeric columns")
     parser.add_argument("--categorical", nargs="+", default=[], metavar="COLUMN")
     parser.add_argument("--drop", nargs="+", default=[], metavar="COLUMN")
+    parser.add_argument("--missing", nargs="+", default=[], help="words for no value")
     parser.add_argument("--sep", default=",", help="the file's separator")
     parser.add_argument("--decimal", default=".", help="its decimal mark")
     parser.add_argument("--encoding", default="utf-8", help="its text encoding")
@@ -42,6 +43,7 @@ def read(options: argparse.Namespace) -> pd.DataFrame:
             sep=options.sep,
             decimal=options.decimal,
             encoding=options.encoding,
+            na_values=options.missing,
             index_col=False,
             skipinitialspace=True,
             low_memory=False,
@@ -49,6 +51,19 @@ def read(options: argparse.Namespace) -> pd.DataFrame:
     table = table.dropna(how="all").rename(columns=str.strip)
     text = table.select_dtypes("str")
     return table.assign(**{name: text[name].str.strip() for name in text})
+
+
+def refuse_stray_words(name: str, cells: pd.Series, decimal: str) -> None:
+    """One word among numbers makes pandas read them all as text, which has no bins."""
+    values = cells.drop_duplicates()
+    words = values[
+        pd.to_numeric(values.str.replace(decimal, "."), errors="coerce").isna()
+    ]
+    if 0 < 2 * len(words) < len(values):
+        raise ValueError(
+            f"{name!r} holds numbers, but also {words.tolist()[:3]}; "
+            "see --missing, or --categorical to read it all as text"
+        )
 
 
 def report(table: pd.DataFrame, options: argparse.Namespace) -> None:
@@ -60,9 +75,11 @@ def report(table: pd.DataFrame, options: argparse.Namespace) -> None:
     if len(classes) != 2 or label.hasnans:
         found = label.unique().tolist()
         raise ValueError(f"{options.label!r} needs two values, but has {found[:8]}")
-    encoding = crosses.encode(
-        table.drop(columns=named), categorical=options.categorical, bins=options.bins
-    )
+    table = table.drop(columns=named)
+    for name, cells in table.select_dtypes("str").items():
+        if name not in options.categorical:
+            refuse_stray_words(name, cells.dropna(), options.decimal)
+    encoding = crosses.encode(table, categorical=options.categorical, bins=options.bins)
     with tqdm(unit=" crosses", leave=False, disable=None) as bar:
 
         def show(progress: crosses.Progress) -> None:

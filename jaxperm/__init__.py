@@ -28,12 +28,15 @@ from jaxperm._kernels.kendall import (
 from jaxperm._kernels.partial import partial_kendall
 from jaxperm._kernels.positions import position_kernel, spearman
 from jaxperm._kernels.weighted import average_kendall, weighted_kendall
+from jaxperm._learning.result import FitResult
 from jaxperm._loss import kendall_loss
 from jaxperm._normalize import quantile_normalize
 from jaxperm._orders import from_ordering, rank, to_permutation
 from jaxperm._permutations import compose, inverse, is_permutation
+from jaxperm._public import publish as _publish
 
 __all__ = [
+    "FitResult",
     "average_kendall",
     "compose",
     "concordant_pairs",
@@ -67,3 +70,5 @@ __all__ = [
     "weighted_kendall_embedding",
     "weights",
 ]
+
+_publish(__name__)

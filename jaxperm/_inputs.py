@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 from jax import Array
+from jax.typing import DTypeLike
 
 from jaxperm import _mesh
 from jaxperm._proxies import Shifted
@@ -57,6 +58,16 @@ def as_samples(value: ArrayLike, name: str, *, by_order: bool = True) -> AnyArra
         raise ValueError(
             f"`{name}` needs a last axis with at least one item, "
             f"but has shape {array.shape}."
+        )
+    return array
+
+
+def as_matrix(value: ArrayLike, name: str) -> AnyArray:
+    """At least one sample, `(m, n)`."""
+    array = as_samples(value, name, by_order=False)
+    if array.ndim != 2 or not len(array):
+        raise ValueError(
+            f"`{name}` must have shape (m, n) with m ≥ 1, but has {array.shape}."
         )
     return array
 
@@ -134,6 +145,16 @@ def as_non_negative(value: ArrayLike, name: str) -> Array | float:
     return to_parameter(array) if hasattr(value, "dtype") else float(array)
 
 
+def as_penalty(value: ArrayLike, name: str, dtype: DTypeLike) -> Array:
+    """A finite scalar ≥ 0; NaN if only tracing let it through."""
+    penalty = readable(as_non_negative(value, name))
+    with np.errstate(over="ignore"):
+        xp, penalty = module_for(penalty), penalty.astype(dtype)
+    refuse(xp.isinf(penalty), f"`{name}` must be finite.")
+    good = (penalty >= 0) & xp.isfinite(penalty)
+    return jnp.asarray(xp.where(good, penalty, np.nan), dtype)
+
+
 def as_finite(value: ArrayLike, name: str, ndim: int) -> Array:
     """A real array with `ndim` axes, checked for NaN and infinity if concrete."""
     array = to_parameter(as_array(value, name))
@@ -160,6 +181,22 @@ def would_narrow(array: AnyArray) -> bool:
     )
 
 
+def is_traced(*values: Any) -> bool:
+    return any(isinstance(value, jax.core.Tracer) for value in values)
+
+
+def readable(array: AnyArray | float) -> AnyArray:
+    """On the host if concrete, where it stays concrete inside a user's `jit`."""
+    if isinstance(array, jax.core.Tracer):
+        return cast(Array, array)
+    return np.asarray(_mesh.to_host(array))
+
+
+def module_for(*arrays: Any) -> Any:
+    """NumPy for concrete arrays, on which each `jnp` call would compile."""
+    return jnp if is_traced(*arrays) else np
+
+
 def check_option(value: Any, name: str, choices: Sequence[Any]) -> None:
     if isinstance(value, jax.core.Tracer):
         raise TypeError(f"`{name}` must be static under `jit`.")
@@ -170,6 +207,15 @@ def check_option(value: Any, name: str, choices: Sequence[Any]) -> None:
 
 def check_flag(value: Any, name: str) -> None:
     check_option(value, name, (False, True))
+
+
+def check_key(key: Any) -> None:
+    try:
+        jax.eval_shape(jax.random.split, key)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"`key` must be one key, as from `jax.random.key(0)`, but is {key!r}."
+        ) from error
 
 
 def check_same_items(**arrays: AnyArray) -> None:

@@ -4,13 +4,15 @@ Both take positive weights, or zero weights on values that copy a neighbour. Bot
 the fit, and for each value the number of its block.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._learning.labels import as_sample_weight
+from jaxperm._labels import as_relative_weights
 
 
 def isotonic_regression(
@@ -40,9 +42,9 @@ def isotonic_regression(
     """
     y = _inputs.as_samples(y, "y", by_order=False)
     dtype = _inputs.float_dtype(y)
-    weight = None
+    weight: Any = None
     if sample_weight is not None:
-        weight = as_sample_weight(sample_weight, y.shape, dtype)
+        weight = as_relative_weights(sample_weight, y.shape, dtype)
     return _fit_rows(jnp.asarray(y, dtype), weight)
 
 
@@ -61,8 +63,11 @@ def _checked_row(y: Array, weight: Array | None = None) -> Array:
         source = jnp.where(counts, jnp.arange(len(y)), counts.argmax())
         y = y[lax.cummax(source)]
     good = (jnp.isfinite(y) & (weight >= 0)).all()
-    fit = fit_row(jnp.where(good, y, 0), jnp.where(good, weight, 1))
-    return jnp.where(good, fit, jnp.nan)
+    # Sums must not overflow. A power of two changes no digit.
+    room = 2.0 ** (len(y).bit_length() + 2)
+    scale = jnp.where(jnp.abs(y).max() > jnp.finfo(y.dtype).max / room, room, 1.0)
+    fit = fit_row(jnp.where(good, y / scale, 0), jnp.where(good, weight, 1))
+    return jnp.where(good, fit * scale, jnp.nan)
 
 
 @jax.jit

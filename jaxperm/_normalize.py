@@ -10,9 +10,9 @@ from jax import Array, lax
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._keys import Orders, to_orders, to_values
-from jaxperm._learning.sorting import Blocks, sort_blocks
-from jaxperm._learning.targets import block_means, interpolate, places_like, stretch
 from jaxperm._smoothing import Noise, Smoothing
+from jaxperm._sorting import Blocks, sort_blocks
+from jaxperm._targets import block_means, interpolate, places_like, stretch
 
 Ties = Literal["mean", "midrank"]
 

@@ -20,19 +20,15 @@ from jax.typing import DTypeLike
 from jaxperm import _inputs, _mesh
 from jaxperm._inputs import AnyArray, ArrayLike
 from jaxperm._kernels.frame import Operands
+from jaxperm._labels import Labels, as_labels
 from jaxperm._learning import fitting, higher_order, problem
 from jaxperm._learning.higher_order import HigherOrder, rising_cells
-from jaxperm._learning.labels import (
-    Labels,
-    as_labels,
-    as_params,
-    as_penalty,
-    as_table,
-)
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
-from jaxperm._learning.options import Fit, Options, Schedule
-from jaxperm._learning.sorting import Blocks, sort_blocks
+from jaxperm._learning.options import Options, Schedule
+from jaxperm._learning.params import as_params
+from jaxperm._learning.result import FitResult
 from jaxperm._positions import tied_blocks
+from jaxperm._sorting import Blocks, sort_blocks
 
 __all__ = ["Params", "fit", "init", "kernel", "objective", "predict", "project"]
 
@@ -70,12 +66,15 @@ def init(
       loss: as for `objective`.
       sample_weight: `(m,)`, not negative.
 
+    Returns:
+      `Params`. Under `jit`, bad values give NaN in b.
+
     Examples:
       >>> print(jaxperm.learned_kendall.init([[1, 5], [7, 3]], [0, 1]).u)
       [[0. 1.]
        [0. 0.]]
     """
-    x, classes = as_table(x, "x"), needs_classes(loss)
+    x, classes = _inputs.as_matrix(x, "x"), needs_classes(loss)
     order = _as_order(order, x.shape[1])
     dtype = _inputs.float_dtype(x)
     labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
@@ -126,17 +125,20 @@ def objective(
       sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
       descending: whether position 0 goes to the largest value, not the smallest.
 
+    Returns:
+      A scalar; NaN if a sample that counts has NaN.
+
     Examples:
       >>> x, y = [[1, 2], [2, 1]], [0, 1]
       >>> params = jaxperm.learned_kendall.init(x, y, loss="hinge")
       >>> print(jaxperm.learned_kendall.objective(params, x, y, loss="hinge", l2=1.0))
       1.5
     """
-    x, classes = as_table(x, "x"), needs_classes(loss)
+    x, classes = _inputs.as_matrix(x, "x"), needs_classes(loss)
     dtype = _inputs.float_dtype(x, params, l2)
     params = _checked(params, "params", x, dtype)
     labels = as_labels(y, sample_weight, len(x), dtype, classes=classes, both=False)
-    model = HigherOrder(as_penalty(l2, "l2", dtype), triangular=False)
+    model = HigherOrder(_inputs.as_penalty(l2, "l2", dtype), triangular=False)
     scores = _predict(params, sort_blocks(x, descending=descending))
     return problem.objective(model, loss, labels, scores, params)
 
@@ -147,6 +149,9 @@ def project(params: Params, *, triangular: bool = False) -> Params:
     Args:
       params: only U changes.
       triangular: whether U must be 0 wherever a < b (< c) fails.
+
+    Returns:
+      `Params` of the same shapes, differentiable in the given ones.
 
     Examples:
       >>> params = jaxperm.learned_kendall.Params(jnp.ones((2, 2)), jnp.eye(2), b=0)
@@ -177,7 +182,7 @@ def fit(
     max_steps: int | None = None,
     tol: ArrayLike | None = None,
     mesh: Mesh | None = None,
-) -> Fit[Params]:
+) -> FitResult[Params]:
     """Minimises `objective`. Samples are sorted once, and a step costs O(m·n^order).
 
     It can be jitted and vmapped, but not differentiated.
@@ -213,8 +218,8 @@ def fit(
         host, the same in every process, or sharded. The result is on every device.
 
     Returns:
-      A named tuple of `params`, `converged`, `num_steps` and `history`, the objective
-      after each step with its last value repeated. Under `jit`, bad values give NaN.
+      A `jaxperm.FitResult`: `params`, `converged`, `num_steps` and `history`. Under
+      `jit`, bad values give NaN.
 
     Examples:
       >>> x = jaxperm.rank(jax.random.normal(jax.random.key(0), (200, 4)))
@@ -227,9 +232,9 @@ def fit(
     _inputs.check_option(method, "method", get_args(Schedule))
     _inputs.check_flag(triangular, "triangular")
 
-    def run(mesh: Mesh | None, *arrays: Any) -> Fit[Params]:
+    def run(mesh: Mesh | None, *arrays: Any) -> FitResult[Params]:
         x, y, l2, sample_weight, initial, key, tol = arrays
-        x, classes = as_table(x, "x"), needs_classes(loss)
+        x, classes = _inputs.as_matrix(x, "x"), needs_classes(loss)
         dtype = _inputs.float_dtype(x, initial, l2)
         if initial is not None:
             initial = _checked(initial, "initial", x, dtype, finite=True)
@@ -242,7 +247,7 @@ def fit(
         options = Options.of(
             method, loss, optimizer, batch_size, key, max_steps, tol, dtype
         )
-        model = HigherOrder(as_penalty(l2, "l2", dtype), triangular)
+        model = HigherOrder(_inputs.as_penalty(l2, "l2", dtype), triangular)
         labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
         blocks, labels = fitting.training_set(x, labels, mesh, descending=descending)
         start = _init(labels, x.shape[1], axes, loss)

@@ -10,11 +10,12 @@ from jax import Array, lax
 from jax.scipy.special import ndtri
 
 from jaxperm import _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._learning.labels import as_sample_weight, as_table
-from jaxperm._learning.sorting import sort_values, sorts_on_host
-from jaxperm._learning.targets import interpolate, places_like, stretch
+from jaxperm._dot import dot
+from jaxperm._inputs import AnyArray, ArrayLike
+from jaxperm._labels import as_relative_weights
 from jaxperm._positions import gather_rows
+from jaxperm._sorting import sort_values, sorts_on_host
+from jaxperm._targets import interpolate, places_like, stretch
 
 __all__ = ["cauchy", "exponential", "gaussian", "mean", "median", "uniform"]
 
@@ -115,10 +116,12 @@ def _nearer_tail(n: int) -> tuple[Array, Array]:
     return jnp.minimum(levels, levels[::-1]), jnp.sign(levels - levels[::-1])
 
 
-def _sorted_rows(x: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Array, Array]:
-    x = as_table(x, "x")
+def _sorted_rows(
+    x: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[Array, AnyArray]:
+    x = _inputs.as_matrix(x, "x")
     dtype = _inputs.float_dtype(x)
-    weight = as_sample_weight(sample_weight, (len(x),), dtype)
+    weight = as_relative_weights(sample_weight, (len(x),), dtype)
     return sort_values(x, dtype), weight
 
 
@@ -140,7 +143,7 @@ def _mean(rows: Array, weight: Array) -> Array:
     rows, present = _stretched(rows)
     weight = weight * present.astype(weight.dtype)
     rows = jnp.where((weight[:, None] == 0) & jnp.isinf(rows), 0, rows)
-    return jnp.dot(weight, rows, precision=lax.Precision.HIGHEST) / weight.sum()
+    return dot(weight, rows) / weight.sum()
 
 
 @jax.jit

@@ -13,30 +13,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax  # type: ignore[import-untyped]
-from jax import Array, lax
+from jax import Array
 from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
 from jaxperm import _inputs, _mesh, quantiles
+from jaxperm._dot import dot
 from jaxperm._inputs import AnyArray, ArrayLike
 from jaxperm._isotonic import isotonic_regression
+from jaxperm._labels import Labels, as_labels, as_relative_weights
 from jaxperm._learning import fitting, problem
 from jaxperm._learning.first_order import FirstOrder, into_ball
-from jaxperm._learning.labels import (
-    Labels,
-    as_labels,
-    as_params,
-    as_penalty,
-    as_sample_weight,
-    as_table,
-    module_for,
-)
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
 from jaxperm._learning.median import median_on_mesh
-from jaxperm._learning.options import Fit, Options, Schedule
-from jaxperm._learning.sorting import Blocks, sort_blocks, sort_values
+from jaxperm._learning.options import Options, Schedule
+from jaxperm._learning.params import as_params
+from jaxperm._learning.result import FitResult
 from jaxperm._normalize import quantile_normalize
 from jaxperm._smoothing import Noise
+from jaxperm._sorting import Blocks, sort_blocks, sort_values
 
 __all__ = ["Params", "fit", "init", "objective", "predict", "project"]
 
@@ -64,6 +59,7 @@ def init(
     target: ArrayLike | None = None,
     loss: Loss = "logistic",
     sample_weight: ArrayLike | None = None,
+    descending: bool = False,
 ) -> Params:
     """Starting parameters: a target of mean 0 and mean(f²) = 1, w = 0, and the best b.
 
@@ -74,16 +70,22 @@ def init(
         constant or infinite, `quantiles.uniform(n)` takes its place.
       loss: as for `objective`.
       sample_weight: `(m,)`, not negative.
+      descending: whether position 0 goes to the largest value, not the smallest.
+        The default target is then that of -x.
+
+    Returns:
+      `Params`. Under `jit`, bad values give NaN.
 
     Examples:
       >>> print(jaxperm.suquan.init([[1, 5], [7, 3]], [0, 1]).f)
       [-1.  1.]
     """
-    x = as_table(x, "x")
+    _inputs.check_flag(descending, "descending")
+    x = _inputs.as_matrix(x, "x")
     dtype = _inputs.float_dtype(x, target)
     labels = as_labels(y, sample_weight, len(x), dtype, classes=needs_classes(loss))
     if target is None:
-        target = quantiles.median(x, sample_weight=sample_weight)
+        target = _median(x, sample_weight, descending, None)
     else:
         target = _inputs.as_finite(target, "target", ndim=1)
         _inputs.check_same_items(x=x, target=target)
@@ -96,6 +98,7 @@ def predict(
     params: Params,
     x: ArrayLike,
     *,
+    descending: bool = False,
     smoothing: ArrayLike | None = None,
     noise: Noise = "uniform",
 ) -> Array:
@@ -104,6 +107,7 @@ def predict(
     Args:
       params: from `init` or `fit`. The scores are differentiable in them.
       x: samples, `(..., n)`.
+      descending: whether position 0 goes to the largest value, not the smallest.
       smoothing: a width that makes the scores differentiable in `x` too, at O(n²)
         for each sample; see `quantile_normalize`.
       noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
@@ -119,10 +123,12 @@ def predict(
     x = _inputs.as_samples(x, "x")
     params = _checked(params, "params", x, _inputs.float_dtype(x, params))
     if smoothing is None:
-        return _predict(params, sort_blocks(x))
-    values = quantile_normalize(x, params.f, smoothing=smoothing, noise=noise)
+        return _predict(params, sort_blocks(x, descending=descending))
+    values = quantile_normalize(
+        x, params.f, descending=descending, smoothing=smoothing, noise=noise
+    )
     missing, w = jnp.isnan(values), params.w.astype(values.dtype)
-    scores = jnp.dot(jnp.where(missing, 0, values), w, precision=lax.Precision.HIGHEST)
+    scores = dot(jnp.where(missing, 0, values), w)
     return jnp.where(missing.any(axis=-1), jnp.nan, scores + params.b.astype(w.dtype))
 
 
@@ -135,6 +141,7 @@ def objective(
     l2: ArrayLike,
     roughness_penalty: ArrayLike = 0.0,
     sample_weight: ArrayLike | None = None,
+    descending: bool = False,
 ) -> Array:
     """The mean loss + l2/2 · |w|² + roughness_penalty · Σ (f[a + 1] - f[a])².
 
@@ -149,6 +156,10 @@ def objective(
       l2: a scalar ≥ 0.
       roughness_penalty: a scalar ≥ 0.
       sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
+      descending: whether position 0 goes to the largest value, not the smallest.
+
+    Returns:
+      A scalar; NaN if a sample that counts has NaN.
 
     Examples:
       >>> params = jaxperm.suquan.Params(f=[-1, 1], w=[0, 1], b=0)
@@ -156,15 +167,15 @@ def objective(
       >>> print(jaxperm.suquan.objective(params, x, y, loss="hinge", l2=1.0))
       1.5
     """
-    x, classes = as_table(x, "x"), needs_classes(loss)
+    x, classes = _inputs.as_matrix(x, "x"), needs_classes(loss)
     dtype = _inputs.float_dtype(x, params, l2, roughness_penalty)
     params = _checked(params, "params", x, dtype)
     labels = as_labels(y, sample_weight, len(x), dtype, classes=classes, both=False)
     model = FirstOrder(
-        as_penalty(l2, "l2", dtype),
-        as_penalty(roughness_penalty, "roughness_penalty", dtype),
+        _inputs.as_penalty(l2, "l2", dtype),
+        _inputs.as_penalty(roughness_penalty, "roughness_penalty", dtype),
     )
-    scores = _predict(params, sort_blocks(x))
+    scores = _predict(params, sort_blocks(x, descending=descending))
     return problem.objective(model, loss, labels, scores, params)
 
 
@@ -174,6 +185,9 @@ def project(params: Params, *, monotone: bool = True) -> Params:
     Args:
       params: only f changes.
       monotone: whether f must be non-decreasing, or only bounded.
+
+    Returns:
+      `Params` of the same shapes, differentiable in the given ones.
 
     Examples:
       >>> params = jaxperm.suquan.Params(f=[-2, -4, 3, 3], w=jnp.zeros(4), b=0)
@@ -194,6 +208,7 @@ def fit(
     loss: Loss = "logistic",
     l2: ArrayLike = 0.01,
     roughness_penalty: ArrayLike | None = None,
+    descending: bool = False,
     optimizer: optax.GradientTransformation | None = None,
     sample_weight: ArrayLike | None = None,
     initial: Params | None = None,
@@ -202,7 +217,7 @@ def fit(
     max_steps: int | None = None,
     tol: ArrayLike | None = None,
     mesh: Mesh | None = None,
-) -> Fit[Params]:
+) -> FitResult[Params]:
     """Minimises `objective`. Samples are sorted once, and a step then costs O(mn).
 
     It can be jitted and vmapped, but not differentiated.
@@ -221,6 +236,9 @@ def fit(
       l2: the weight of |w|²/2.
       roughness_penalty: the weight of Σ (f[a + 1] - f[a])², for `"spav"`, where it is
         n/10,000 by default, or for `"joint"`.
+      descending: whether position 0 goes to the largest value, not the smallest.
+        Pass the same to `predict`. The scores do not depend on it: f and w are
+        negated, and f is reversed.
       optimizer: any Optax transformation. The default is a projected L-BFGS, or
         momentum on minibatches, and needs no learning rate.
       sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
@@ -235,8 +253,8 @@ def fit(
         host, the same in every process, or sharded. The result is on every device.
 
     Returns:
-      A named tuple of `params`, `converged`, `num_steps` and `history`, the objective
-      after each step with its last value repeated. Under `jit`, bad values give NaN.
+      A `jaxperm.FitResult`: `params`, `converged`, `num_steps` and `history`. Under
+      `jit`, bad values give NaN.
 
     Examples:
       >>> x = jax.random.normal(jax.random.key(0), (200, 5))
@@ -247,9 +265,9 @@ def fit(
     """
     _inputs.check_option(method, "method", get_args(_Method))
 
-    def run(mesh: Mesh | None, *arrays: Any) -> Fit[Params]:
+    def run(mesh: Mesh | None, *arrays: Any) -> FitResult[Params]:
         x, y, l2, roughness_penalty, sample_weight, initial, key, tol = arrays
-        x, classes = as_table(x, "x"), needs_classes(loss)
+        x, classes = _inputs.as_matrix(x, "x"), needs_classes(loss)
         dtype = _inputs.float_dtype(x, initial, l2, roughness_penalty)
         schedule: Schedule = (
             "alternating" if method == "bnd" or method == "spav" else method
@@ -258,17 +276,17 @@ def fit(
             schedule, loss, optimizer, batch_size, key, max_steps, tol, dtype
         )
         roughness = _roughness(roughness_penalty, method, x.shape[1], dtype)
-        model = FirstOrder(as_penalty(l2, "l2", dtype), roughness)
+        model = FirstOrder(_inputs.as_penalty(l2, "l2", dtype), roughness)
         labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
         if initial is not None:
             initial = _checked(initial, "initial", x, dtype, finite=True)
-        blocks, labels = fitting.training_set(x, labels, mesh)
+        blocks, labels = fitting.training_set(x, labels, mesh, descending=descending)
         if method == "svd":
             # The singular vector takes its norm and its sign from this target.
             start = _init(np.arange(x.shape[1]), labels, loss)
             start = start if initial is None else initial._replace(f=start.f)
         elif initial is None:
-            start = _init(_median(x, sample_weight, mesh), labels, loss)
+            start = _init(_median(x, sample_weight, descending, mesh), labels, loss)
         else:
             start = initial
         warm = initial is not None
@@ -280,14 +298,17 @@ def fit(
     return _mesh.call(run, mesh, *arrays)
 
 
-def _median(x: AnyArray, sample_weight: ArrayLike | None, mesh: Mesh | None) -> Array:
+def _median(
+    x: AnyArray, sample_weight: ArrayLike | None, descending: bool, mesh: Mesh | None
+) -> AnyArray:
     if mesh is None:
-        return quantiles.median(x, sample_weight=sample_weight)
-    dtype = _inputs.float_dtype(x)
-    weight = _mesh.shard_rows(
-        as_sample_weight(sample_weight, (len(x),), dtype), mesh, fill=0
-    )
-    return median_on_mesh(sort_values(x, dtype, mesh=mesh), weight, mesh)
+        median = quantiles.median(x, sample_weight=sample_weight)
+    else:
+        dtype = _inputs.float_dtype(x)
+        weight = as_relative_weights(sample_weight, (len(x),), dtype)
+        rows = sort_values(x, dtype, mesh=mesh)
+        median = median_on_mesh(rows, _mesh.shard_rows(weight, mesh, fill=0), mesh)
+    return -median[::-1] if descending else median
 
 
 def _roughness(
@@ -300,7 +321,7 @@ def _roughness(
         raise ValueError(
             f"`roughness_penalty` needs `method` 'spav' or 'joint', not {method!r}."
         )
-    return as_penalty(value, "roughness_penalty", dtype)
+    return _inputs.as_penalty(value, "roughness_penalty", dtype)
 
 
 def _checked(
@@ -315,7 +336,7 @@ def _checked(
 
 
 def _init(target: AnyArray, labels: Labels, loss: Loss) -> Params:
-    xp = module_for(target)
+    xp = _inputs.module_for(target)
 
     def standard(xp: Any, f: AnyArray) -> AnyArray:
         f = xp.asarray(f).astype(labels.y.dtype)

@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._dot import dot
 from jaxperm._isotonic import fit_blocks, fit_row
 from jaxperm._learning.problem import ITEMS, Face
-from jaxperm._learning.sorting import Blocks, sum_at
-from jaxperm._learning.targets import block_means, look_up
 from jaxperm._pairs.tiles import even_size, map_in_steps, take_rows
+from jaxperm._sorting import Blocks, sum_at
+from jaxperm._targets import block_means, look_up
 
 # Few enough that a scatter and its indices stay in cache.
 _VALUES_PER_STEP = 2**16
@@ -27,7 +28,7 @@ class FirstOrder:
     @staticmethod
     def scores(f: Array, w: Array, rows: Blocks) -> Array:
         values = block_means(f, rows.start, rows.stop)
-        return jnp.dot(values, w, precision=lax.Precision.HIGHEST)
+        return dot(values, w)
 
     def features(self, side: int, other: Array, rows: Blocks) -> Array:
         if side == ITEMS:

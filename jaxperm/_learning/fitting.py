@@ -12,9 +12,9 @@ from jax import Array, lax
 from jax.sharding import Mesh
 
 from jaxperm import _mesh
-from jaxperm._inputs import AnyArray
-from jaxperm._learning.labels import Labels, without_nan
-from jaxperm._learning.options import Fit, Options
+from jaxperm._inputs import AnyArray, is_traced
+from jaxperm._labels import Labels, without_nan
+from jaxperm._learning.options import Options
 from jaxperm._learning.problem import (
     ITEMS,
     POSITIONS,
@@ -22,11 +22,13 @@ from jaxperm._learning.problem import (
     Params,
     Rows,
     null_objective,
+    shifted,
 )
+from jaxperm._learning.result import FitResult
 from jaxperm._learning.schedules import alternate, descend_once
 from jaxperm._learning.shards import Shard, on_devices
-from jaxperm._learning.sorting import Blocks, sort_blocks
 from jaxperm._learning.svd import discriminating_factor
+from jaxperm._sorting import Blocks, sort_blocks
 
 
 def training_set(
@@ -49,7 +51,7 @@ def fit(
     warm: bool,
     length: int,
     mesh: Mesh | None,
-) -> Fit[Params]:
+) -> FitResult[Params]:
     """Fits from `params`, whose scores are all the bias unless they are `warm`.
 
     On a mesh, `rows` and `labels` are `length` rows, padded and split.
@@ -68,9 +70,8 @@ def fit(
         options = dataclasses.replace(options, schedule="fixed")
     if warm:
         params = run(_resume_held if options.schedule == "fixed" else _resume, params)
-    leaves = jax.tree.leaves((labels, rows, model, params, options))
     free = options.schedule != "fixed"
-    if free and any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+    if free and is_traced(*jax.tree.leaves((labels, rows, model, params, options))):
         return run(_fit_past_saddle, params, options)
     # The same as that, but it compiles the second start only if it is needed.
     result, at_null = run(_fit, params, options, found)
@@ -90,10 +91,9 @@ def _resume(labels: Shard, rows: Rows, model: Model, params: Params) -> Params:
 
 
 def _resume_held(labels: Shard, rows: Rows, model: Model, params: Params) -> Params:
-    positions, items, bias = params
-    positions = model.restrict(positions)
-    offset = labels.mean(model.scores(*labels.own((positions, items)), rows))
-    return params._make((positions, items, bias + offset))
+    factors = model.restrict(params[POSITIONS]), params[ITEMS]
+    offset = labels.mean(model.scores(*labels.own(factors), rows))
+    return shifted(params._make((*factors, params[2])), offset)
 
 
 def _fit(
@@ -103,14 +103,21 @@ def _fit(
     params: Params,
     options: Options,
     found: Array | np.bool_,
-) -> tuple[Fit[Params], Array]:
+) -> tuple[FitResult[Params], Array]:
     """The fit, and whether it has converged to no better than a constant score."""
     run = alternate if options.schedule == "alternating" else descend_once
-    result = run(model, rows, labels, params, options)
+    if options.loss != "squared":
+        result = run(model, rows, labels, params, options)
+    else:
+        # An offset in y would round away the digits that show convergence.
+        offset = labels.mean(labels.y)
+        labels = dataclasses.replace(labels, y=labels.y - offset)
+        result = run(model, rows, labels, shifted(params, -offset), options)
+        result = result._replace(params=shifted(result.params, offset))
     last = result.history[jnp.maximum(result.num_steps - 1, 0)]
     taken = jnp.arange(options.max_steps, dtype=jnp.int32) < result.num_steps
     good = jnp.isfinite(last)
-    result = Fit(
+    result = FitResult(
         jax.tree.map(lambda p: jnp.where(good, p, jnp.nan), result.params),
         result.converged & found & good,
         result.num_steps,
@@ -130,15 +137,15 @@ def _second_start(labels: Shard, rows: Rows, model: Model, stuck: Params) -> Par
     )
 
 
-def _better(first: Fit[Params], second: Fit[Params]) -> Fit[Params]:
+def _better(first: FitResult[Params], second: FitResult[Params]) -> FitResult[Params]:
     return optax.tree.where(second.history[-1] < first.history[-1], second, first)
 
 
 def _fit_past_saddle(
     labels: Shard, rows: Rows, model: Model, params: Params, options: Options
-) -> Fit[Params]:
+) -> FitResult[Params]:
     """Up to two fits, as a loop, so that the solver is compiled once."""
-    State = tuple[Array, Array, Fit[Params]]
+    State = tuple[Array, Array, FitResult[Params]]
 
     def attempt(state: State) -> State:
         first, _, best = state
@@ -152,5 +159,5 @@ def _fit_past_saddle(
         return jnp.bool_(False), first & at_null, best
 
     yes, history = jnp.bool_(True), jnp.zeros(options.max_steps, labels.y.dtype)
-    blank = Fit(params, yes, jnp.int32(0), history)
+    blank = FitResult(params, yes, jnp.int32(0), history)
     return lax.while_loop(lambda state: state[1], attempt, (yes, yes, blank))[2]

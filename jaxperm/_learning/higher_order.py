@@ -2,20 +2,22 @@
 
 import dataclasses
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._dot import dot
 from jaxperm._learning.problem import ITEMS, Face
-from jaxperm._learning.sorting import sum_at
-from jaxperm._learning.targets import look_up
 from jaxperm._pairs.products import of_itself
 from jaxperm._pairs.tiles import even_size, map_in_steps
 from jaxperm._pairs.windows import sum_over
+from jaxperm._targets import look_up
 
 MOST_STORED_FEATURES = 2**26
 TERMS_PER_STEP = 2**20
+_TERMS_IN_CACHE = 2**16
 
 
 @jax.tree_util.register_dataclass
@@ -31,9 +33,7 @@ class HigherOrder:
         """Σ β[i, j] U[σ(i), σ(j)], a few rows at a time."""
 
         def some(rows: Array) -> Array:
-            return jnp.dot(
-                embed(u, rows), beta.ravel(), precision=lax.Precision.HIGHEST
-            )
+            return dot(embed(u, rows), beta.ravel())
 
         if len(rows) * u.size <= TERMS_PER_STEP:
             return some(rows)
@@ -47,8 +47,10 @@ class HigherOrder:
             return None
         if side == ITEMS:
             return embed(other, rows)
-        cells = _cells(rows, other.ndim)
-        return sum_at(cells, jnp.broadcast_to(other.ravel(), cells.shape))
+        size = even_size(len(rows), _TERMS_IN_CACHE // other.size)
+        return map_in_steps(
+            lambda some: _by_position(other, rows[some]), len(rows), size
+        )
 
     def penalty(self, u: Array) -> Array:
         return self.l2 / 2 * jnp.sum(u**2)
@@ -84,7 +86,7 @@ def upper(u: Array) -> Array:
 
 def embed(u: Array, rows: Array) -> Array:
     """U[σ(i), σ(j)] for each of `(m, n)` rows, flattened."""
-    return look_up(u.ravel(), _cells(rows, u.ndim))
+    return _entries(u, rows, rows)
 
 
 def gram(u: Array, x: Array, y: Array | None) -> Array:
@@ -93,23 +95,35 @@ def gram(u: Array, x: Array, y: Array | None) -> Array:
 
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def product(item: Array) -> Array:
-        def part(rows: Array) -> Array:
-            first = rows[:, item, None].astype(jnp.uint32) * n ** (u.ndim - 1)
-            return look_up(u.ravel(), first + _cells(rows, u.ndim - 1))
-
-        left = part(x)
-        right = left if y is None else part(y)
+        left = _entries(u, x[:, item, None], x)
+        right = left if y is None else _entries(u, y[:, item, None], y)
         return jnp.inner(left, right, precision=lax.Precision.HIGHEST)
 
     total = sum_over(product, jnp.arange(n))
     return of_itself(total).gram if y is None else total
 
 
-def _cells(rows: Array, order: int) -> Array:
-    """For each tuple of items, the place in the flattened U of their positions."""
-    (m, n), rows = rows.shape, rows.astype(jnp.uint32)
+def _by_position(beta: Array, rows: Array) -> Array:
+    """The transpose of `embed`. It moves whole slices, an axis at a time."""
+    (m, n), width = rows.shape, beta.size // len(beta)
+    places = rows.astype(jnp.uint32) + n * jnp.arange(m, dtype=jnp.uint32)[:, None]
+    cells = jnp.broadcast_to(beta, (m, *beta.shape))
+    for _ in range(beta.ndim):
+        slices = cells.reshape(m * n, width)
+        sums = (
+            jnp.zeros_like(slices)
+            .at[places.ravel()]
+            .add(slices, mode="promise_in_bounds")
+        )
+        cells = sums.reshape(m, n, width).swapaxes(1, 2)
+    return cells.reshape(m, beta.size)
 
-    def extend(cells: Array, _: int) -> Array:
-        return (cells[:, :, None] * n + rows[:, None, :]).reshape(m, cells.shape[1] * n)
 
-    return functools.reduce(extend, range(order - 1), rows)
+def _entries(u: Array, first: Array, rows: Array) -> Array:
+    """U at the positions `first`, `(m, k)`, on one axis and `rows` on the others."""
+    (m, n), cells = rows.shape, first.astype(jnp.uint32)
+    for _ in range(u.ndim - 1):
+        cells = cells.reshape(m, math.prod(cells.shape[1:]), 1) * n
+        cells += rows[:, None].astype(jnp.uint32)
+    # Flattened only afterwards, or XLA divides to find each index.
+    return look_up(u.ravel(), cells).reshape(m, math.prod(cells.shape[1:]))

@@ -7,7 +7,7 @@ import optax  # type: ignore[import-untyped]
 from jax import Array, lax
 
 from jaxperm import _inputs
-from jaxperm._learning.labels import Labels
+from jaxperm._labels import Labels
 from jaxperm._learning.shards import Shard
 
 Loss = Literal["logistic", "hinge", "squared"]

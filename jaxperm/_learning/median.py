@@ -8,7 +8,7 @@ from jax.sharding import PartitionSpec as P
 
 from jaxperm import _mesh
 from jaxperm._keys import to_orders
-from jaxperm._learning.sorting import floats_of
+from jaxperm._sorting import floats_of
 
 
 @jax.jit(static_argnums=2)

@@ -1,7 +1,7 @@
-"""What a fit is told, and what it returns."""
+"""What a fit is told."""
 
 import dataclasses
-from typing import Generic, Literal, NamedTuple, Self, TypeVar
+from typing import Literal, Self
 
 import jax
 import optax  # type: ignore[import-untyped]
@@ -11,35 +11,15 @@ from jax.typing import DTypeLike
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._learning.descent import Stepper
-from jaxperm._learning.labels import as_penalty
 from jaxperm._learning.losses import Loss
 from jaxperm._learning.optimizers import FullBatch, Minibatches
-from jaxperm._learning.problem import (
-    Problem,
-)
+from jaxperm._learning.problem import Problem
 from jaxperm._learning.quasi_newton import QuasiNewton
 
 Schedule = Literal["fixed", "svd", "alternating", "joint"]
-P = TypeVar("P")
 
 _ROUNDS = 200
 _STEPS, _PASSES = 3000, 300
-
-
-class Fit(NamedTuple, Generic[P]):
-    """The result of a fit.
-
-    Attributes:
-      params: the fitted parameters; NaN for bad input under `jit`.
-      converged: whether what is left to gain was shown to be within `tol`.
-      num_steps: the steps, passes or rounds taken.
-      history: the objective after each, `(max_steps,)`, with the last one repeated.
-    """
-
-    params: P
-    converged: Array
-    num_steps: Array
-    history: Array
 
 
 @jax.tree_util.register_dataclass
@@ -76,6 +56,7 @@ class Options:
         if (batch_size is None) != (key is None):
             raise ValueError("`batch_size` and `key` must be given together.")
         if batch_size is not None:
+            _inputs.check_key(key)
             batch_size = _inputs.as_count(batch_size, "batch_size")
         if max_steps is None:
             max_steps = _STEPS if batch_size is None else _PASSES
@@ -83,7 +64,7 @@ class Options:
         if tol is None:
             tol = 1e-4 if loss == "hinge" else 1e-5
         return cls(
-            as_penalty(tol, "tol", dtype),
+            _inputs.as_penalty(tol, "tol", dtype),
             key,
             schedule,
             loss,

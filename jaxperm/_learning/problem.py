@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxperm._learning.labels import Labels
+from jaxperm._dot import dot
+from jaxperm._labels import Labels
 from jaxperm._learning.losses import Loss, Multipliers, best_constant, losses
 from jaxperm._learning.shards import Shard
 
@@ -142,7 +143,7 @@ class Problem:
                 positions, items, _ = _join(free, held)
                 return model.scores(*labels.own((positions, items)), rows)
             factor = labels.own(free[side].ravel())
-            return jnp.dot(rows, factor, precision=lax.Precision.HIGHEST)
+            return dot(rows, factor)
 
         rows = rows if features is None else features
         return cls(model, loss, labels, rows, held, scores), free
@@ -254,6 +255,12 @@ def balance(model: Model, params: Params) -> Params:
     scale = jnp.minimum(scale, model.room(positions))
     scale = jnp.where(jnp.isfinite(scale) & (scale > 0), scale, 1)
     return params._make((positions * scale, items / scale, bias))
+
+
+def shifted(params: Params, offset: Array) -> Params:
+    """With `offset` added to the bias."""
+    positions, items, bias = params
+    return params._make((positions, items, bias + offset))
 
 
 def _join(free: Params, held: Params) -> Params:

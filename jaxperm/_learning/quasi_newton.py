@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import solve_triangular
 
+from jaxperm._dot import dot
 from jaxperm._learning.losses import Multipliers
 from jaxperm._learning.problem import POSITIONS, Face, Iterate, Params, Problem
 
@@ -109,7 +110,7 @@ class QuasiNewton:
             changes = changes.at[:, :size].set(y + face.bend / rate * s)
 
         # The two loops of L-BFGS, as two triangular systems.
-        products = _dot(steps, changes.T)
+        products = dot(steps, changes.T)
         curves = jnp.diagonal(products)
         usable = curves > jnp.finfo(curves.dtype).tiny ** 0.75
         upper = jnp.where(
@@ -117,21 +118,17 @@ class QuasiNewton:
             products,
             jnp.eye(_MEMORY, dtype=curves.dtype),
         )
-        first = solve_triangular(upper, jnp.where(usable, _dot(steps, gradient), 0))
-        guess, newest = solve(jnp.stack([gradient - _dot(first, changes), changes[-1]]))
-        scale = curves[-1] / _dot(changes[-1], newest)
+        first = solve_triangular(upper, jnp.where(usable, dot(steps, gradient), 0))
+        guess, newest = solve(jnp.stack([gradient - dot(first, changes), changes[-1]]))
+        scale = curves[-1] / dot(changes[-1], newest)
         # Without upward curvature, longer steps are safe.
         bolder = state.scale * jnp.where(steps[-1].any() & (state.scale < 1e3), 2, 1)
         scale = jnp.where(usable[-1] & jnp.isfinite(scale), scale, bolder)
         guess = scale * guess
-        residual = jnp.where(usable, curves * first - _dot(changes, guess), 0)
+        residual = jnp.where(usable, curves * first - dot(changes, guess), 0)
         second = solve_triangular(upper, residual, trans="T")
-        return across + guess + _dot(second, steps), scale
+        return across + guess + dot(second, steps), scale
 
 
 def _flat(tree: Params) -> Array:
     return ravel_pytree(tree)[0]
-
-
-def _dot(a: Array, b: Array) -> Array:
-    return jnp.dot(a, b, precision=lax.Precision.HIGHEST)

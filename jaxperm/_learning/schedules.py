@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxperm._learning.descent import Point, allowance, descend
 from jaxperm._learning.either import Either
 from jaxperm._learning.losses import Multipliers
-from jaxperm._learning.options import Fit, Options
+from jaxperm._learning.options import Options
 from jaxperm._learning.problem import (
     ITEMS,
     POSITIONS,
@@ -22,7 +22,9 @@ from jaxperm._learning.problem import (
     balance,
     null_objective,
     penalty,
+    shifted,
 )
+from jaxperm._learning.result import FitResult
 from jaxperm._learning.shards import Shard
 
 _STEPS_PER_HALF, _PASSES_PER_HALF = 500, 50
@@ -32,7 +34,7 @@ _LOOSE_SHARE = 0.03
 
 def descend_once(
     model: Model, rows: Rows, labels: Shard, params: Params, options: Options
-) -> Fit[Params]:
+) -> FitResult[Params]:
     side = None if options.schedule == "joint" else ITEMS
     problem, free = Problem.of(model, options.loss, labels, rows, params, side)
     end = descend(
@@ -44,8 +46,8 @@ def descend_once(
         options.tol,
     )
     held = 0 if side is None else model.penalty(params[POSITIONS])
-    params = _with_plain_bias(problem.whole(end.at.params), end.at.offset)
-    return Fit(params, end.converged, end.num_steps, end.history + held)
+    params = shifted(problem.whole(end.at.params), -end.at.offset)
+    return FitResult(params, end.converged, end.num_steps, end.history + held)
 
 
 class _Rounds(NamedTuple):
@@ -126,7 +128,7 @@ def _half_step(
 
 def alternate(
     model: Model, rows: Rows, labels: Shard, params: Params, options: Options
-) -> Fit[Params]:
+) -> FitResult[Params]:
     """Solves for the items' factor, and then in each round for both in turn.
 
     Between the two, the positions' factor is carried further along its last move, as
@@ -200,10 +202,5 @@ def alternate(
         done=no,
     )
     end = lax.while_loop(lambda state: ~state.done, one_round, start)
-    params = _with_plain_bias(end.point.params, end.point.offset)
-    return Fit(params, end.converged, end.number, end.history)
-
-
-def _with_plain_bias(params: Params, offset: Array) -> Params:
-    positions, items, mean_score = params
-    return params._make((positions, items, mean_score - offset))
+    params = shifted(end.point.params, -end.point.offset)
+    return FitResult(params, end.converged, end.number, end.history)

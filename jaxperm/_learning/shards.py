@@ -15,7 +15,7 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
 from jaxperm import _mesh
-from jaxperm._learning.labels import Labels
+from jaxperm._labels import Labels
 
 Tree = TypeVar("Tree")
 

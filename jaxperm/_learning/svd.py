@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._dot import dot
 from jaxperm._learning.problem import ITEMS, POSITIONS, Model, Rows
 from jaxperm._learning.shards import Shard
 
@@ -25,9 +26,6 @@ def top_vector(gram: Callable[[Array], Array], like: Array) -> tuple[Array, Arra
       A vector of norm 1, or of zeros if M is 0.
     """
     State = tuple[Array, Array, Array, Array, Array, Array]
-
-    def dot(a: Array, b: Array) -> Array:
-        return jnp.dot(a, b, precision=lax.Precision.HIGHEST)
 
     def unit(vector: Array) -> Array:
         # In two steps, since the square of a product of four can underflow.

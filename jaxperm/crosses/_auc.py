@@ -9,8 +9,8 @@ from jax import Array
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._keys import Orders, to_orders
+from jaxperm._labels import Classes, as_classes
 from jaxperm.crosses import _checks
-from jaxperm.crosses._checks import Labels
 from jaxperm.crosses._roc import gini, ratio_keys
 
 
@@ -75,7 +75,7 @@ def log_likelihood_ratio(
       [ inf   0. -inf   0.]
     """
     p1, p0 = _checks.as_distributions(p1=p1, p0=p0)
-    return _log_likelihood_ratio(p1, p0, _checks.as_prior(prior))
+    return _log_likelihood_ratio(p1, p0, _inputs.as_penalty(prior, "prior", p1.dtype))
 
 
 def mutual_information(counts1: ArrayLike, counts0: ArrayLike) -> Array:
@@ -130,9 +130,9 @@ def roc_auc(
             f"`scores` must be 1-dimensional, but has shape {scores.shape}. "
             "Use `jax.vmap` for several."
         )
-    labels = _checks.as_labels(y, sample_weight, len(scores), "scores")
-    dtype = _inputs.float_dtype(scores, labels.weights)
-    return _roc_auc(to_orders(scores), labels).astype(dtype)
+    classes = as_classes(y, sample_weight, len(scores))
+    dtype = _inputs.float_dtype(scores, classes.weights)
+    return _roc_auc(to_orders(scores), classes).astype(dtype)
 
 
 def shares(masses: Array) -> Array:
@@ -159,8 +159,7 @@ def _near_one(masses: Array) -> Array:
 @jax.jit
 def _log_likelihood_ratio(p1: Array, p0: Array, prior: Array) -> Array:
     total = (p1 + p0).sum(axis=-1, keepdims=True)
-    prior = jnp.where((prior >= 0) & (prior < jnp.inf), prior, jnp.nan)
-    ones, zeros = (shares(p) + prior.astype(p1.dtype) / total for p in (p1, p0))
+    ones, zeros = (shares(p) + prior / total for p in (p1, p0))
     one_sided = (ones == 0) | (zeros == 0)
     ratio = jnp.log(jnp.where(one_sided, 1, ones)) - jnp.log(
         jnp.where(one_sided, 1, zeros)
@@ -184,10 +183,10 @@ def _mutual_information(ones: Array, zeros: Array) -> Array:
 
 
 @jax.jit
-def _roc_auc(scores: Orders, labels: Labels) -> Array:
-    weights = jnp.int32(1) if labels.weights is None else labels.weights
+def _roc_auc(scores: Orders, classes: Classes) -> Array:
+    weights = jnp.int32(1) if classes.weights is None else classes.weights
     ones, zeros = (
-        jnp.where(c, weights, 0) for c in (labels.positive, ~labels.positive)
+        jnp.where(c, weights, 0) for c in (classes.positive, ~classes.positive)
     )
     auc = (1 + gini(scores.keys, ones, zeros, scores.items)) / 2
-    return jnp.where(labels.bad | scores.has_nan, jnp.nan, auc)
+    return jnp.where(classes.bad | scores.has_nan, jnp.nan, auc)

@@ -1,106 +1,15 @@
-"""The arguments that functions on crosses share: labels, codes and distributions."""
+"""The arguments that functions on crosses share: codes, columns and distributions."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 from jax import Array
 
-from jaxperm import _inputs, _mesh
-from jaxperm._inputs import AnyArray, ArrayLike
-
-# Four counts for each row must have int32 places in one table.
-MOST_ROWS = 2**28
-
-
-class Labels(NamedTuple):
-    """A checked binary label. The arrays are NumPy's unless they are traced.
-
-    Attributes:
-      positive: `(m,)`, whether each row has the larger of the two values.
-      weights: `(m,)` floats, or `None` if every row counts once.
-      bad: whether tracing let a bad value through.
-    """
-
-    positive: AnyArray
-    weights: AnyArray | None
-    bad: AnyArray
-
-    @property
-    def counted(self) -> AnyArray:
-        """Which rows have any weight."""
-        if self.weights is None:
-            return self.positive | True
-        return self.weights > 0
-
-
-def is_traced(*values: Any) -> bool:
-    return any(isinstance(value, jax.core.Tracer) for value in values)
-
-
-def readable(array: AnyArray) -> AnyArray:
-    """On the host if concrete, where it stays concrete inside a user's `jit`."""
-    return array if is_traced(array) else np.asarray(array)
-
-
-def as_rows(value: ArrayLike, name: str, rows: int, other: str) -> AnyArray:
-    """One number for each of the `rows` rows of the argument `other`."""
-    array = _inputs.as_array(value, name)
-    if array.ndim != 1:
-        raise ValueError(
-            f"`{name}` must be 1-dimensional, but has shape {array.shape}."
-        )
-    if len(array) != rows:
-        raise ValueError(
-            f"`{name}` and `{other}` must have the same length, but have "
-            f"{len(array):,} and {rows:,} rows."
-        )
-    return readable(array)
-
-
-def as_weights(
-    sample_weight: ArrayLike | None, rows: int, other: str
-) -> tuple[AnyArray | None, AnyArray]:
-    """Weights as floats, and whether any is bad."""
-    if sample_weight is None:
-        return None, np.asarray(False)
-    weights = as_rows(sample_weight, "sample_weight", rows, other)
-    with np.errstate(over="ignore", invalid="ignore"):
-        weights = weights.astype(_inputs.float_dtype(weights))
-        bad = ~((weights >= 0).all() & (weights.sum() < np.inf))
-    _inputs.refuse(
-        bad, "`sample_weight` must not be negative or NaN, and must have a finite sum."
-    )
-    return weights, bad
-
-
-def as_labels(
-    y: ArrayLike, sample_weight: ArrayLike | None, rows: int, other: str
-) -> Labels:
-    """Any two values are a label, and the larger is the positive class."""
-    y = as_rows(y, "y", rows, other)
-    if not 0 < rows <= MOST_ROWS:
-        raise ValueError(f"`y` must have 1 to {MOST_ROWS:,} rows, but has {rows:,}.")
-    weights, bad = as_weights(sample_weight, rows, other)
-    positive, negative = y == y.max(), y == y.min()
-    _inputs.refuse(y != y, "`y` holds NaN.")
-    not_two = ~(positive ^ negative).all()
-    if not is_traced(y) and not_two:
-        values = np.unique(y)
-        found = "one class" if len(values) == 1 else f"{len(values):,} classes"
-        raise ValueError(
-            f"`y` must be a binary label with two classes, but has {found}: "
-            f"{np.array2string(values, threshold=6, separator=', ')}."
-        )
-    if weights is not None:
-        one_class = (
-            ~((weights > 0) & positive).any() | ~((weights > 0) & negative).any()
-        )
-        _inputs.refuse(one_class, "`sample_weight` leaves one class of `y` no weight.")
-        bad = bad | one_class
-    return Labels(positive, weights, bad | not_two)
+from jaxperm import _inputs
+from jaxperm._inputs import AnyArray, ArrayLike, is_traced, readable
+from jaxperm._labels import Classes, as_classes
 
 
 def as_codes(value: ArrayLike) -> AnyArray:
@@ -125,19 +34,17 @@ def as_codes(value: ArrayLike) -> AnyArray:
 
 def as_host_table(
     codes: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
-) -> tuple[npt.NDArray[Any], Labels]:
+) -> tuple[npt.NDArray[Any], Classes]:
     """The data of a function that runs on the host."""
-    if is_traced(codes, y, sample_weight):
+    data: Any = codes, y, sample_weight
+    if is_traced(*data):
         raise TypeError(
-            "`codes`, `y` and `sample_weight` are traced, but this function runs on "
+            "`codes`, `y` or `sample_weight` is traced, but this function runs on "
             "the host. Under `jit`, use `greedy` with `cross_auc` or `naive_bayes_auc`."
         )
-    data: Any = (codes, y, sample_weight)
-    codes, y, sample_weight = (
-        _mesh.to_host(a) if isinstance(a, Array) else a for a in data
-    )
+    codes, y, sample_weight = (readable(a) if isinstance(a, Array) else a for a in data)
     table = np.asarray(as_codes(codes))
-    return table, as_labels(y, sample_weight, len(table), "codes")
+    return table, as_classes(y, sample_weight, len(table))
 
 
 def as_columns(value: ArrayLike, name: str, count: int) -> AnyArray:
@@ -164,12 +71,6 @@ def as_columns(value: ArrayLike, name: str, count: int) -> AnyArray:
             f"`{name}` holds {outside[0]}, but the columns are 0..{count - 1}."
         )
     return np.array([*dict.fromkeys(columns.tolist())], int)
-
-
-def as_prior(value: ArrayLike) -> Array | float:
-    prior = _inputs.as_non_negative(value, "prior")
-    _inputs.as_finite(prior, "prior", ndim=0)
-    return prior
 
 
 def as_distributions(

@@ -9,8 +9,8 @@ import numpy.typing as npt
 from jax import Array, lax
 from jax.sharding import Mesh
 
+from jaxperm._codes import without_gaps
 from jaxperm._mesh import shard_rows
-from jaxperm.crosses._cells import without_gaps
 
 _TYPES = (np.uint8, np.uint16, np.int32)
 _CODES_PER_COPY = 2**18

@@ -7,9 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxperm import _inputs
+from jaxperm._codes import number_cells, without_gaps
 from jaxperm._inputs import ArrayLike
+from jaxperm._labels import as_classes
 from jaxperm.crosses import _checks
-from jaxperm.crosses._cells import number_cells, number_pairs, table_size, without_gaps
+from jaxperm.crosses._cells import number_pairs, table_size
 from jaxperm.crosses._rows import Rows
 
 
@@ -55,19 +58,19 @@ def cross_auc(
       1.0
     """
     codes = _checks.as_codes(codes)
-    labels = _checks.as_labels(y, sample_weight, len(codes), "codes")
+    classes = as_classes(y, sample_weight, len(codes))
     columns = _checks.as_columns(columns, "columns", codes.shape[1])
-    rows = Rows.of(labels, folds, key, prior)
-    if not _checks.is_traced(codes, columns):
+    rows = Rows.of(classes, folds, key, prior)
+    if not _inputs.is_traced(codes, columns):
         cells = number_cells(np.asarray(codes)[:, columns])
         size = table_size(int(cells.max()) + 1, len(cells)) or len(cells)
-        return _judge(rows, cells.astype(np.int32), labels.bad, size)
-    if not _checks.is_traced(codes) and codes.max() >= 2**31:
+        return _judge(rows, cells.astype(np.int32), classes.bad, size)
+    if not _inputs.is_traced(codes) and codes.max() >= 2**31:
         codes = np.stack(
             [without_gaps(column) for column in np.asarray(codes).T], axis=1
         )
     cells, bad = _traced_cells(codes, columns)
-    return _judge(rows, cells, labels.bad | bad, len(codes))
+    return _judge(rows, cells, classes.bad | bad, len(codes))
 
 
 @functools.partial(jax.jit, static_argnums=3)

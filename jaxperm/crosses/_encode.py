@@ -9,8 +9,8 @@ import numpy.typing as npt
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm.crosses import _checks
-from jaxperm.crosses._tables import Column, Kind, Table, as_table
+from jaxperm._labels import as_weights
+from jaxperm._tables import Column, Kind, Table, as_table
 
 _ORDERED = ("numbers", "dates", "durations")
 _MOST_TRIMS = 64
@@ -107,9 +107,9 @@ def encode(
         raise ValueError(
             f"`table` is empty: {source.rows} rows, {len(source.names)} columns."
         )
-    weights, _ = _checks.as_weights(sample_weight, source.rows, "table")
-    if weights is not None and not weights.any():
-        raise ValueError("`sample_weight` is all zeros.")
+    weights = None
+    if sample_weight is not None:
+        weights = np.asarray(as_weights(sample_weight, (source.rows,))[0], float)
     unbinned = _as_names(categorical, source)
     codes = np.empty((source.rows, len(source.names)), np.int32, order="F")
     learned = []

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from jaxperm._codes import distinct_cells, find_cells
 from jaxperm._inputs import ArrayLike
 from jaxperm.crosses import _checks
 from jaxperm.crosses._auc import log_likelihood_ratio
-from jaxperm.crosses._cells import distinct_cells, find_cells
 from jaxperm.crosses._rows import HELD_OUT_PRIOR
 
 
@@ -72,11 +72,11 @@ def fit_cross(
       >>> print(cross.transform([[1, 0], [7, 0]]), cross.score([[1, 0], [7, 0]]))
       [2 4] [inf  0.]
     """
-    table, labels = _checks.as_host_table(codes, y, sample_weight)
+    table, classes = _checks.as_host_table(codes, y, sample_weight)
     chosen = np.asarray(_checks.as_columns(columns, "columns", table.shape[1]))
-    cells, numbers = distinct_cells(table[:, chosen][labels.counted])
-    weights = None if labels.weights is None else labels.weights[labels.counted]
-    groups = 2 * numbers + labels.positive[labels.counted]
+    cells, numbers = distinct_cells(table[:, chosen][classes.counted])
+    weights = None if classes.weights is None else classes.weights[classes.counted]
+    groups = 2 * numbers + classes.positive[classes.counted]
     counts = np.bincount(groups, weights, 2 * len(cells))
     scores = log_likelihood_ratio(counts[1::2], counts[::2], prior=prior)
     return Cross(chosen, cells, np.asarray(scores), table.shape[1])

@@ -7,36 +7,33 @@ from jax import Array
 
 from jaxperm import _inputs
 from jaxperm._inputs import AnyArray, ArrayLike
-from jaxperm.crosses import _checks
-from jaxperm.crosses._checks import Labels
+from jaxperm._labels import Classes, as_column
 
 
 def as_folds(
-    folds: ArrayLike, key: Array | None, labels: Labels
+    folds: ArrayLike, key: Array | None, classes: Classes
 ) -> tuple[AnyArray, int | None]:
     """Each row's fold from 0 on, and the number of folds unless that is traced."""
     if _inputs.as_array(folds, "folds").ndim == 0:
         count = _at_least_two(_inputs.as_count(folds, "folds"))
-        if not isinstance(key, Array | None):
-            raise TypeError(f"`key` must come from `jax.random.key`, but is {key!r}.")
         fewest = [
-            (labels.counted & c).sum() for c in (labels.positive, ~labels.positive)
+            (classes.counted & c).sum() for c in (classes.positive, ~classes.positive)
         ]
         _inputs.refuse(
             (fewest[0] < count) | (fewest[1] < count),
             f"`folds` is {count}, but one class of `y` has fewer rows than that.",
         )
-        return _deal(labels.positive, labels.counted, count, key), count
-    given = _checks.as_rows(folds, "folds", len(labels.positive), "y")
+        return _deal(classes.positive, classes.counted, count, key), count
+    given = as_column(folds, "folds", len(classes.positive))
     if not jnp.issubdtype(given.dtype, jnp.integer):
         raise TypeError(f"`folds` must hold integers, but has dtype {given.dtype}.")
     _inputs.refuse(given < 0, "`folds` must not be negative.")
-    if _checks.is_traced(given):
+    if _inputs.is_traced(given):
         return given.clip(max=min(len(given), jnp.iinfo(given.dtype).max)), None
     names, numbers = np.unique(given, return_inverse=True)
-    if not _checks.is_traced(labels.positive, labels.counted):
-        for members in (labels.positive, ~labels.positive):
-            rows = np.bincount(numbers[labels.counted & members], minlength=len(names))
+    if not _inputs.is_traced(classes.positive, classes.counted):
+        for members in (classes.positive, ~classes.positive):
+            rows = np.bincount(numbers[classes.counted & members], minlength=len(names))
             _inputs.refuse(
                 rows == 0,
                 f"Fold {names[rows.argmin()]} of `folds` does not hold both classes.",

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
+from jaxperm._labels import as_classes
 from jaxperm.crosses import _checks
 from jaxperm.crosses._auc import shares
 from jaxperm.crosses._laws import spread
@@ -49,12 +50,12 @@ def class_conditionals(
       [[0.5 0.5 0. ]] [[0. 0. 1.]]
     """
     codes = _checks.as_codes(codes)
-    labels = _checks.as_labels(y, sample_weight, len(codes), "codes")
-    if num_levels is None and _checks.is_traced(codes):
+    classes = as_classes(y, sample_weight, len(codes))
+    if num_levels is None and _inputs.is_traced(codes):
         raise TypeError(
             "`num_levels` is needed when `codes` is traced, as under `jit`."
         )
-    needed = 1 if _checks.is_traced(codes) else int(codes.max()) + 1
+    needed = 1 if _inputs.is_traced(codes) else int(codes.max()) + 1
     size = needed if num_levels is None else _inputs.as_count(num_levels, "num_levels")
     if size < needed:
         raise ValueError(f"`num_levels` is {size:,}, but `codes` holds {needed - 1:,}.")
@@ -67,7 +68,7 @@ def class_conditionals(
     if _inputs.would_narrow(codes):
         codes = codes.astype(np.int32)
     return _class_conditionals(
-        codes, Rows.of(labels, None, None, prior), labels.bad, size
+        codes, Rows.of(classes, None, None, prior), classes.bad, size
     )
 
 

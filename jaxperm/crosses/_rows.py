@@ -8,10 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import Mesh
 
-from jaxperm import _mesh
+from jaxperm import _inputs, _mesh
 from jaxperm._inputs import ArrayLike
-from jaxperm.crosses import _checks
-from jaxperm.crosses._checks import Labels
+from jaxperm._labels import Classes
 from jaxperm.crosses._folds import as_folds
 from jaxperm.crosses._roc import gini, ratio_keys
 from jaxperm.crosses._tally import Axes, tally
@@ -46,19 +45,21 @@ class Rows:
     @classmethod
     def of(
         cls,
-        labels: Labels,
+        classes: Classes,
         folds: ArrayLike | None,
         key: Array | None,
         prior: ArrayLike | None,
     ) -> Self:
+        if key is not None:
+            _inputs.check_key(key)
         if prior is None:
             prior = 0.0 if folds is None else HELD_OUT_PRIOR
-        group, num_folds = labels.positive.astype(jnp.int32), 1
+        group, num_folds = classes.positive.astype(jnp.int32), 1
         if folds is not None:
-            fold, num_folds = as_folds(folds, key, labels)  # type: ignore[assignment]
+            fold, num_folds = as_folds(folds, key, classes)  # type: ignore[assignment]
             group = group + 2 * fold.astype(jnp.int32)
-        weights = None if labels.weights is None else jnp.asarray(labels.weights)
-        prior = jnp.asarray(_checks.as_prior(prior), float)
+        weights = None if classes.weights is None else jnp.asarray(classes.weights)
+        prior = _inputs.as_penalty(prior, "prior", _inputs.float_dtype())
         return cls(jnp.asarray(group), weights, prior, num_folds, len(group))
 
     def on(self, mesh: Mesh | None) -> Self:
@@ -142,9 +143,7 @@ def _auc(train: Array, test: Array, totals: Array, prior: Array) -> Array:
         for counts, total in zip(train, totals, strict=True)
     )
     auc = (1 + gini(ratio_keys(ones, zeros), test[1], test[0])) / 2
-    return jnp.where(
-        (totals > 0).all() & (prior >= 0) & (prior < jnp.inf), auc, jnp.nan
-    )
+    return jnp.where((totals > 0).all() & (prior >= 0), auc, jnp.nan)
 
 
 def _pool(train: Array, test: Array, rows: int) -> tuple[Array, Array]:

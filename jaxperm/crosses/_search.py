@@ -11,14 +11,7 @@ from jax.sharding import Mesh
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm.crosses._beam import (
-    Path,
-    Progress,
-    Scorer,
-    best_of,
-    best_subset,
-    grow,
-)
+from jaxperm.crosses._beam import Path, Progress, Scorer, best_of, best_subset, grow
 from jaxperm.crosses._independent import NaiveBayesScorer
 from jaxperm.crosses._naive_bayes import GRID_SIZE
 from jaxperm.crosses._task import ROUNDING, Objective, Task

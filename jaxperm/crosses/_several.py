@@ -1,26 +1,72 @@
 """Chooses several crosses: by what each adds to a linear model, or by its own AUC."""
 
+import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import numpy.typing as npt
 
+from jaxperm._codes import number_cells
+from jaxperm._labels import lacks_a_class
 from jaxperm.crosses._beam import Path, Scorer, grow
-from jaxperm.crosses._cells import number_cells
 from jaxperm.crosses._columns import Columns
 from jaxperm.crosses._counting import CountingScorer
 from jaxperm.crosses._gain import Model
 from jaxperm.crosses._naive_bayes import GRID_SIZE
 from jaxperm.crosses._task import Objective, Task
 
+Criterion = Literal["gain", Objective]
+
+_MOST_CLASSES = 100
 # A step beyond pairs counts about this many rows, unless the beam would be too narrow.
 _ROWS_PER_STEP = 2**24
 _BEAM_LIMITS = (4, 128)
 
 
-def by_gain(
+def choose_crosses(
+    codes: npt.NDArray[Any],
+    y: npt.NDArray[Any],
+    weights: npt.NDArray[Any],
+    shuffled: npt.NDArray[Any],
+    *,
+    count: int,
+    max_order: int,
+    objective: Criterion,
+    folds: int,
+    l2: float,
+) -> Iterator[tuple[tuple[int, ...], float]]:
+    """Up to `count` crosses and their values, from rows that all have weight.
+
+    The rows are dealt to the folds in the order `shuffled`.
+    """
+    classes, first, y = np.unique(y, return_index=True, return_inverse=True)
+    lacks_a_class(y == 0, weights > 0)
+    if len(classes) > (most := _MOST_CLASSES if objective == "gain" else 2):
+        raise ValueError(
+            f"`y` has {len(classes):,} classes, but objective {objective!r} takes at "
+            f"most {most}."
+        )
+    even = (weights == weights[0]).all()
+    # Evidence comes from the rows, whatever the scale of their weights.
+    shares = weights / weights.sum()
+    weights = np.ones(len(y)) if even else shares / np.square(shares).sum()
+    # Each class in turn, whatever it is called, is dealt round the folds.
+    fold = np.empty(len(y), np.int32)
+    fold[shuffled[np.argsort(first[y][shuffled], kind="stable")]] = (
+        np.arange(len(y)) % folds
+    )
+    if objective == "gain":
+        targets = y[:, None] == np.arange(len(classes) == 2, len(classes))
+        crosses = _by_gain(codes, targets, fold, weights, max_order, l2)
+        yield from itertools.islice(crosses, count)
+    else:
+        uneven = None if even else weights
+        yield from _by_auc(codes, y == 1, fold, uneven, max_order, objective, count)
+
+
+def _by_gain(
     codes: npt.NDArray[Any],
     targets: npt.NDArray[np.bool_],
     fold: npt.NDArray[Any],
@@ -70,7 +116,7 @@ def by_gain(
         yield tuple(sorted(order[[*best.columns]].tolist())), best.value / weights.sum()
 
 
-def by_auc(
+def _by_auc(
     codes: npt.NDArray[Any],
     y: npt.NDArray[np.bool_],
     fold: npt.NDArray[Any],

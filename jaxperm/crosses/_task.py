@@ -11,12 +11,9 @@ from jax.sharding import Mesh
 
 from jaxperm import _inputs, _mesh
 from jaxperm._inputs import ArrayLike
+from jaxperm._labels import Classes
 from jaxperm.crosses import _checks
-from jaxperm.crosses._beam import (
-    Numbers,
-    Path,
-    Scorer,
-)
+from jaxperm.crosses._beam import Numbers, Path, Scorer
 from jaxperm.crosses._columns import Columns
 from jaxperm.crosses._counting import CountingScorer
 from jaxperm.crosses._independent import NaiveBayesScorer
@@ -26,7 +23,7 @@ from jaxperm.crosses._rows import Rows
 Objective = Literal["naive_bayes", "joint", "heldout"]
 T = TypeVar("T")
 
-FOLDS = 5
+_FOLDS = 5
 # Two ways to count the same cells can differ by this much AUC.
 ROUNDING = 1e-6
 
@@ -36,7 +33,7 @@ class Task:
     """The checked arguments that all searches share."""
 
     codes: npt.NDArray[Any]
-    labels: _checks.Labels
+    classes: Classes
     k: int
     objective: Objective
     initial: Numbers
@@ -58,7 +55,7 @@ class Task:
         _inputs.check_option(objective, "objective", get_args(Objective))
         k = _inputs.as_count(k, "k")
         min_gain = float(_inputs.as_non_negative(min_gain, "min_gain"))
-        table, labels = _checks.as_host_table(codes, y, sample_weight)
+        table, classes = _checks.as_host_table(codes, y, sample_weight)
         d = table.shape[1]
         first = np.asarray(_checks.as_columns(initial, "initial", d))
         allowed = range(d) if candidates is None else candidates
@@ -71,7 +68,7 @@ class Task:
         if k < len(first):
             raise ValueError(f"`k` is {k}, but `initial` has {len(first)} columns.")
         min_gain = min_gain if objective == "heldout" else -np.inf
-        return cls(table, labels, k, objective, first, rest, min_gain)
+        return cls(table, classes, k, objective, first, rest, min_gain)
 
     def solve(
         self,
@@ -85,7 +82,7 @@ class Task:
         """Puts the data on the devices, and gives `run` a scorer and its first path."""
         grid_size = as_grid_size(grid_size)
         if self.objective == "heldout":
-            folds = FOLDS if folds is None else folds
+            folds = _FOLDS if folds is None else folds
         elif folds is not None:
             raise ValueError(
                 f"`folds` needs objective 'heldout', not {self.objective!r}."
@@ -93,7 +90,7 @@ class Task:
         used = np.union1d(self.initial, self.candidates)
 
         def on(mesh: Mesh | None) -> T:
-            rows = Rows.of(self.labels, folds, key, prior).on(mesh)
+            rows = Rows.of(self.classes, folds, key, prior).on(mesh)
             columns, levels = Columns.of(self.codes, used, mesh)
             scorer: Scorer
             if self.objective == "naive_bayes":

@@ -4,24 +4,25 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
 from jaxperm import _inputs
+from jaxperm._dot import dot
 from jaxperm._inputs import ArrayLike
-from jaxperm._learning.labels import (
-    Labels,
-    as_labels,
-    as_penalty,
-    as_table,
-    without_nan,
-)
+from jaxperm._labels import Labels, as_labels, without_nan
 
 # As a share of the spread of the targets.
 _MOST_NOISE = 0.05
 
 
-class Expansion(NamedTuple):
-    """The function Σ alpha[s] · k(x, sample s) + b."""
+class KernelExpansion(NamedTuple):
+    """The function Σ alpha[s] · k(x, sample s) + b, which a kernel machine learns.
+
+    Attributes:
+      alpha: a weight for each training sample, `(m,)`.
+      b: the bias, a scalar.
+    """
 
     alpha: Array
     b: Array
@@ -34,7 +35,7 @@ def kernel_ridge(
     l2: ArrayLike,
     intercept: bool = True,
     sample_weight: ArrayLike | None = None,
-) -> Expansion:
+) -> KernelExpansion:
     """The function g + b that minimises the mean of (g + b - y)²/2, plus l2/2 · |g|².
 
     It is one linear solve, in O(m³), and differentiable in `gram`, `y`, `l2` and the
@@ -49,7 +50,7 @@ def kernel_ridge(
       sample_weight: `(m,)`, not negative. Integers count as repeats of the samples.
 
     Returns:
-      A named tuple for `predict`, with `alpha`, `(m,)`, and `b`.
+      A `KernelExpansion`, for `predict`. Under `jit`, bad values give NaN.
 
     Examples:
       >>> gram = jaxperm.kendall([[1, 2, 3], [3, 2, 1]])
@@ -69,7 +70,7 @@ def kernel_fisher(
     *,
     l2: ArrayLike = 0.001,
     sample_weight: ArrayLike | None = None,
-) -> Expansion:
+) -> KernelExpansion:
     """Fisher's discriminant in a kernel's feature space, in O(m³).
 
     Its direction is (S + l2 · I)⁻¹ (μ1 - μ0), for the class means μ and the pooled
@@ -83,7 +84,7 @@ def kernel_fisher(
       sample_weight: `(m,)`, not negative. Integers count as repeats of the samples.
 
     Returns:
-      A named tuple for `predict`, with `alpha`, `(m,)`, and `b`.
+      A `KernelExpansion`, for `predict`. Under `jit`, bad values give NaN.
 
     Examples:
       >>> x = [[1, 2, 3], [3, 2, 1]]
@@ -98,16 +99,16 @@ def kernel_fisher(
     return _resolved(*_fisher(*_checked(gram, y, l2, sample_weight, classes=True)))
 
 
-def predict(model: Expansion, x: ArrayLike) -> Array:
+def expansion_scores(model: KernelExpansion, x: ArrayLike) -> Array:
     x = _inputs.as_samples(x, "x", by_order=False)
-    if x.shape[-1:] != model.alpha.shape:
+    if x.shape[-1:] != np.shape(model.alpha):
         raise ValueError(
             "`x` must hold the kernel with each training sample on its last axis, but "
-            f"has shape {x.shape} for a model of shape {model.alpha.shape}."
+            f"has shape {x.shape} for a model of shape {np.shape(model.alpha)}."
         )
     dtype = _inputs.float_dtype(x, model)
     return _predict(
-        jax.tree.map(lambda a: a.astype(dtype), model), jnp.asarray(x, dtype)
+        KernelExpansion(*(jnp.asarray(a, dtype) for a in model)), jnp.asarray(x, dtype)
     )
 
 
@@ -119,12 +120,12 @@ def _checked(
     *,
     classes: bool,
 ) -> tuple[Array, Labels, Array]:
-    gram, y = as_table(gram, "gram"), _inputs.as_array(y, "y")
+    gram, y = _inputs.as_matrix(gram, "gram"), _inputs.as_array(y, "y")
     if len(gram) != gram.shape[1]:
         raise ValueError(f"`gram` must be square, but has shape {gram.shape}.")
     dtype = _inputs.float_dtype(gram, l2, None if classes else y)
     labels = as_labels(y, sample_weight, len(gram), dtype, classes=classes)
-    penalty = as_penalty(l2, "l2", dtype)
+    penalty = _inputs.as_penalty(l2, "l2", dtype)
     _inputs.refuse(penalty == 0, "`l2` must be positive, since a Gram may be singular.")
     usable, spoiled = _usable(jnp.asarray(gram, dtype), labels.weight)
     return usable, without_nan(labels, spoiled, "gram"), penalty
@@ -137,7 +138,7 @@ def _usable(gram: Array, weight: Array) -> tuple[Array, Array]:
     return jnp.where(finite, gram, 0), (~finite & (weight > 0)[None]).any(axis=1)
 
 
-def _resolved(model: Expansion, drowned: Array) -> Expansion:
+def _resolved(model: KernelExpansion, drowned: Array) -> KernelExpansion:
     _inputs.refuse(
         drowned,
         f"`l2` is too small for this `gram` in {model.alpha.dtype}: the scores would "
@@ -149,7 +150,7 @@ def _resolved(model: Expansion, drowned: Array) -> Expansion:
 @jax.jit(static_argnums=3)
 def _ridge(
     gram: Array, labels: Labels, l2: Array, intercept: bool
-) -> tuple[Expansion, Array]:
+) -> tuple[KernelExpansion, Array]:
     """The model, and whether rounding drowns its scores, which are then NaN."""
     model = _solve(gram, labels, l2, intercept)
     y = labels.y - labels.mean(labels.y) if intercept else labels.y
@@ -160,45 +161,41 @@ def _ridge(
     ), drowned
 
 
-def _solve(gram: Array, labels: Labels, l2: Array, intercept: bool) -> Expansion:
+def _solve(gram: Array, labels: Labels, l2: Array, intercept: bool) -> KernelExpansion:
     y, weight = labels
-    means, level = _dot(weight, gram), _dot(weight, y)
+    means, level = dot(weight, gram), dot(weight, y)
     if intercept:
-        gram = gram - means[None] - (means - _dot(weight, means))[:, None]
+        gram = gram - means[None] - (means - dot(weight, means))[:, None]
         y = y - level
     ridge = jnp.where(l2 > 0, l2, jnp.nan) * jnp.eye(len(y), dtype=y.dtype)
     alpha = jnp.linalg.solve(weight[:, None] * gram + ridge, weight * y)
     if not intercept:
-        return Expansion(alpha, jnp.zeros_like(level))
+        return KernelExpansion(alpha, jnp.zeros_like(level))
     alpha -= weight * alpha.sum()
-    return Expansion(alpha, level - _dot(means, alpha))
+    return KernelExpansion(alpha, level - dot(means, alpha))
 
 
 @jax.jit
-def _fisher(gram: Array, labels: Labels, l2: Array) -> tuple[Expansion, Array]:
+def _fisher(gram: Array, labels: Labels, l2: Array) -> tuple[KernelExpansion, Array]:
     # Regression on the labels has the same direction.
     (alpha, _), drowned = _ridge(gram, labels, l2, True)
-    scores = _dot(gram, alpha)
+    scores = dot(gram, alpha)
     high, low = (
         labels.mean(member * scores) / labels.mean(member)
         for member in (jnp.maximum(labels.y, 0), jnp.maximum(-labels.y, 0))
     )
-    rounding = 4 * jnp.finfo(gram.dtype).eps * _dot(jnp.abs(gram), jnp.abs(alpha))
+    rounding = 4 * jnp.finfo(gram.dtype).eps * dot(jnp.abs(gram), jnp.abs(alpha))
     # Classes with the same mean have no direction between them.
     apart = high - low > labels.mean(rounding)
     scale = jnp.where(apart, 2 / jnp.where(apart, high - low, 1), 0)
-    return Expansion(scale * alpha, -scale * (high + low) / 2), drowned
+    return KernelExpansion(scale * alpha, -scale * (high + low) / 2), drowned
 
 
 @jax.jit
-def _predict(model: Expansion, x: Array) -> Array:
+def _predict(model: KernelExpansion, x: Array) -> Array:
     missing = jnp.isnan(x)
-    scores = _dot(jnp.where(missing, 0, x), model.alpha) + model.b
+    scores = dot(jnp.where(missing, 0, x), model.alpha) + model.b
     # A training sample of no weight may have been one with NaN.
     counts = jnp.broadcast_to(model.alpha != 0, x.shape)
     spoiled = (missing & counts).any(axis=-1) | missing.all(axis=-1)
     return jnp.where(spoiled, jnp.nan, scores)
-
-
-def _dot(a: Array, b: Array) -> Array:
-    return jnp.dot(a, b, precision=lax.Precision.HIGHEST)

@@ -9,39 +9,49 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm import _inputs
+from jaxperm._dot import dot
 from jaxperm._inputs import AnyArray, ArrayLike
-from jaxperm._learning.labels import (
-    Labels,
-    as_labels,
-    as_sample_weight,
-    as_table,
-    without_nan,
-)
-from jaxperm._learning.sorting import Blocks, sort_blocks
+from jaxperm._labels import Labels, as_labels, as_relative_weights, without_nan
 from jaxperm._pairs.wide import num_pairs
+from jaxperm._sorting import Blocks, sort_blocks
 from jaxperm.machines._contrasts import contrasts, row_maxima, total_votes
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Pairs:
-    """`(k, 2)` items, the best pair first, and their `(k,)` scores, among n items."""
+class TopPairs:
+    """What `top_scoring_pairs` learns, as a pytree.
+
+    Attributes:
+      pairs: item numbers (i, j), the best pair first, `(k, 2)`.
+      scores: how well each pair tells the classes apart, in [0, 1], `(k,)`.
+      num_items: n, the length of a sample.
+    """
 
     pairs: Array
     scores: Array
-    n: int = dataclasses.field(metadata={"static": True})
+    num_items: int = dataclasses.field(metadata={"static": True})
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class AllPairs:
-    """Twice the `(m, n)` training ranks, and weights that contrast the classes."""
+    """What `majority_vote` keeps, as a pytree.
+
+    The pair (i, j) votes for class 1 where x[j] - x[i] has the sign of
+    Σ contrast[s] · sign(ranks[s, j] - ranks[s, i]).
+
+    Attributes:
+      ranks: whole numbers, as floats, with the order of each training sample, `(m, n)`.
+      contrast: a weight for each, positive in class 1, with a sum of 0, `(m,)`.
+    """
 
     ranks: Array
     contrast: Array
 
     @property
-    def n(self) -> int:
+    def num_items(self) -> int:
+        """n, the length of a sample."""
         return self.ranks.shape[-1]
 
 
@@ -52,7 +62,7 @@ def top_scoring_pairs(
     k: int = 1,
     disjoint: bool = True,
     sample_weight: ArrayLike | None = None,
-) -> Pairs:
+) -> TopPairs:
     """The k pairs of items whose order best tells the classes apart: TSP and k-TSP.
 
     The pair (i, j) scores P(x[i] < x[j] | class 1) - P(x[i] < x[j] | class 0), where a
@@ -68,8 +78,8 @@ def top_scoring_pairs(
       sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
 
     Returns:
-      A pytree for `predict`, with `pairs`, `(k, 2)`, the best first, and `scores`,
-      `(k,)`. A pair that scores 0 abstains. Under `jit`, bad values give -1 and NaN.
+      `TopPairs`, for `predict`. A pair that scores 0 abstains. Under `jit`, bad values
+      give -1 and NaN.
 
     Examples:
       >>> x = [[1, 2, 3], [2, 3, 1], [2, 1, 3], [3, 2, 1]]
@@ -82,7 +92,7 @@ def top_scoring_pairs(
       cancers from gene expression profiles, 2005.
     """
     _inputs.check_flag(disjoint, "disjoint")
-    x, k = as_table(x, "x"), _inputs.as_count(k, "k")
+    x, k = _inputs.as_matrix(x, "x"), _inputs.as_count(k, "k")
     most = x.shape[1] // 2 if disjoint else num_pairs(x.shape[1])
     if k > most:
         raise ValueError(
@@ -106,24 +116,25 @@ def majority_vote(
       sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
 
     Returns:
-      A pytree for `predict`.
+      `AllPairs`, for `predict`. Under `jit`, bad values give NaN.
 
     Examples:
       >>> model = jaxperm.machines.majority_vote([[1, 2, 3], [3, 2, 1]], [1, 0])
       >>> print(f"{jaxperm.machines.predict(model, [1, 3, 2]):.3f}")
       0.333
     """
-    x = as_table(x, "x")
+    x = _inputs.as_matrix(x, "x")
     if x.shape[1] < 2:
         raise ValueError("`x` needs at least two items to make a pair.")
     return _training_set(x, y, sample_weight)
 
 
-def predict(model: Pairs | AllPairs, x: ArrayLike) -> Array:
+def mean_votes(model: TopPairs | AllPairs, x: ArrayLike) -> Array:
     x = _inputs.as_samples(x, "x")
-    if x.shape[-1] != model.n:
+    if x.shape[-1] != model.num_items:
         raise ValueError(
-            f"`x` must have the {model.n} items of the model, but has {x.shape[-1]}."
+            f"`x` must have the {model.num_items} items of the model, "
+            f"but has {x.shape[-1]}."
         )
     return _vote(model, sort_blocks(x), _inputs.float_dtype(x, model))
 
@@ -134,7 +145,7 @@ def _training_set(
     dtype = _inputs.float_dtype(x)
     labels = as_labels(y, sample_weight, len(x), dtype, classes=True)
     blocks = sort_blocks(x)
-    weight = as_sample_weight(sample_weight, (len(x),), dtype)
+    weight = as_relative_weights(sample_weight, (len(x),), dtype)
     return _contrast(blocks, without_nan(labels, blocks.has_nan), weight)
 
 
@@ -152,12 +163,12 @@ def _contrast(blocks: Blocks, labels: Labels, weight: Array) -> AllPairs:
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
-def _top_pairs(data: AllPairs, k: int, disjoint: bool) -> Pairs:
+def _top_pairs(data: AllPairs, k: int, disjoint: bool) -> TopPairs:
     """Lazy greedy choice: each item keeps an upper bound on its best pair."""
     State = tuple[Array, Array, Array, Array, Array]
-    n, ranks, bad = data.n, data.ranks, jnp.isnan(data.contrast).any()
+    n, ranks, bad = data.num_items, data.ranks, jnp.isnan(data.contrast).any()
     contrast = jnp.where(bad, 0, data.contrast)
-    shift = jnp.dot(contrast, ranks, precision=lax.Precision.HIGHEST)
+    shift = dot(contrast, ranks)
     item = jnp.arange(n, dtype=jnp.int32)
 
     def best(score: Array, second: Array) -> Array:
@@ -192,16 +203,16 @@ def _top_pairs(data: AllPairs, k: int, disjoint: bool) -> Pairs:
         lambda state: state[0] < k, step, (jnp.int32(0), *blank, *bounds)
     )
     scores /= jnp.abs(data.contrast).sum()
-    return Pairs(jnp.where(bad, -1, pairs), scores, n)
+    return TopPairs(jnp.where(bad, -1, pairs), scores, n)
 
 
 @functools.partial(jax.jit, static_argnums=2)
-def _vote(model: Pairs | AllPairs, blocks: Blocks, dtype: DTypeLike) -> Array:
-    new = _ranks(blocks, dtype).reshape(-1, model.n)
-    if isinstance(model, Pairs):
+def _vote(model: TopPairs | AllPairs, blocks: Blocks, dtype: DTypeLike) -> Array:
+    new = _ranks(blocks, dtype).reshape(-1, model.num_items)
+    if isinstance(model, TopPairs):
         signs = jnp.sign(new[:, model.pairs[:, 1]] - new[:, model.pairs[:, 0]])
         votes = (signs * jnp.sign(model.scores).astype(dtype)[None]).mean(axis=1)
     else:
         ranks, contrast = model.ranks.astype(dtype), model.contrast.astype(dtype)
-        votes = total_votes(ranks, contrast, new) / float(num_pairs(model.n))
+        votes = total_votes(ranks, contrast, new) / float(num_pairs(model.num_items))
     return jnp.where(blocks.has_nan, jnp.nan, votes.reshape(blocks.present.shape))

@@ -1,6 +1,7 @@
 """scikit-learn estimators over the functional core. They need `jaxperm[sklearn]`."""
 
 from jaxperm._extras import needs as _needs
+from jaxperm._public import publish as _publish
 
 with _needs("sklearn", "`jaxperm.sklearn`"):
     from jaxperm.sklearn._crosses import CrossFeatures
@@ -17,3 +18,5 @@ __all__ = [
     "SuquanRegressor",
     "TopScoringPairsClassifier",
 ]
+
+_publish(__name__)

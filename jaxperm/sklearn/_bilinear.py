@@ -13,13 +13,13 @@ from sklearn.utils.metaestimators import available_if
 from tqdm.auto import tqdm
 
 from jaxperm import _inputs
-from jaxperm._learning.options import Fit
+from jaxperm._learning.result import FitResult
 from jaxperm.sklearn._rows import Rows, labelled_rows
 from jaxperm.sklearn._samples import Values, new_samples, training_samples
 
 
 def fit_each(
-    estimator: Any, fit: Callable[[Any], Fit[Any]], tasks: Sequence[Any]
+    estimator: Any, fit: Callable[[Any], FitResult[Any]], tasks: Sequence[Any]
 ) -> list[Values]:
     """Each parameter, stacked over the tasks. Sets `n_iter_`, and may warn."""
     if estimator.max_iter is not None:
@@ -82,7 +82,7 @@ class OneVersusRest(ScoringClassifier):
         rows, classes = labelled_rows(self, training_samples(self, X), y, sample_weight)
         rows = rows.padded(self._order())
 
-        def fit_class(number: int) -> Fit[Any]:
+        def fit_class(number: int) -> FitResult[Any]:
             return self._fit_one(rows._replace(y=np.where(rows.y == number, 1, -1)))
 
         numbers = range(len(classes) == 2, len(classes))
@@ -114,7 +114,7 @@ class OneVersusRest(ScoringClassifier):
         return 1
 
     @abc.abstractmethod
-    def _fit_one(self, rows: Rows) -> Fit[Any]: ...
+    def _fit_one(self, rows: Rows) -> FitResult[Any]: ...
 
     @abc.abstractmethod
     def _keep_positions(self, factor: Values) -> None: ...

@@ -1,7 +1,6 @@
 """One-hot columns and their best crosses, from a raw table."""
 
 import dataclasses
-import itertools
 from collections.abc import Hashable, Iterable
 from typing import Any, Self, get_args
 
@@ -9,24 +8,17 @@ import numpy as np
 import numpy.typing as npt
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import (
-    check_array,
-    check_consistent_length,
-    check_random_state,
-)
+from sklearn.utils import check_array, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from jaxperm import _inputs
-from jaxperm.crosses import _checks, encode
-from jaxperm.crosses._cells import distinct_cells, find_cells
-from jaxperm.crosses._several import by_auc, by_gain
-from jaxperm.crosses._task import Objective
-from jaxperm.sklearn._rows import as_column
-from jaxperm.sklearn._samples import has_names
-
-_MOST_CLASSES = 100
+from jaxperm._codes import distinct_cells, find_cells
+from jaxperm.crosses import encode
+from jaxperm.crosses._several import Criterion, choose_crosses
+from jaxperm.sklearn._rows import as_row_weights, as_targets
+from jaxperm.sklearn._samples import Values, has_names
 
 
 class CrossFeatures(TransformerMixin, BaseEstimator):
@@ -80,7 +72,7 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         n_crosses: int = 10,
         *,
         max_order: int = 3,
-        objective: str = "gain",
+        objective: Criterion = "gain",
         alpha: float = 3.0,
         folds: int = 5,
         categorical: Iterable[Hashable] | bool = (),
@@ -116,18 +108,13 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
             sample_weight=sample_weight,
         )
         codes, names = encoding.codes, encoding.names
-        weights, _ = _checks.as_weights(sample_weight, len(codes), "X")
-        counted = slice(None) if weights is None else weights > 0
-        found = []
+        weights = as_row_weights(sample_weight, len(codes))
+        counted, found = weights > 0, []
         if self.n_crosses:
-            y = as_column(self, y, None)
+            y = as_targets(self, y, None)
             check_consistent_length(codes, y)
             check_classification_targets(y)
-            found = self._choose(
-                codes[counted],
-                y[counted],
-                None if weights is None else np.asarray(weights[counted]),
-            )
+            found = self._choose(codes[counted], y[counted], weights[counted])
         self.crosses_ = [tuple(names[j] for j in columns) for columns, _ in found]
         self.scores_ = np.array([score for _, score in found])
         self.encoding_ = dataclasses.replace(encoding, codes=codes[:0].copy())
@@ -192,58 +179,28 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         return tags
 
     def _check_options(self) -> None:
-        _inputs.check_option(
-            self.objective, "objective", ("gain", *get_args(Objective))
-        )
+        _inputs.check_option(self.objective, "objective", get_args(Criterion))
         for name, least in (("n_crosses", 0), ("max_order", 2), ("folds", 2)):
             _inputs.as_count(getattr(self, name), name, least)
         if not 0 < _inputs.as_non_negative(self.alpha, "alpha") < np.inf:
             raise ValueError(f"`alpha` must be above 0 and finite, not {self.alpha}.")
 
     def _choose(
-        self,
-        codes: npt.NDArray[Any],
-        y: npt.NDArray[Any],
-        weights: npt.NDArray[Any] | None,
+        self, codes: Values, y: Values, weights: Values
     ) -> list[tuple[tuple[int, ...], float]]:
-        classes, first, y = np.unique(y, return_index=True, return_inverse=True)
-        most = _MOST_CLASSES if self.objective == "gain" else 2
-        if not 2 <= len(classes) <= most:
-            found = "one class" if len(classes) == 1 else f"{len(classes):,} classes"
-            raise ValueError(
-                f"`y` has {found}, but objective {self.objective!r} needs at least 2 "
-                f"and at most {most}."
-            )
-        if weights is not None:
-            # Evidence comes from the rows, whatever the scale of their weights.
-            shares = weights / weights.sum(dtype=float)
-            weights = shares / np.square(shares).sum()
-        # Each class in turn, whatever it is called, is dealt round the folds.
         shuffled = check_random_state(self.random_state).permutation(len(y))
-        fold = np.empty(len(y), np.int32)
-        fold[shuffled[np.argsort(first[y][shuffled], kind="stable")]] = (
-            np.arange(len(y)) % self.folds
+        crosses = choose_crosses(
+            codes,
+            y,
+            weights,
+            shuffled,
+            count=self.n_crosses,
+            max_order=self.max_order,
+            objective=self.objective,
+            folds=self.folds,
+            l2=self.alpha,
         )
-
-        def crosses() -> Iterable[tuple[tuple[int, ...], float]]:
-            if self.objective != "gain":
-                objective: Any = self.objective
-                yield from by_auc(
-                    codes,
-                    y == 1,
-                    fold,
-                    weights,
-                    self.max_order,
-                    objective,
-                    self.n_crosses,
-                )
-                return
-            targets = y[:, None] == np.arange(len(classes) == 2, len(classes))
-            ones = np.ones(len(y)) if weights is None else weights
-            yield from by_gain(codes, targets, fold, ones, self.max_order, self.alpha)
-
-        wanted = itertools.islice(crosses(), self.n_crosses)
-        return [*tqdm(wanted, "Crosses", self.n_crosses, disable=not self.verbose)]
+        return [*tqdm(crosses, "Crosses", self.n_crosses, disable=not self.verbose)]
 
     def _blocks(self) -> list[list[int]]:
         """The column numbers behind each block of features."""

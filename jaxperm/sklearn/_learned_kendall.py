@@ -5,7 +5,8 @@ from typing import Any
 
 from jaxperm import _inputs, learned_kendall
 from jaxperm._learning.losses import Loss
-from jaxperm._learning.options import Fit, Schedule
+from jaxperm._learning.options import Schedule
+from jaxperm._learning.result import FitResult
 from jaxperm.sklearn._bilinear import OneVersusRest
 from jaxperm.sklearn._rows import Rows, map_rows
 from jaxperm.sklearn._samples import Values
@@ -19,7 +20,7 @@ class LearnedKendallClassifier(OneVersusRest):
     against the rest. A step costs O(m·n^order).
 
     Args:
-      method: `"joint"`, `"alternating"`, `"svd"`, or `"fixed"` for Kendall's own
+      method: `"alternating"`, `"joint"`, `"svd"`, or `"fixed"` for Kendall's own
         weights; see `learned_kendall.fit`.
       loss: `"logistic"`, which gives `predict_proba`; `"hinge"`; or `"squared"`.
       l2: the weight of (|coef_|² + |weights_|²)/2 against the mean loss.
@@ -51,7 +52,7 @@ class LearnedKendallClassifier(OneVersusRest):
 
     def __init__(
         self,
-        method: Schedule = "joint",
+        method: Schedule = "alternating",
         *,
         loss: Loss = "logistic",
         l2: float = 0.001,
@@ -76,7 +77,7 @@ class LearnedKendallClassifier(OneVersusRest):
         _inputs.check_option(self.order, "order", (2, 3))
         return _inputs.as_count(self.order, "order")
 
-    def _fit_one(self, rows: Rows) -> Fit[Any]:
+    def _fit_one(self, rows: Rows) -> FitResult[Any]:
         return learned_kendall.fit(
             rows.x,
             rows.y,

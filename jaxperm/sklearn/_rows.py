@@ -8,8 +8,8 @@ from jax import Array
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from jaxperm import _inputs
-from jaxperm.crosses._tables import is_present
+from jaxperm import _labels
+from jaxperm._tables import is_present
 from jaxperm.sklearn._samples import Values
 
 # Padding up to both of these limits takes far less time than one compilation.
@@ -29,9 +29,8 @@ class Rows(NamedTuple):
 
         So not even rounding tells a weight from repeats, or depends on the rows' order.
         """
-        if len(y) != len(x):
-            raise ValueError(f"`X` has {len(x):,} rows, but `y` has {len(y):,}.")
-        weight = _as_weights(sample_weight, len(x))
+        _labels.as_column(y, "y", len(x))
+        weight = as_row_weights(sample_weight, len(x))
         x, y, weight = (a[weight > 0] for a in (x, y, weight))
         keys = np.hstack(
             [np.ascontiguousarray(a).view(np.uint8) for a in (x, y[:, None])]
@@ -54,38 +53,29 @@ def map_rows(function: Callable[[Values], Array], x: Values, order: int = 1) -> 
 
 
 def real_rows(estimator: Any, x: Values, y: Any, sample_weight: Any) -> Rows:
-    return Rows.of(x, as_column(estimator, y, float), sample_weight)
+    return Rows.of(x, as_targets(estimator, y, float), sample_weight)
 
 
 def labelled_rows(
     estimator: Any, x: Values, y: Any, sample_weight: Any
 ) -> tuple[Rows, Values]:
     """Rows whose targets are class numbers, and the classes that have any weight."""
-    y = as_column(estimator, y, None)
+    y = as_targets(estimator, y, None)
     check_classification_targets(y)
     classes, y = np.unique(y, return_inverse=True)
     rows = Rows.of(x, y, sample_weight)
     present, y = np.unique(rows.y, return_inverse=True)
-    if len(present) < 2:
-        raise ValueError("`y` has only one class among the rows of positive weight.")
+    _labels.lacks_a_class(y == 0, rows.weight > 0)
     return rows._replace(y=y), classes[present]
 
 
-def _as_weights(sample_weight: Any, rows: int) -> Values:
+def as_row_weights(sample_weight: Any, rows: int) -> Values:
     if sample_weight is None:
         return np.ones(rows)
-    weight = np.asarray(_inputs.as_array(sample_weight, "sample_weight"), float)
-    if weight.shape != (rows,):
-        raise ValueError(
-            f"`sample_weight` must have shape {(rows,)}, but has {weight.shape}."
-        )
-    bad = ~(weight >= 0) | np.isinf(weight)
-    _inputs.refuse(bad, "`sample_weight` must be finite and not negative.")
-    _inputs.refuse(~weight.any(), "`sample_weight` must not be all zero.")
-    return weight
+    return np.asarray(_labels.as_weights(sample_weight, (rows,))[0], float)
 
 
-def as_column(estimator: Any, y: Any, dtype: type | None) -> Values:
+def as_targets(estimator: Any, y: Any, dtype: type | None) -> Values:
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is "

@@ -9,7 +9,7 @@ import numpy.typing as npt
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxperm.crosses._tables import Column, Table, as_table
+from jaxperm._tables import Column, Table, as_table
 
 Values: TypeAlias = npt.NDArray[Any]
 

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 from jaxperm import suquan
 from jaxperm._learning.losses import Loss
-from jaxperm._learning.options import Fit
+from jaxperm._learning.result import FitResult
 from jaxperm.sklearn._bilinear import OneVersusRest, fit_each
 from jaxperm.sklearn._rows import Rows, map_rows, real_rows
 from jaxperm.sklearn._samples import Values, new_samples, training_samples
@@ -27,13 +27,14 @@ class SuquanClassifier(OneVersusRest):
       l2: the weight of |coef_|²/2 against the mean loss.
       roughness_penalty: the weight of the target's squared steps, for `"spav"` or
         `"joint"`.
+      descending: whether position 0 goes to the largest cell, not the smallest.
       max_iter: the most steps or rounds; by default, as in `suquan.fit`.
       tol: the share of the objective that may be left to gain; likewise.
       verbose: whether to show a progress bar over the models.
 
     Attributes:
       classes_: the labels, sorted.
-      target_: a value for each position, the smallest cell's first, `(models, n)`.
+      target_: a value for each position, `(models, n)`.
       coef_: a weight for each column, `(models, n)`.
       intercept_: `(models,)`.
       n_iter_: the most steps or rounds that a model took.
@@ -55,6 +56,7 @@ class SuquanClassifier(OneVersusRest):
         loss: Loss = "logistic",
         l2: float = 0.01,
         roughness_penalty: float | None = None,
+        descending: bool = False,
         max_iter: int | None = None,
         tol: float | None = None,
         verbose: bool = False,
@@ -63,11 +65,12 @@ class SuquanClassifier(OneVersusRest):
         self.loss = loss
         self.l2 = l2
         self.roughness_penalty = roughness_penalty
+        self.descending = descending
         self.max_iter = max_iter
         self.tol = tol
         self.verbose = verbose
 
-    def _fit_one(self, rows: Rows) -> Fit[Any]:
+    def _fit_one(self, rows: Rows) -> FitResult[Any]:
         return _fit(self, self.loss, rows)
 
     def _keep_positions(self, factor: Values) -> None:
@@ -75,7 +78,7 @@ class SuquanClassifier(OneVersusRest):
 
     def _scores(self, number: int, x: Values) -> Values:
         factors = self.target_[number], self.coef_[number]
-        return _products(*factors, x) + self.intercept_[number]
+        return _products(*factors, x, self.descending) + self.intercept_[number]
 
 
 class SuquanRegressor(RegressorMixin, BaseEstimator):
@@ -89,12 +92,13 @@ class SuquanRegressor(RegressorMixin, BaseEstimator):
       l2: the weight of |coef_|² against the mean squared error.
       roughness_penalty: the weight of the target's squared steps, for `"spav"` or
         `"joint"`.
+      descending: whether position 0 goes to the largest cell, not the smallest.
       max_iter: the most steps or rounds; by default, as in `suquan.fit`.
       tol: the share of the objective that may be left to gain; likewise.
       verbose: whether to show a progress bar.
 
     Attributes:
-      target_: a value for each position, the smallest cell's first, `(n,)`.
+      target_: a value for each position, `(n,)`.
       coef_: a weight for each column, `(n,)`.
       intercept_: a scalar.
       n_iter_: the steps or rounds taken.
@@ -115,6 +119,7 @@ class SuquanRegressor(RegressorMixin, BaseEstimator):
         *,
         l2: float = 0.01,
         roughness_penalty: float | None = None,
+        descending: bool = False,
         max_iter: int | None = None,
         tol: float | None = None,
         verbose: bool = False,
@@ -122,6 +127,7 @@ class SuquanRegressor(RegressorMixin, BaseEstimator):
         self.method = method
         self.l2 = l2
         self.roughness_penalty = roughness_penalty
+        self.descending = descending
         self.max_iter = max_iter
         self.tol = tol
         self.verbose = verbose
@@ -139,10 +145,10 @@ class SuquanRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Values:
         """The prediction for each row of `X`, `(m,)`."""
         x = new_samples(self, X, "coef_")
-        return _products(self.target_, self.coef_, x) + self.intercept_
+        return _products(self.target_, self.coef_, x, self.descending) + self.intercept_
 
 
-def _fit(estimator: Any, loss: Loss, rows: Rows) -> Fit[Any]:
+def _fit(estimator: Any, loss: Loss, rows: Rows) -> FitResult[Any]:
     return suquan.fit(
         rows.x,
         rows.y,
@@ -150,13 +156,14 @@ def _fit(estimator: Any, loss: Loss, rows: Rows) -> Fit[Any]:
         loss=loss,
         l2=estimator.l2,
         roughness_penalty=estimator.roughness_penalty,
+        descending=estimator.descending,
         sample_weight=rows.weight,
         max_steps=estimator.max_iter,
         tol=estimator.tol,
     )
 
 
-def _products(target: Any, coef: Any, x: Values) -> Values:
+def _products(target: Any, coef: Any, x: Values, descending: bool) -> Values:
     no_bias: Any = 0.0
     params = suquan.Params(target, coef, no_bias)
-    return map_rows(functools.partial(suquan.predict, params), x)
+    return map_rows(lambda x: suquan.predict(params, x, descending=descending), x)

@@ -28,3 +28,13 @@ def test_a_bad_label_is_named(run, csv, label, message, capsys):
     with pytest.raises(SystemExit):
         run("cross_search.py", csv, label)
     assert message in capsys.readouterr().err
+
+
+def test_a_stray_word_among_numbers_is_named(run, csv, capsys):
+    frame = pd.read_csv(csv, dtype=str)
+    frame.loc[3, "noise"] = "?"
+    frame.to_csv(csv, index=False)
+    with pytest.raises(SystemExit):
+        run("cross_search.py", csv, "bought")
+    assert "'noise' holds numbers, but also ['?']" in capsys.readouterr().err
+    assert run("cross_search.py", csv, "bought", "--missing", "?")["2"][1] == 1

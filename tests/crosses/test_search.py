@@ -239,8 +239,9 @@ def test_greedy_never_repeats_and_flags_nan():
         ({"y": [0, 1, np.nan, 1]}, "`y` holds NaN"),
         ({"y": [0, 1, 1]}, "same length"),
         ({"sample_weight": [1, 1, 1]}, "same length"),
-        ({"sample_weight": [1, 1, 1, -1]}, "must not be negative"),
-        ({"sample_weight": XOR[1]}, "no weight"),
+        ({"sample_weight": [1, 1, 1, -1]}, "finite and not negative"),
+        ({"sample_weight": [0] * 4}, "all zero"),
+        ({"sample_weight": XOR[1]}, "only one class"),
     ],
 )
 def test_bad_data(function, change, message):
@@ -256,10 +257,11 @@ def test_bad_data(function, change, message):
         ({"initial": [0, 1]}, "`initial` has 2"),
         ({"objective": "auc"}, "`objective` must be one of"),
         ({"folds": 2}, "needs objective 'heldout'"),
+        ({"key": 0}, "`key` must be one key"),
     ],
 )
 def test_bad_options(options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((TypeError, ValueError), match=message):
         crosses.search(*XOR, **{"k": 1, "objective": "joint"} | options)
 
 

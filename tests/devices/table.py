@@ -24,10 +24,11 @@ HOST = {
         "distributed": "write_gram PaddedGram",
         "fourier": "partitions",
         "learned_kendall": "Params",
+        "machines": "AllPairs KernelExpansion TopPairs",
         "suquan": "Params",
     }.items()
     for name in names.split()
-}
+} | {"FitResult"}
 
 
 class Case(NamedTuple):

@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from jaxperm import crosses
 from jaxperm.crosses._gain import Model
 from jaxperm.sklearn import CrossFeatures
+from tests.estimators.stored import round_trip
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -102,7 +101,7 @@ def test_no_crosses_is_one_hot_encoding():
 
 def test_features_are_what_their_names_say():
     table, y = shops()
-    features = pickle.loads(pickle.dumps(CrossFeatures(1).fit(table, y)))
+    features = round_trip(CrossFeatures(1).fit(table, y))
     new = shops(1)[0]
     new.loc[0, "town"] = "unseen"
     matrix = pd.DataFrame(

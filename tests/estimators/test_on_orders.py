@@ -1,7 +1,5 @@
 """The estimators that see only the order of each row."""
 
-import pickle
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -22,6 +20,7 @@ from jaxperm.sklearn import (
     SuquanRegressor,
     TopScoringPairsClassifier,
 )
+from tests.estimators.stored import round_trip
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -40,7 +39,7 @@ def labels(table):
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_defaults_learn_several_named_classes(kind, capsys):
-    model = pickle.loads(pickle.dumps(kind(verbose=True).fit(TRAIN, labels(TRAIN))))
+    model = round_trip(kind(verbose=True).fit(TRAIN, labels(TRAIN)))
     assert kind.__name__ in capsys.readouterr().err
     assert model.score(NEW, labels(NEW)) > 0.9
     assert_array_equal(model.predict(NEW**3), model.predict(NEW))
@@ -90,11 +89,18 @@ def test_the_regressor_keeps_a_large_mean():
     def target(table):
         return 1e9 + table.rank(axis=1)["f"] ** 2
 
-    assert SuquanRegressor().fit(TRAIN, target(TRAIN)).score(NEW, target(NEW)) > 0.99
+    for descending in (False, True):
+        model = round_trip(
+            SuquanRegressor(descending=descending).fit(TRAIN, target(TRAIN))
+        )
+        assert model.score(NEW, target(NEW)) > 0.99
+        assert (model.coef_[3] < 0) == descending
 
 
 def test_the_normaliser_learns_from_the_training_rows_alone():
-    normalizer = QuantileNormalizer().set_output(transform="pandas").fit(TRAIN)
+    normalizer = round_trip(
+        QuantileNormalizer().set_output(transform="pandas").fit(TRAIN)
+    )
     target = np.sort(TRAIN).mean(axis=0)
     new = pd.DataFrame([[9, 7, 5, 3, 1], [1, None, None, None, 2]], columns=NAMES)
     result = normalizer.transform(new[NAMES[::-1]])

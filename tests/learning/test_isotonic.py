@@ -26,12 +26,14 @@ def test_both_algorithms_match_scipy(fit, rng):
     line = np.arange(N)
     rows = [line, -line, 0 * line + 0.1, np.append(line[1:], -1e3), 9.0**line]
     rows += [np.append(-1e20, 1e-9 * rng.normal(size=N - 1))]
+    rows += [np.linspace(3.4e38, 3e38, N), 3e38 * (-1) ** line]
     rows += [*rng.integers(0, 4, (50, N)), *(rng.normal(size=(50, N)) + line / 4)]
     for y in np.float32(rows):
         for weight in np.float32([np.ones(N), np.exp(4 * rng.normal(size=N))]):
+            weight /= weight.max()
             result, scale = np.asarray(fit(y, weight)), np.abs(y[1:]).max()
             assert_allclose(result, scipy_fit(y, weight), rtol=2e-6, atol=1e-6 * scale)
-            assert (np.diff(result) >= 0).all()
+            assert (result[1:] >= result[:-1]).all()
 
 
 def test_a_weight_of_zero_drops_the_value(fit, rng):

@@ -119,7 +119,9 @@ def test_a_row_with_nan_spoils_only_itself(model, rng):
 
 def test_smoothed_scores_tend_to_the_hard_ones(rng):
     params, x = random_params(suquan, rng), rng.random((3, N))
-    smoothed = jax.jit(lambda x: suquan.predict(params, x, smoothing=1e-6))(x)
+    smoothed = jax.jit(
+        lambda x: suquan.predict(params, -x, descending=True, smoothing=1e-6)
+    )(x)
     assert_allclose(
         smoothed, reference.scores(reference.first_order(x), params), atol=1e-5
     )
@@ -247,6 +249,30 @@ def test_weights_count_as_repeats_and_a_warm_start_stays(rng):
         assert_allclose(np.hstack(result.params), np.hstack(repeated.params), atol=5e-3)
 
 
+def test_descending_is_the_order_of_the_negated_values():
+    x, options = np.uint8(X), {"l2": L2, "descending": True}
+    assert_allclose(
+        suquan.init(x, Y_FIRST, descending=True).f, suquan.init(-X, Y_FIRST).f
+    )
+    result = suquan.fit(x, Y_FIRST, method="joint", **options)
+    f, w, b = fitted(suquan, "joint", "logistic", "default").params
+    assert_allclose(np.hstack(result.params), [*-f[::-1], *-w, b], atol=0.02)
+    expected = reference.scores(reference.first_order(-X), result.params)
+    assert_allclose(
+        suquan.predict(result.params, x, descending=True), expected, atol=1e-5
+    )
+    value = suquan.objective(result.params, x, Y_FIRST, **options)
+    assert value == pytest.approx(np.asarray(result.history)[-1], 1e-5)
+
+
+def test_an_offset_in_real_targets_goes_to_the_bias():
+    near = fitted(learned_kendall, "svd", "squared")
+    far = learned_kendall.fit(X, Y_SECOND + 1e6, method="svd", loss="squared", l2=L2)
+    assert far.converged
+    assert_allclose(far.params.beta, near.params.beta, atol=2e-3)
+    assert_allclose(far.params.b, 1e6 + near.params.b, atol=0.1)
+
+
 @pytest.mark.parametrize(
     ("model", "method", "loss"),
     [
@@ -289,7 +315,7 @@ def test_triangular_order_three_without_stored_features(monkeypatch):
         ({"y": np.where(Y_FIRST, 1, np.nan)}, "`y` holds NaN"),
         ({"y": Y_FIRST + 1}, "class labels"),
         ({"y": np.arange(M) % 3 - 1}, "class labels"),
-        ({"y": Y_FIRST[1:]}, "each of the 603 rows"),
+        ({"y": Y_FIRST[1:]}, "same length as the data, 603"),
         ({"x": np.where(X == 3, np.nan, X)}, "`x` holds NaN"),
         ({"x": X[0]}, r"shape \(m, n\)"),
         ({"sample_weight": -X[:, 0]}, "`sample_weight`"),
@@ -298,6 +324,8 @@ def test_triangular_order_three_without_stored_features(monkeypatch):
         ({"loss": "huber"}, "`loss`"),
         ({"method": "newton"}, "`method`"),
         ({"batch_size": 8}, "`key`"),
+        ({"batch_size": 8, "key": 0}, "`key` must be one key"),
+        ({"batch_size": 8, "key": np.zeros((3, 2), np.uint32)}, "`key` must be one"),
         ({"optimizer": optax.adam}, "`optimizer`"),
         ({"initial": (1, 2, 3)}, "`initial`"),
     ],
