@@ -210,8 +210,8 @@ def fit(
       initial: parameters to start from; by default, those of `init`.
       batch_size: with `key`, makes each step a pass over shuffled minibatches.
       key: a JAX random key.
-      max_steps: the most steps (3,000), passes (300), or rounds of `"alternating"`
-        (200), of which the first solves for β alone.
+      max_steps: the most steps (3,000), passes (300, or 1,000 for the hinge), or
+        rounds of `"alternating"` (200), of which the first solves for β alone.
       tol: the share of the objective that may be left to gain: 1e-5, or 1e-4 for the
         hinge.
       mesh: splits the rows over all its axes, Auto or Explicit. Data may be on the

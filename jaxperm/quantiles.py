@@ -1,6 +1,6 @@
 """Targets for `jaxperm.quantile_normalize`: a rising value for each position.
 
-The named distributions give their quantiles at the levels (a + 1/2)/n, in O(n).
+The named distributions give their quantiles at the levels p = (a + 1/2)/n.
 """
 
 import jax
@@ -21,7 +21,7 @@ __all__ = ["cauchy", "exponential", "gaussian", "mean", "median", "uniform"]
 
 
 def uniform(n: int) -> Array:
-    """The `(n,)` quantiles p = (a + 1/2)/n of the uniform distribution on [0, 1].
+    """The `(n,)` quantiles p = (a + 1/2)/n of a uniform value in [0, 1], in O(n).
 
     Examples:
       >>> print(jaxperm.quantiles.uniform(4))
@@ -32,7 +32,7 @@ def uniform(n: int) -> Array:
 
 
 def gaussian(n: int) -> Array:
-    """The `(n,)` quantiles Φ⁻¹(p) of the standard normal distribution.
+    """The `(n,)` quantiles Φ⁻¹(p) of a standard normal value, in O(n).
 
     Examples:
       >>> print(*(f"{q:.2f}" for q in jaxperm.quantiles.gaussian(4)))
@@ -43,7 +43,7 @@ def gaussian(n: int) -> Array:
 
 
 def exponential(n: int) -> Array:
-    """The `(n,)` quantiles -log(1 - p) of the exponential distribution of rate 1.
+    """The `(n,)` quantiles -log(1 - p) of an exponential value of rate 1, in O(n).
 
     Examples:
       >>> print(*(f"{q:.2f}" for q in jaxperm.quantiles.exponential(4)))
@@ -54,7 +54,7 @@ def exponential(n: int) -> Array:
 
 
 def cauchy(n: int) -> Array:
-    """The `(n,)` quantiles tan(π(p - 1/2)) of the standard Cauchy distribution.
+    """The `(n,)` quantiles tan(π(p - 1/2)) of a standard Cauchy value, in O(n).
 
     Examples:
       >>> print(*(f"{q:.2f}" for q in jaxperm.quantiles.cauchy(4)))

@@ -19,7 +19,7 @@ from jaxperm._learning.quasi_newton import QuasiNewton
 Schedule = Literal["fixed", "svd", "alternating", "joint"]
 
 _ROUNDS = 200
-_STEPS, _PASSES = 3000, 300
+_STEPS, _PASSES, _HINGE_PASSES = 3000, 300, 1000
 
 
 @jax.tree_util.register_dataclass
@@ -59,7 +59,8 @@ class Options:
             _inputs.check_key(key)
             batch_size = _inputs.as_count(batch_size, "batch_size")
         if max_steps is None:
-            max_steps = _STEPS if batch_size is None else _PASSES
+            passes = _HINGE_PASSES if loss == "hinge" else _PASSES
+            max_steps = _STEPS if batch_size is None else passes
             max_steps = _ROUNDS if schedule == "alternating" else max_steps
         if tol is None:
             tol = 1e-4 if loss == "hinge" else 1e-5

@@ -70,7 +70,9 @@ def discriminating_factor(
     The vector has the norm of `usual` and points its way. If the covariance is 0, it
     is `usual`.
     """
-    contrast = labels.weight * (labels.y - labels.mean(labels.y))
+    centred = labels.y - labels.mean(labels.y)
+    # Twice, since the mean of large targets is rounded.
+    contrast = labels.weight * (centred - labels.mean(centred))
     size = labels.total(jnp.abs(contrast).sum())
     contrast /= jnp.maximum(size, jnp.finfo(contrast.dtype).tiny)
 

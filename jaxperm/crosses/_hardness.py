@@ -18,7 +18,7 @@ def hardness_instance(
     A column is a vertex. Each edge gives four rows, in which its two ends take every
     pair of bits, all other columns are 2, and the label is the XOR of the bits. If a
     set of vertices holds a share φ of the edges, its cross has 2·auc* - 1 = 2φ - φ²,
-    and φ bits of mutual information with the label.
+    and φ bits of mutual information with the label. It costs O(E · `num_vertices`).
 
     Args:
       edges: pairs of distinct vertex numbers, `(E, 2)`.

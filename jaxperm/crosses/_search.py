@@ -25,7 +25,7 @@ class SearchResult(NamedTuple):
     """The cross that a search found.
 
     Attributes:
-      columns: column numbers in the order chosen.
+      columns: column numbers in the order chosen, at most `(k,)`.
       auc: the objective after each. For `"naive_bayes"` it is a certified lower bound
         on what that model implies, which is not what the sample shows.
       bound: for `"naive_bayes"`, no k of the columns searched, `initial` among them,
@@ -138,9 +138,10 @@ def exhaustive(
 ) -> SearchResult:
     """The best cross of k columns, by trying every one. It runs on the host.
 
-    The arguments are those of `search`. `"heldout"` tries smaller sets too, and takes
-    a larger one only if it is better by more than `min_gain`. `"naive_bayes"` tells
-    sets apart as finely as `naive_bayes_auc` does.
+    Each of the C(d, k) sets costs what one candidate does in `search`, whose arguments
+    these are: for counted objectives, O(m). `"heldout"` tries smaller sets too, and
+    takes a larger one only if it is better by more than `min_gain`. `"naive_bayes"`
+    tells sets apart as finely as `naive_bayes_auc` does.
 
     Returns:
       A `SearchResult`, whose columns are in the order that a greedy search among them
@@ -182,8 +183,9 @@ def exhaustive(
         )
         added = np.array(best.columns[given:], int)
         path = best_of(grow(scorer, first, added, len(best.columns)), first)
-        independent = isinstance(scorer, NaiveBayesScorer)
-        return _result(path, float(scorer.highest) if independent else None)  # type: ignore[attr-defined]
+        if isinstance(scorer, NaiveBayesScorer):
+            return _result(path, float(scorer.highest))
+        return _result(path, None)
 
     return task.solve(run, folds, key, prior, grid_size, mesh)
 

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from tqdm.auto import tqdm
@@ -16,6 +15,7 @@ from jaxperm import _inputs
 from jaxperm._learning.result import FitResult
 from jaxperm.sklearn._rows import Rows, labelled_rows
 from jaxperm.sklearn._samples import Values, new_samples, training_samples
+from jaxperm.sklearn._scoring import ScoringClassifier
 
 
 def fit_each(
@@ -51,27 +51,6 @@ def _is_logistic(estimator: Any) -> bool:
             f"Probabilities need `loss` 'logistic', not {estimator.loss!r}."
         )
     return True
-
-
-class ScoringClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
-    """A classifier that sees only the order of each row, and picks the best score."""
-
-    classes_: Values
-
-    @abc.abstractmethod
-    def decision_function(self, X: Any) -> Values: ...
-
-    def predict(self, X: Any) -> Values:
-        """The class of each row of `X`, `(m,)`."""
-        scores = self.decision_function(X)
-        best = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        return self.classes_[best]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        # scikit-learn scores three classes in two columns, which have only two orders.
-        tags.classifier_tags.poor_score = True
-        return tags
 
 
 class OneVersusRest(ScoringClassifier):

@@ -17,7 +17,8 @@ class LearnedKendallClassifier(OneVersusRest):
 
     A row whose column i has position σ(i) scores Σ `coef_[i, j] · weights_[σ(i), σ(j)]`
     + `intercept_`. Two classes take one model; with more, each class has its own
-    against the rest. A step costs O(m·n^order).
+    against the rest. A step costs O(m·n^order); with dozens of columns, those of
+    `"joint"` take about ten times as long as the others.
 
     Args:
       method: `"alternating"`, `"joint"`, `"svd"`, or `"fixed"` for Kendall's own

@@ -7,9 +7,9 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from jaxperm import _inputs, machines
-from jaxperm.sklearn._bilinear import ScoringClassifier
 from jaxperm.sklearn._rows import Rows, labelled_rows
 from jaxperm.sklearn._samples import Values, new_samples, training_samples
+from jaxperm.sklearn._scoring import ScoringClassifier
 
 _MOST_AUTO_PAIRS = 9
 
