@@ -136,7 +136,25 @@ def mean_votes(model: TopPairs | AllPairs, x: ArrayLike) -> Array:
             f"`x` must have the {model.num_items} items of the model, "
             f"but has {x.shape[-1]}."
         )
+    if isinstance(model, TopPairs):
+        model = _checked(model)
     return _vote(model, sort_blocks(x), _inputs.float_dtype(x, model))
+
+
+def _checked(model: TopPairs) -> TopPairs:
+    """Users may write a model down, as from a paper."""
+    pairs = _inputs.as_indices(model.pairs, "model.pairs")
+    scores = _inputs.to_parameter(_inputs.as_array(model.scores, "model.scores"))
+    if scores.ndim != 1 or pairs.shape != (len(scores), 2):
+        raise ValueError(
+            "`model` must hold (k, 2) pairs and (k,) scores, but has shapes "
+            f"{pairs.shape} and {scores.shape}."
+        )
+    last = model.num_items - 1
+    _inputs.refuse(
+        _inputs.readable(pairs) > last, f"`model.pairs` must be at most {last}."
+    )
+    return TopPairs(pairs, scores, model.num_items)
 
 
 def _training_set(
@@ -212,6 +230,8 @@ def _vote(model: TopPairs | AllPairs, blocks: Blocks, dtype: DTypeLike) -> Array
     if isinstance(model, TopPairs):
         signs = jnp.sign(new[:, model.pairs[:, 1]] - new[:, model.pairs[:, 0]])
         votes = (signs * jnp.sign(model.scores).astype(dtype)[None]).mean(axis=1)
+        known = (model.pairs >= 0) & (model.pairs < model.num_items)
+        votes = jnp.where(known.all(), votes, jnp.nan)
     else:
         ranks, contrast = model.ranks.astype(dtype), model.contrast.astype(dtype)
         votes = total_votes(ranks, contrast, new) / float(num_pairs(model.num_items))

@@ -30,7 +30,8 @@ class LearnedKendallClassifier(OneVersusRest):
         `weighted_kendall` takes them.
       descending: whether position 0 goes to the largest cell, not the smallest.
       max_iter: the most steps or rounds; by default, as in `learned_kendall.fit`.
-      tol: the share of the objective that may be left to gain; likewise.
+      tol: the share of the objective that may be left to gain. The default is looser
+        than that of `learned_kendall.fit`.
       verbose: whether to show a progress bar over the models.
 
     Attributes:
@@ -61,7 +62,7 @@ class LearnedKendallClassifier(OneVersusRest):
         triangular: bool = False,
         descending: bool = False,
         max_iter: int | None = None,
-        tol: float | None = None,
+        tol: float = 1e-3,
         verbose: bool = False,
     ) -> None:
         self.method = method

@@ -77,6 +77,11 @@ def test_top_scoring_pairs_match_a_search_of_all_pairs(disjoint, k, rng):
         assert_allclose(machines.predict(model, NEW), mean_vote(expected), atol=1e-6)
 
 
+def test_pairs_can_be_written_down():
+    votes = machines.predict(machines.TopPairs([[3, 1]], [1.0], N), NEW)
+    assert_array_equal(votes, np.sign(NEW[:, 1] - NEW[:, 3]))
+
+
 def test_majority_vote_counts_every_pair():
     model, new = machines.majority_vote(X, Y, sample_weight=WEIGHT), NEW.copy()
     expected = mean_vote(reference.ranked_pairs(*REPEATED))
@@ -104,6 +109,11 @@ def test_one_class_under_jit_is_flagged():
         (lambda: machines.top_scoring_pairs(X, Y, k=6), "only 5 disjoint pairs"),
         (lambda: machines.predict(machines.majority_vote(X, Y), X.T), "11 items"),
         (lambda: machines.predict(None, X), "`model`"),
+        (
+            lambda: machines.predict(machines.TopPairs([[0, N]], [1], N), X),
+            "at most 10",
+        ),
+        (lambda: machines.predict(machines.TopPairs([0, 1], [1], N), X), "shapes"),
     ],
 )
 def test_bad_input(call, message):
