@@ -1,6 +1,6 @@
 """Targets for `jaxperm.quantile_normalize`: a rising value for each position.
 
-The named distributions give their quantiles at the levels (a + 1/2)/n, in O(n).
+The named distributions give their quantiles at the levels p = (a + 1/2)/n.
 """
 
 import jax
@@ -10,17 +10,18 @@ from jax import Array, lax
 from jax.scipy.special import ndtri
 
 from jaxperm import _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._learning.labels import as_sample_weight, as_table
-from jaxperm._learning.sorting import sort_values, sorts_on_host
-from jaxperm._learning.targets import interpolate, places_like, stretch
+from jaxperm._dot import dot
+from jaxperm._inputs import AnyArray, ArrayLike
+from jaxperm._labels import as_relative_weights
 from jaxperm._positions import gather_rows
+from jaxperm._sorting import sort_values, sorts_on_host
+from jaxperm._targets import interpolate, places_like, stretch
 
 __all__ = ["cauchy", "exponential", "gaussian", "mean", "median", "uniform"]
 
 
 def uniform(n: int) -> Array:
-    """The `(n,)` quantiles p = (a + 1/2)/n of the uniform distribution on [0, 1].
+    """The `(n,)` quantiles p = (a + 1/2)/n of a uniform value in [0, 1], in O(n).
 
     Examples:
       >>> print(jaxperm.quantiles.uniform(4))
@@ -31,7 +32,7 @@ def uniform(n: int) -> Array:
 
 
 def gaussian(n: int) -> Array:
-    """The `(n,)` quantiles Φ⁻¹(p) of the standard normal distribution.
+    """The `(n,)` quantiles Φ⁻¹(p) of a standard normal value, in O(n).
 
     Examples:
       >>> print(*(f"{q:.2f}" for q in jaxperm.quantiles.gaussian(4)))
@@ -42,7 +43,7 @@ def gaussian(n: int) -> Array:
 
 
 def exponential(n: int) -> Array:
-    """The `(n,)` quantiles -log(1 - p) of the exponential distribution of rate 1.
+    """The `(n,)` quantiles -log(1 - p) of an exponential value of rate 1, in O(n).
 
     Examples:
       >>> print(*(f"{q:.2f}" for q in jaxperm.quantiles.exponential(4)))
@@ -53,7 +54,7 @@ def exponential(n: int) -> Array:
 
 
 def cauchy(n: int) -> Array:
-    """The `(n,)` quantiles tan(π(p - 1/2)) of the standard Cauchy distribution.
+    """The `(n,)` quantiles tan(π(p - 1/2)) of a standard Cauchy value, in O(n).
 
     Examples:
       >>> print(*(f"{q:.2f}" for q in jaxperm.quantiles.cauchy(4)))
@@ -115,10 +116,12 @@ def _nearer_tail(n: int) -> tuple[Array, Array]:
     return jnp.minimum(levels, levels[::-1]), jnp.sign(levels - levels[::-1])
 
 
-def _sorted_rows(x: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Array, Array]:
-    x = as_table(x, "x")
+def _sorted_rows(
+    x: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[Array, AnyArray]:
+    x = _inputs.as_matrix(x, "x")
     dtype = _inputs.float_dtype(x)
-    weight = as_sample_weight(sample_weight, (len(x),), dtype)
+    weight = as_relative_weights(sample_weight, (len(x),), dtype)
     return sort_values(x, dtype), weight
 
 
@@ -140,7 +143,7 @@ def _mean(rows: Array, weight: Array) -> Array:
     rows, present = _stretched(rows)
     weight = weight * present.astype(weight.dtype)
     rows = jnp.where((weight[:, None] == 0) & jnp.isinf(rows), 0, rows)
-    return jnp.dot(weight, rows, precision=lax.Precision.HIGHEST) / weight.sum()
+    return dot(weight, rows) / weight.sum()
 
 
 @jax.jit

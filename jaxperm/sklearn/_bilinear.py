@@ -7,19 +7,19 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from tqdm.auto import tqdm
 
 from jaxperm import _inputs
-from jaxperm._learning.options import Fit
+from jaxperm._learning.result import FitResult
 from jaxperm.sklearn._rows import Rows, labelled_rows
 from jaxperm.sklearn._samples import Values, new_samples, training_samples
+from jaxperm.sklearn._scoring import ScoringClassifier
 
 
 def fit_each(
-    estimator: Any, fit: Callable[[Any], Fit[Any]], tasks: Sequence[Any]
+    estimator: Any, fit: Callable[[Any], FitResult[Any]], tasks: Sequence[Any]
 ) -> list[Values]:
     """Each parameter, stacked over the tasks. Sets `n_iter_`, and may warn."""
     if estimator.max_iter is not None:
@@ -53,27 +53,6 @@ def _is_logistic(estimator: Any) -> bool:
     return True
 
 
-class ScoringClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
-    """A classifier that sees only the order of each row, and picks the best score."""
-
-    classes_: Values
-
-    @abc.abstractmethod
-    def decision_function(self, X: Any) -> Values: ...
-
-    def predict(self, X: Any) -> Values:
-        """The class of each row of `X`, `(m,)`."""
-        scores = self.decision_function(X)
-        best = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        return self.classes_[best]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        # scikit-learn scores three classes in two columns, which have only two orders.
-        tags.classifier_tags.poor_score = True
-        return tags
-
-
 class OneVersusRest(ScoringClassifier):
     """One model for two classes, or else one for each class against the rest."""
 
@@ -82,7 +61,7 @@ class OneVersusRest(ScoringClassifier):
         rows, classes = labelled_rows(self, training_samples(self, X), y, sample_weight)
         rows = rows.padded(self._order())
 
-        def fit_class(number: int) -> Fit[Any]:
+        def fit_class(number: int) -> FitResult[Any]:
             return self._fit_one(rows._replace(y=np.where(rows.y == number, 1, -1)))
 
         numbers = range(len(classes) == 2, len(classes))
@@ -114,7 +93,7 @@ class OneVersusRest(ScoringClassifier):
         return 1
 
     @abc.abstractmethod
-    def _fit_one(self, rows: Rows) -> Fit[Any]: ...
+    def _fit_one(self, rows: Rows) -> FitResult[Any]: ...
 
     @abc.abstractmethod
     def _keep_positions(self, factor: Values) -> None: ...

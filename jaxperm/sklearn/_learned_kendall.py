@@ -5,7 +5,8 @@ from typing import Any
 
 from jaxperm import _inputs, learned_kendall
 from jaxperm._learning.losses import Loss
-from jaxperm._learning.options import Fit, Schedule
+from jaxperm._learning.options import Schedule
+from jaxperm._learning.result import FitResult
 from jaxperm.sklearn._bilinear import OneVersusRest
 from jaxperm.sklearn._rows import Rows, map_rows
 from jaxperm.sklearn._samples import Values
@@ -16,10 +17,11 @@ class LearnedKendallClassifier(OneVersusRest):
 
     A row whose column i has position σ(i) scores Σ `coef_[i, j] · weights_[σ(i), σ(j)]`
     + `intercept_`. Two classes take one model; with more, each class has its own
-    against the rest. A step costs O(m·n^order).
+    against the rest. A step costs O(m·n^order); with dozens of columns, those of
+    `"joint"` take about ten times as long as the others.
 
     Args:
-      method: `"joint"`, `"alternating"`, `"svd"`, or `"fixed"` for Kendall's own
+      method: `"alternating"`, `"joint"`, `"svd"`, or `"fixed"` for Kendall's own
         weights; see `learned_kendall.fit`.
       loss: `"logistic"`, which gives `predict_proba`; `"hinge"`; or `"squared"`.
       l2: the weight of (|coef_|² + |weights_|²)/2 against the mean loss.
@@ -28,7 +30,8 @@ class LearnedKendallClassifier(OneVersusRest):
         `weighted_kendall` takes them.
       descending: whether position 0 goes to the largest cell, not the smallest.
       max_iter: the most steps or rounds; by default, as in `learned_kendall.fit`.
-      tol: the share of the objective that may be left to gain; likewise.
+      tol: the share of the objective that may be left to gain. The default is looser
+        than that of `learned_kendall.fit`.
       verbose: whether to show a progress bar over the models.
 
     Attributes:
@@ -51,7 +54,7 @@ class LearnedKendallClassifier(OneVersusRest):
 
     def __init__(
         self,
-        method: Schedule = "joint",
+        method: Schedule = "alternating",
         *,
         loss: Loss = "logistic",
         l2: float = 0.001,
@@ -59,7 +62,7 @@ class LearnedKendallClassifier(OneVersusRest):
         triangular: bool = False,
         descending: bool = False,
         max_iter: int | None = None,
-        tol: float | None = None,
+        tol: float = 1e-3,
         verbose: bool = False,
     ) -> None:
         self.method = method
@@ -76,7 +79,7 @@ class LearnedKendallClassifier(OneVersusRest):
         _inputs.check_option(self.order, "order", (2, 3))
         return _inputs.as_count(self.order, "order")
 
-    def _fit_one(self, rows: Rows) -> Fit[Any]:
+    def _fit_one(self, rows: Rows) -> FitResult[Any]:
         return learned_kendall.fit(
             rows.x,
             rows.y,
