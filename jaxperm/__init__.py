@@ -71,4 +71,6 @@ __all__ = [
     "weights",
 ]
 
+__version__ = "0.1.0"
+
 _publish(__name__)

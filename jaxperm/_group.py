@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxperm import _inputs
 from jaxperm._keys import Orders
-from jaxperm._pairs.tiles import take_rows
+from jaxperm._steps import take_rows
 
 MOST_ITEMS = 9
 

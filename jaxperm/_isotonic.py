@@ -13,6 +13,7 @@ from jax import Array, lax
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._labels import as_relative_weights
+from jaxperm._steps import vary_with
 
 
 def isotonic_regression(
@@ -141,14 +142,16 @@ def pool(y: Array, weight: Array) -> tuple[Array, Array]:
     zero = jnp.int32(0)
     stacks = jnp.zeros((n, 5), y.dtype), jnp.zeros(n, jnp.int32)
     _, top, _, _, blocks, starts = lax.while_loop(
-        lambda state: state[0] < n, step, (zero, zero, alone(zero), zero, *stacks)
+        lambda state: state[0] < n,
+        step,
+        vary_with((zero, zero, alone(zero), zero, *stacks), y, weight),
     )
 
     def number(k: Array, i: Array) -> tuple[Array, Array]:
         k = jnp.where((k + 1 < top) & (starts[k + 1] == i), k + 1, k)
         return k, k
 
-    _, block = lax.scan(number, zero, jnp.arange(n, dtype=jnp.int32))
+    _, block = lax.scan(number, vary_with(zero, top), jnp.arange(n, dtype=jnp.int32))
     return blocks[block, 0], block
 
 
@@ -185,7 +188,9 @@ def split(y: Array, weight: Array) -> tuple[Array, Array]:
         return opens | cuts, mean, cuts.any()
 
     opens, fit, _ = lax.while_loop(
-        lambda state: state[2], cut, (position == 0, y, jnp.bool_(True))
+        lambda state: state[2],
+        cut,
+        vary_with((position == 0, y, jnp.bool_(True)), y, weight),
     )
     # Rounding may leave the means of two blocks out of order.
     return lax.cummax(fit), opens.cumsum(dtype=jnp.int32) - 1

@@ -9,7 +9,10 @@ import numpy.typing as npt
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxperm._inputs import AnyArray, check_flag, would_narrow
+from jaxperm._inputs import AnyArray, check_flag, is_traced, would_narrow
+
+# Shorter samples are mostly compared with no sort at all.
+_FEWEST_ITEMS_TO_PRESORT = 2048
 
 
 class Orders(NamedTuple):
@@ -39,6 +42,25 @@ def to_orders(x: AnyArray, *, descending: bool = False) -> Orders:
     check_flag(descending, "descending")
     orders = _host_orders(np.asarray(x)) if would_narrow(x) else _device_orders(x)
     return Orders(~orders.keys, orders.missing) if descending else orders
+
+
+def presorted(orders: Orders) -> Orders:
+    """Sorts long, concrete samples on a CPU with NumPy, which is far quicker."""
+    keys, n = orders.keys, orders.shape[-1]
+    suits = orders.items is None and n >= _FEWEST_ITEMS_TO_PRESORT
+    if not (suits and keys.dtype == jnp.int32 and is_on_one_cpu(keys)):
+        return orders
+    # The item in the low bits makes it stable, and spares the slower argsort.
+    packed = np.asarray(keys, np.int64)
+    packed <<= 32
+    packed |= np.arange(n)
+    packed.sort()
+    return orders._replace(items=jnp.asarray(packed.astype(np.int32)))
+
+
+def is_on_one_cpu(x: Array) -> bool:
+    """Whether NumPy can read this array where it lies."""
+    return not is_traced(x) and [device.platform for device in x.devices()] == ["cpu"]
 
 
 def _host_orders(x: npt.NDArray[Any]) -> Orders:

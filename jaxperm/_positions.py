@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._keys import Orders
+from jaxperm._steps import vary_with
 
 _MOST_ITEMS_FOR_DIGITS = 2**21  # Three digits.
 _FEWEST_KEYS_FOR_DIGITS = 2**15  # Fewer would not repay compiling them.
@@ -59,8 +60,7 @@ def _sort_keys(keys: Array) -> tuple[Array, Array]:
     n = keys.shape[-1]
 
     def with_payload(keys: Array) -> tuple[Array, Array]:
-        # The zeros tell `shard_map` that the items vary as the keys do.
-        items = positions_like(keys) + jnp.zeros_like(keys, jnp.int32)
+        items = vary_with(positions_like(keys), keys)
         return lax.sort_key_val(keys, items, is_stable=True)
 
     def by_digits(keys: Array) -> tuple[Array, Array]:

@@ -13,8 +13,8 @@ from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._keys import Orders
 from jaxperm._pairs.platforms import by_platform
-from jaxperm._pairs.tiles import even_size, map_in_steps
 from jaxperm._positions import tied_blocks
+from jaxperm._steps import even_size, map_in_steps
 
 Noise = Literal["uniform", "logistic"]
 

@@ -14,7 +14,7 @@ from jax.typing import DTypeLike
 
 from jaxperm import _mesh
 from jaxperm._inputs import AnyArray, check_flag, would_narrow
-from jaxperm._keys import Orders, to_orders
+from jaxperm._keys import Orders, is_on_one_cpu, to_orders
 from jaxperm._positions import gather_rows, positions_like
 
 Tree = TypeVar("Tree")
@@ -96,8 +96,7 @@ def sorts_on_host(x: AnyArray) -> bool:
     if isinstance(x, np.ndarray):
         on_cpu = jax.default_backend() == "cpu"
     else:
-        devices = () if isinstance(x, jax.core.Tracer) else x.devices()
-        on_cpu = [device.platform for device in devices] == ["cpu"]
+        on_cpu = is_on_one_cpu(x)
     return would_narrow(x) or (on_cpu and x.dtype.kind in "biuf")
 
 
@@ -195,7 +194,7 @@ def _device_blocks(orders: Orders) -> Blocks:
         smaller = gather_rows(ordered, jnp.minimum(further, n) - 1) < keys
         return jnp.where(smaller, further, below)
 
-    zeros = jnp.zeros(keys.shape, jnp.int32)
+    zeros = jnp.zeros_like(keys, jnp.int32)
     start = lax.fori_loop(jnp.int32(0), jnp.int32(levels), halve, zeros)
     sizes = sum_at(start, zeros + 1)
     first = lax.cummax(jnp.where(sizes > 0, positions_like(keys), 0), keys.ndim - 1)

@@ -15,24 +15,32 @@ from jaxperm._inputs import ArrayLike
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class TopK:
+    """What `top_k` returns."""
+
     k: int = dataclasses.field(metadata={"static": True})
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Additive:
+    """What `additive` returns, with its `(n,)` weights `u`."""
+
     u: Array
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Multiplicative:
+    """What `multiplicative` returns, with its `(n,)` weights `u`."""
+
     u: Array
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class LowRank:
+    """What `low_rank` returns, with its `(n, r)` factors `left` and `right`."""
+
     left: Array
     right: Array
 

@@ -7,10 +7,15 @@ array. Its arrays can be differentiated and optimised like any parameters.
 import jax.numpy as jnp
 from jax import Array
 
-from jaxperm import _inputs, _weights
+from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
+from jaxperm._weights import Additive, LowRank, Multiplicative, TopK
 
 __all__ = [
+    "Additive",
+    "LowRank",
+    "Multiplicative",
+    "TopK",
     "additive",
     "hyperbolic",
     "logarithmic",
@@ -20,7 +25,7 @@ __all__ = [
 ]
 
 
-def top_k(k: int) -> _weights.TopK:
+def top_k(k: int) -> TopK:
     """U[a, b] = 1 if a and b are among the first k positions, and otherwise 0.
 
     It costs as much as `multiplicative`.
@@ -33,10 +38,10 @@ def top_k(k: int) -> _weights.TopK:
       >>> print(jaxperm.weighted_kendall(x, y, weights=jaxperm.weights.top_k(3)))
       1.0
     """
-    return _weights.TopK(_inputs.as_count(k, "k"))
+    return TopK(_inputs.as_count(k, "k"))
 
 
-def additive(u: ArrayLike) -> _weights.Additive:
+def additive(u: ArrayLike) -> Additive:
     """U[a, b] = u[a] + u[b]. It costs four times as much as `multiplicative`.
 
     Args:
@@ -47,10 +52,10 @@ def additive(u: ArrayLike) -> _weights.Additive:
       >>> print(jaxperm.weighted_kendall([0, 1, 2], [0, 2, 1], weights=weights))
       12.0
     """
-    return _weights.Additive(_inputs.as_finite(u, "u", ndim=1))
+    return Additive(_inputs.as_finite(u, "u", ndim=1))
 
 
-def multiplicative(u: ArrayLike) -> _weights.Multiplicative:
+def multiplicative(u: ArrayLike) -> Multiplicative:
     """U[a, b] = u[a] · u[b]. An entry of the kernel then costs O(n log n).
 
     Args:
@@ -61,10 +66,10 @@ def multiplicative(u: ArrayLike) -> _weights.Multiplicative:
       >>> print(jaxperm.weighted_kendall([0, 1, 2], [0, 2, 1], weights=weights))
       36.0
     """
-    return _weights.Multiplicative(_inputs.as_finite(u, "u", ndim=1))
+    return Multiplicative(_inputs.as_finite(u, "u", ndim=1))
 
 
-def low_rank(left: ArrayLike, right: ArrayLike) -> _weights.LowRank:
+def low_rank(left: ArrayLike, right: ArrayLike) -> LowRank:
     """U = left @ right.T. It costs r² times as much as `multiplicative`.
 
     Args:
@@ -83,7 +88,7 @@ def low_rank(left: ArrayLike, right: ArrayLike) -> _weights.LowRank:
             "`left` and `right` must have one shape (n, r) with r ≥ 1, "
             f"but have {left.shape} and {right.shape}."
         )
-    return _weights.LowRank(left, right)
+    return LowRank(left, right)
 
 
 def hyperbolic(n: int) -> Array:

@@ -7,14 +7,6 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-# Imports that point up. Mend them or the map, and then delete this.
-EXCUSED = {
-    ("_isotonic", "_learning"),
-    ("_normalize", "_learning"),
-    ("quantiles", "_learning"),
-    ("_kernels", "_group"),
-    ("crosses", "_extras"),
-}
 
 
 def rows_of_the_map():
@@ -44,7 +36,7 @@ def imports():
                     if package == "jaxperm" and name != own:
                         used.add(name)
     del graph["__init__"]
-    return {a: {b for b in used if (a, b) not in EXCUSED} for a, used in graph.items()}
+    return graph
 
 
 def test_imports_point_down_the_map():

@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxperm import _group, _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._kernels.frame import Operands
-from jaxperm._pairs.tiles import take_rows
+from jaxperm._steps import take_rows, vary_with
 
 
 class _Graph(NamedTuple):
@@ -131,7 +131,9 @@ def _heat(n: int, beta: Array) -> Array:
     zero = jnp.zeros_like(beta)
     point = (jnp.arange(of_even.shape[1]) == 0).astype(beta.dtype)
     start = _Walk(zero, zero + 1, point, point, jnp.zeros_like(of_odd[0], beta.dtype))
-    walk = lax.while_loop(lambda state: state.k < steps, two_steps, start)
+    walk = lax.while_loop(
+        lambda state: state.k < steps, two_steps, vary_with(start, beta)
+    )
     heat = jnp.concatenate([walk.even, walk.odd])
     # Rounding makes the total drift over many steps.
     heat /= (heat * graph.size.astype(beta.dtype)).sum()

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._keys import Orders, to_orders, to_values
+from jaxperm._keys import Orders, presorted, to_orders, to_values
 from jaxperm._smoothing import Smoothing
 
 T = TypeVar("T")
@@ -52,7 +52,9 @@ class Operands:
             lambda a: to_orders(a, descending=descending), samples
         )
         values = None
-        if smoothing is not None:
+        if smoothing is None:
+            left, right = presorted(left), right and presorted(right)
+        else:
             values = jax.tree.map(
                 lambda a: to_values(a, dtype, descending=descending), samples
             )

@@ -118,9 +118,9 @@ def kendall_distance(
 ) -> Array:
     """The Kendall distance d = (S(x, x) + S(y, y) - 2 S(x, y)) / 4.
 
-    A discordant pair counts 1, and a pair that just one sample ties counts 1/4. So d
-    is n_d without ties, and always a squared Euclidean distance. It is formed
-    exactly and then rounded, at the cost of `kendall`.
+    S is n_c - n_d, so a discordant pair counts 1, and a pair that just one sample ties
+    counts 1/4. Thus d is n_d without ties, and always a squared Euclidean distance. It
+    is formed exactly and then rounded, at the cost of `kendall`.
 
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.

@@ -19,8 +19,8 @@ from jaxperm._keys import Orders
 from jaxperm._pairs import choose, products, wide
 from jaxperm._pairs.platforms import by_platform
 from jaxperm._pairs.signs import sign
-from jaxperm._pairs.tiles import even_size, map_in_steps, take_rows
 from jaxperm._positions import Sorted, sort_items
+from jaxperm._steps import even_size, map_in_steps, take_rows
 
 Missing = Literal["last", "interleave"]
 

@@ -12,10 +12,10 @@ from jaxperm._kernels.frame import Operands, cosine
 from jaxperm._keys import Orders
 from jaxperm._pairs.platforms import by_platform
 from jaxperm._pairs.products import of_itself
-from jaxperm._pairs.tiles import ceil_div, even_size
 from jaxperm._pairs.windows import sum_over
 from jaxperm._positions import tied_blocks
 from jaxperm._smoothing import Noise, Smoothing
+from jaxperm._steps import ceil_div, even_size
 
 _TERMS_PER_STEP = 2**20
 _ACCELERATOR_TERMS_PER_STEP = 2**28

@@ -9,8 +9,8 @@ from jax import Array, lax
 from jaxperm._dot import dot
 from jaxperm._isotonic import fit_blocks, fit_row
 from jaxperm._learning.problem import ITEMS, Face
-from jaxperm._pairs.tiles import even_size, map_in_steps, take_rows
 from jaxperm._sorting import Blocks, sum_at
+from jaxperm._steps import even_size, map_in_steps, take_rows
 from jaxperm._targets import block_means, look_up
 
 # Few enough that a scatter and its indices stay in cache.

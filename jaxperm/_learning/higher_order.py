@@ -11,8 +11,8 @@ from jax import Array, lax
 from jaxperm._dot import dot
 from jaxperm._learning.problem import ITEMS, Face
 from jaxperm._pairs.products import of_itself
-from jaxperm._pairs.tiles import even_size, map_in_steps
 from jaxperm._pairs.windows import sum_over
+from jaxperm._steps import even_size, map_in_steps
 from jaxperm._targets import look_up
 
 MOST_STORED_FEATURES = 2**26

@@ -17,7 +17,8 @@ from jax import Array, lax
 
 from jaxperm._keys import Orders
 from jaxperm._pairs import wide
-from jaxperm._pairs.tiles import Tiling, ceil_div, even_size, keep_threads, take_rows
+from jaxperm._pairs.tiles import Tiling
+from jaxperm._steps import ceil_div, even_size, keep_threads, take_rows
 
 _WORD = 32
 _MOST_SHIFTS = 32

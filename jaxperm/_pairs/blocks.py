@@ -17,10 +17,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._pairs.tiles import ceil_div, even_size, keep_threads, take_rows
 from jaxperm._pairs.weighted import Combine, Weighted
 from jaxperm._pairs.windows import sum_over
 from jaxperm._positions import gather_rows
+from jaxperm._steps import ceil_div, even_size, keep_threads, take_rows
 
 _UNROLLED = 32
 _TRIANGLE = 32

@@ -10,8 +10,8 @@ from jax import Array, lax
 
 from jaxperm._keys import Orders
 from jaxperm._pairs import bits, grid, merge, signs, ties, wide
-from jaxperm._pairs.tiles import even_size, map_in_steps, take_rows
 from jaxperm._pairs.wide import Counts
+from jaxperm._steps import even_size, map_in_steps, take_rows, vary_with
 
 Algorithm: TypeAlias = Callable[[Orders, Orders | None, bool], Counts]
 
@@ -95,18 +95,13 @@ def _count(x: Orders, y: Orders | None, untied: bool) -> Counts:
         # The algorithms run their vectors along y.
         return _transpose(_count(y, x, untied))
     if y is not None:
-        x, y = _vary_with(x, y), _vary_with(y, x)
+        x, y = vary_with(x, y.keys), vary_with(y, x.keys)
     return lax.platform_dependent(
         x,
         y,
         cpu=functools.partial(_run, untied=untied, cpu=True),
         default=functools.partial(_run, untied=untied, cpu=False),
     )
-
-
-def _vary_with(own: Orders, other: Orders) -> Orders:
-    """Under `shard_map`, gives both sides one type, and so every algorithm's counts."""
-    return jax.tree.map(lambda a: a | jnp.zeros_like(other.keys, a.dtype, ()), own)
 
 
 def _run(x: Orders, y: Orders | None, *, untied: bool, cpu: bool) -> Counts:

@@ -11,10 +11,11 @@ from jax import Array
 from jaxperm._keys import Orders
 from jaxperm._pairs import blocks, halving
 from jaxperm._pairs.platforms import by_platform
-from jaxperm._pairs.tiles import Tiling, even_size
+from jaxperm._pairs.tiles import Tiling
 from jaxperm._pairs.weighted import Combine, Weighted
 from jaxperm._pairs.windows import sum_over
 from jaxperm._positions import positions_like, sort_items, sort_together
+from jaxperm._steps import even_size
 
 # Blocks grow as n^(4/3), but are the faster up to here.
 MOST_ITEMS_FOR_BLOCKS = 2**19

@@ -20,8 +20,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxperm._pairs import wide
-from jaxperm._pairs.tiles import ceil_div, look_up, take_rows, unfused
 from jaxperm._positions import scatter_rows
+from jaxperm._steps import ceil_div, take_from_rows, take_rows, unfused
 
 # Rows are compared this many against this many, in registers.
 _TILE = 8
@@ -56,7 +56,9 @@ class Blocked(NamedTuple):
 
     def position_of(self, samples: Array, items: Array) -> Array:
         """Where permutation `samples[k]` has `items[k, ...]`."""
-        return _widen(look_up(self.positions, samples, items), self.positions.shape[1])
+        return _widen(
+            take_from_rows(self.positions, samples, items), self.positions.shape[1]
+        )
 
 
 def pair_time(n: int) -> float:
@@ -114,8 +116,8 @@ def discordant(table: Blocked, x: Array, y: Array, n: int) -> Array:
     # Each is laid out in the blocks of the other permutation.
     y_positions, x_blocks = lax.optimization_barrier(
         (
-            look_up(table.positions, y, take_rows(table.items, x)),
-            look_up(table.blocks, x, take_rows(table.items, y)),
+            take_from_rows(table.positions, y, take_rows(table.items, x)),
+            take_from_rows(table.blocks, x, take_rows(table.items, y)),
         )
     )
     y_blocks = _block_of(_widen(y_positions, height * blocks), height, blocks)

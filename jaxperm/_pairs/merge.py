@@ -12,8 +12,9 @@ from jax import Array, lax
 
 from jaxperm._keys import Orders
 from jaxperm._pairs import levels, network, wide
-from jaxperm._pairs.tiles import Tiling, even_size, take_rows
+from jaxperm._pairs.tiles import Tiling
 from jaxperm._positions import gather_rows, positions_like, sort_items, sort_together
+from jaxperm._steps import even_size, take_rows
 
 # Up to this size, comparing within x's tied blocks is cheaper than a second sort.
 _SHORT_BLOCK = 16

@@ -15,7 +15,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm._pairs import wide
-from jaxperm._pairs.tiles import take_rows
+from jaxperm._steps import take_rows
 
 
 def key_dtype(n: int) -> DTypeLike:

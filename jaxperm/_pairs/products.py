@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._pairs.tiles import even_size
 from jaxperm._pairs.windows import sum_over_pairs
+from jaxperm._steps import even_size
 
 WINDOW = 2**20
 _FEWEST_SLOTS = 256

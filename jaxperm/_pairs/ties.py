@@ -16,8 +16,8 @@ from jax import Array, lax
 
 from jaxperm._keys import Orders
 from jaxperm._pairs import entries, grid, wide
-from jaxperm._pairs.tiles import ceil_div, even_size, look_up, map_in_steps, take_rows
 from jaxperm._positions import Sorted, gather_rows, positions_like, sort_items
+from jaxperm._steps import ceil_div, even_size, map_in_steps, take_from_rows, take_rows
 
 # Enough to share among threads, and few enough to stay in cache.
 _ITEMS_PER_STEP = 2**20
@@ -167,7 +167,7 @@ def _listed(
 
     def read(page: Array, sums: list[Array]) -> list[Array]:
         items = take_rows(ties.pairs, page * len(ties.pages) + own)
-        ranks = look_up(ties.start, other, table.position_of(other, items))
+        ranks = take_from_rows(ties.start, other, table.position_of(other, items))
         rise = ranks[:, 1] - ranks[:, 0]
         joint = (rise == 0) & (items[:, 1] != items[:, 0])
         return [sums[0] + jnp.sign(rise), sums[1] + joint.astype(jnp.int32)]

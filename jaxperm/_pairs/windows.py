@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from jaxperm._pairs import wide
 from jaxperm._pairs.platforms import by_platform
-from jaxperm._pairs.tiles import Tree, ceil_div, even_size, keep_threads
+from jaxperm._steps import Tree, ceil_div, even_size, keep_threads
 
 _ACCELERATOR_VALUES = 2**26
 _ACCELERATOR_TURNS = 64

@@ -11,6 +11,7 @@ from jaxperm import _inputs
 from jaxperm._codes import number_cells, without_gaps
 from jaxperm._inputs import ArrayLike
 from jaxperm._labels import as_classes
+from jaxperm._steps import vary_with
 from jaxperm.crosses import _checks
 from jaxperm.crosses._cells import number_pairs, table_size
 from jaxperm.crosses._rows import Rows
@@ -94,4 +95,4 @@ def _traced_cells(codes: Array, columns: Array) -> tuple[Array, Array]:
         return number_pairs(cells, codes[:, columns[step]].astype(signed))
 
     bad |= ((columns < 0) | (columns >= d)).any()
-    return lax.fori_loop(0, count, extend, cells), bad
+    return lax.fori_loop(0, count, extend, vary_with(cells, codes, columns)), bad

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._steps import vary_with
 from jaxperm.crosses._tally import tally
 
 # Beyond these numbers of points, a law is better treated as dense.
@@ -136,7 +137,9 @@ class Grid:
                 -1, _SHIFTS_PER_STEP, 2
             ),
         )
-        return lax.scan(shift, jnp.zeros_like(padded[:, :size]), steps)[0]
+        return lax.scan(
+            shift, vary_with(jnp.zeros_like(padded[:, :size]), *law), steps
+        )[0]
 
     def _fold(self, masses: Array) -> Array:
         """Moves what a convolution put beyond the grid to its two ends."""

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._labels import as_classes
+from jaxperm._steps import vary_with
 from jaxperm.crosses import _checks
 from jaxperm.crosses._auc import shares
 from jaxperm.crosses._laws import spread
@@ -171,6 +172,8 @@ def _naive_bayes_auc(
         chosen, column = masked
         return lax.cond(chosen, lambda: product.times(column), lambda: product), None
 
-    bounds = lax.scan(step, product, (mask, columns))[0].bounds()
+    bounds = lax.scan(step, vary_with(product, mask, columns), (mask, columns))[
+        0
+    ].bounds()
     bad |= jnp.isnan(columns).any()
     return Bounds(*(jnp.where(bad, jnp.nan, bound) for bound in bounds))

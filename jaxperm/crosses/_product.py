@@ -69,7 +69,7 @@ class Product(NamedTuple):
 
         def convolve() -> "Product":
             return self._replace(
-                filled=jnp.int32(self.size + 1),
+                filled=jnp.full_like(self.filled, self.size + 1),
                 sums=self.grid.add(self.sums, column),
                 roundings=self.roundings + self.grid.roundings(column.shape[1], levels),
             )

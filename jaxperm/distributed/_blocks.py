@@ -5,7 +5,7 @@ from typing import Any
 import jax
 
 from jaxperm import _inputs
-from jaxperm._pairs.tiles import even_size
+from jaxperm._steps import even_size
 
 _CPU_BLOCK = 1024
 _ACCELERATOR_BLOCK = 8192

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm import _inputs, _mesh
-from jaxperm._inputs import AnyArray, ArrayLike
-from jaxperm._learning.labels import as_table as as_matrix
+from jaxperm._inputs import AnyArray, ArrayLike, as_matrix
 from jaxperm.distributed._blocks import as_block_size, slices
 
 Kernel: TypeAlias = Callable[[Any, Any], Array]

@@ -11,8 +11,10 @@ from jax.sharding import PartitionSpec as P
 from jax.typing import DTypeLike
 
 from jaxperm import _inputs, _mesh
+from jaxperm._dot import dot
 from jaxperm._inputs import ArrayLike
-from jaxperm._pairs.tiles import Tiling, ceil_div, even_size
+from jaxperm._pairs.tiles import Tiling
+from jaxperm._steps import ceil_div, even_size
 from jaxperm.distributed import _checks
 from jaxperm.distributed._blocks import as_block_size
 from jaxperm.distributed._checks import Kernel
@@ -90,7 +92,6 @@ def _matvec(
     (m, p), (height, width), (rows, columns) = tiling.shape, tiling.tile, tiling.grid
     devices = 1 if mesh is None else mesh.size
     dtype = _inputs.float_dtype(kernel.result, v)
-    product = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 
     def strips(samples: Any, side: int) -> Any:
         return tiling.split(jax.tree.map(lambda leaf: leaf[None], samples), side)
@@ -111,9 +112,9 @@ def _matvec(
                 jax.tree.map(lambda leaf: leaf[column], right),
                 dtype,
             )
-            total = total.at[row].add(jnp.where(live, product(block, v[column]), 0))
+            total = total.at[row].add(jnp.where(live, dot(block, v[column]), 0))
             if tiling.symmetric:
-                below = product(v[row].T, block).T
+                below = dot(v[row].T, block).T
                 total = total.at[column].add(
                     jnp.where(live & (row != column), below, 0)
                 )

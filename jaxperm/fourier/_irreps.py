@@ -13,8 +13,8 @@ from jax.typing import DTypeLike
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._pairs.tiles import even_size, keep_threads, map_in_steps, take_rows
 from jaxperm._permutations import as_permutations
+from jaxperm._steps import even_size, keep_threads, map_in_steps, take_rows, vary_with
 from jaxperm.fourier._partitions import Partition, as_partition, branches, dimension
 
 _MOST_ITEMS = 256
@@ -109,7 +109,7 @@ def matrices(p: Array, partition: Partition, dtype: DTypeLike) -> Array:
             return jnp.where(place[item][None] <= k, swapped, rows), None
 
         start = jnp.tile(jnp.eye(d, dtype=dtype), len(samples))
-        rows, _ = lax.scan(swap, start, jnp.asarray(steps))
+        rows, _ = lax.scan(swap, vary_with(start, place), jnp.asarray(steps))
         return rows.reshape(d, -1, d).swapaxes(0, 1)
 
     return map_in_steps(some, m, even_size(m, _ENTRIES_PER_STEP // d**2))

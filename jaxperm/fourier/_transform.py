@@ -20,7 +20,7 @@ from jax import Array, lax
 
 from jaxperm import _group, _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._pairs.tiles import take_rows
+from jaxperm._steps import take_rows
 from jaxperm.fourier._irreps import swaps
 from jaxperm.fourier._partitions import (
     Partition,

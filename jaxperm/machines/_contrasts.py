@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxperm._pairs.tiles import ceil_div, even_size, keep_threads
+from jaxperm._steps import ceil_div, even_size, keep_threads, vary_with
 
 _TILE = 384
 
@@ -32,7 +32,10 @@ def contrasts(left: Array, right: Array, contrast: Array) -> Array:
         return total + (weight * _signs(a, b)).astype(total.dtype), None
 
     zeros = jnp.zeros((left.shape[1], right.shape[1]), f"int{limits.bits}")
-    sums = lax.scan(add, zeros, (left, right, units))[0].astype(size.dtype) * unit
+    samples = left, right, units
+    sums = (
+        lax.scan(add, vary_with(zeros, *samples), samples)[0].astype(size.dtype) * unit
+    )
     # NaN in the contrast marks bad input, and stays.
     return sums * (jnp.abs(sums) > noise).astype(size.dtype) + 0 * size
 
@@ -51,7 +54,7 @@ def row_maxima(ranks: Array, contrast: Array) -> Array:
             best = lax.dynamic_update_slice_in_dim(best, found, k, 0)
         return best, None
 
-    return lax.scan(visit, jnp.zeros_like(ranks[0]), corners)[0]
+    return lax.scan(visit, vary_with(jnp.zeros_like(ranks[0]), contrast), corners)[0]
 
 
 def total_votes(ranks: Array, contrast: Array, new: Array) -> Array:
@@ -77,7 +80,8 @@ def total_votes(ranks: Array, contrast: Array, new: Array) -> Array:
 
         return total + lax.map(count, (new_left, new_right)), None
 
-    return lax.scan(visit, jnp.zeros(len(new), new.dtype), corners)[0]
+    zeros = vary_with(jnp.zeros(len(new), new.dtype), ranks, contrast, new)
+    return lax.scan(visit, zeros, corners)[0]
 
 
 def _tiles(n: int) -> tuple[int, Array]:

@@ -14,6 +14,7 @@ from jaxperm._inputs import AnyArray, ArrayLike
 from jaxperm._labels import Labels, as_labels, as_relative_weights, without_nan
 from jaxperm._pairs.wide import num_pairs
 from jaxperm._sorting import Blocks, sort_blocks
+from jaxperm._steps import vary_with
 from jaxperm.machines._contrasts import contrasts, row_maxima, total_votes
 
 
@@ -218,7 +219,9 @@ def _top_pairs(data: AllPairs, k: int, disjoint: bool) -> TopPairs:
     blank = jnp.full((k, 2), n, jnp.int32), jnp.zeros(k, ranks.dtype)
     bounds = row_maxima(ranks, contrast), shift.max() - shift
     _, pairs, scores, _, _ = lax.while_loop(
-        lambda state: state[0] < k, step, (jnp.int32(0), *blank, *bounds)
+        lambda state: state[0] < k,
+        step,
+        vary_with((jnp.int32(0), *blank, *bounds), ranks, contrast),
     )
     scores /= jnp.abs(data.contrast).sum()
     return TopPairs(jnp.where(bad, -1, pairs), scores, n)

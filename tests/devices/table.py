@@ -26,6 +26,7 @@ HOST = {
         "learned_kendall": "Params",
         "machines": "AllPairs KernelExpansion TopPairs",
         "suquan": "Params",
+        "weights": "Additive LowRank Multiplicative TopK",
     }.items()
     for name in names.split()
 } | {"FitResult"}

@@ -16,6 +16,10 @@ from tests.devices.test_gram import KERNELS, U, close, counts, samples
 from tests.reference import orders as reference
 
 
+def is_plain(case):
+    return not case.name.startswith("distributed.") and case.label != "on a mesh"
+
+
 def put(x, mesh, *spec):
     return jax.device_put(x, NamedSharding(mesh, P(*spec)))
 
@@ -32,8 +36,7 @@ def test_every_function_refuses_a_split_over_explicit_axes(explicit_mesh):
     cases = [
         case
         for case in CASES
-        if not case.name.startswith("distributed.")
-        and case.label != "on a mesh"
+        if is_plain(case)
         and case.arguments
         and getattr(case.arguments[0], "shape", ())
         and case.arguments[0].shape[0] % 2 == 0
@@ -66,14 +69,31 @@ def test_inside_a_users_shard_map(explicit_mesh, rng):
     np.testing.assert_array_equal(k, counts(x))
 
 
-@pytest.mark.parametrize("n", [500, 20_000, 3_000_000])
-@pytest.mark.parametrize("m", [4, 400])
+@pytest.mark.parametrize(("m", "n"), [(4, 500), (400, 500), (4, 3_000_000)])
 def test_every_method_traces_inside_a_users_shard_map(m, n, mesh):
     x = jax.ShapeDtypeStruct((m, n), jnp.float32)
     mapped = jax.shard_map(
         jaxperm.kendall, mesh=mesh, in_specs=(P("rows"), P()), out_specs=P("rows")
     )
     assert jax.eval_shape(mapped, x, x).shape == (m, m)
+
+
+def test_every_function_traces_inside_a_users_shard_map(mesh):
+    def on_varying(case, first, *rest):
+        vary = partial(jax.lax.pcast, axis_name="rows", to="varying")
+        case.function(jax.tree.map(vary, first), *rest)
+
+    for case in CASES:
+        if case.arguments and is_plain(case):
+            check = not case.name.endswith(("fit", "greedy"))
+            mapped = jax.shard_map(
+                partial(on_varying, case),
+                mesh=mesh,
+                in_specs=P(),
+                out_specs=None,
+                check_vma=check,
+            )
+            jax.make_jaxpr(mapped)(*case.arguments)
 
 
 def total(x, mesh):

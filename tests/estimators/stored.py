@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 import jaxperm
-from jaxperm import crosses, learned_kendall, machines, sklearn, suquan
+from jaxperm import crosses, learned_kendall, machines, sklearn, suquan, weights
 from tests.test_api import PUBLIC
 
 X = np.arange(200).reshape(40, 5) ** 3 % 47
@@ -60,6 +60,12 @@ def fit_everything():
         "bounds": crosses.naive_bayes_auc([[1, 2]], [[2, 1]]),
         "greedy": crosses.greedy(lambda mask: mask.sum(), 3, 2),
         "kernel": jaxperm.kendall,
+        "weights": [
+            weights.top_k(3),
+            weights.additive(X[0]),
+            weights.multiplicative(X[0]),
+            weights.low_rank(X[:2].T, X[2:4].T),
+        ],
         "features": sklearn.CrossFeatures(bins=2).fit(TABLE, crossed),
     }
     for name in set(sklearn.__all__) - {"CrossFeatures"}:
@@ -84,6 +90,8 @@ def outputs(name, result):
             return result.score(X % 3)
         case "kernel":
             return result(X)
+        case "weights":
+            return [jaxperm.weighted_kendall(*X[:2], weights=w) for w in result]
         case "features":
             return result.transform(TABLE).toarray()
         case "QuantileNormalizer":

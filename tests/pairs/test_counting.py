@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import jaxperm
-from jaxperm._keys import to_orders
+from jaxperm._keys import presorted, to_orders
 from jaxperm._pairs import choose, grid, levels, ties
 from jaxperm._positions import sort_items
 from tests.reference import orders as reference
@@ -163,5 +163,7 @@ def test_large_sorts_are_stable_over_all_32_bits(shape, rng):
     keys[:, ::3] = rng.choice(
         [limits.min, -1, 0, 1, 2**15, 2**30, limits.max], keys[:, ::3].shape
     )
-    items = jax.jit(sort_items)(to_orders(keys)).items
-    np.testing.assert_array_equal(items, np.argsort(keys, stable=True), strict=False)
+    orders = to_orders(keys)
+    for given in (orders, presorted(orders)):
+        items = jax.jit(sort_items)(given).items
+        np.testing.assert_array_equal(items, np.argsort(keys, stable=True))
