@@ -76,7 +76,11 @@ def grams() -> None:
         chart.draw(times, path)
 
     table("Grams with many ties", *columns)
-    for shape in [(512, 256), (128, 2048), (48, 16_384), (24, 100_000)]:
+    shapes = [(512, 256), (128, 2048), (48, 16_384), (24, 100_000)]
+    for shape in shapes:
+        ratings = rng.integers(1, 6, shape).astype(np.float32)
+        race(f"{label(*shape)}, five values", ratings)
+    for shape in shapes:
         race(f"{label(*shape)}, rounded", scores(*shape).round(2))
     if data := os.environ.get("DATA"):
         prostate = Path(data) / "prostate_singh.npz"

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from jaxperm._pairs import choose, dominance
+from jaxperm._pairs import choose, contingency, dominance
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -65,6 +65,8 @@ def algorithm(request, monkeypatch):
         return request.param
 
     monkeypatch.setattr(choose, "fastest", forced)
+    # Small samples would all fit the table, which has tests of its own.
+    monkeypatch.setattr(contingency, "fits", lambda ordered: False)
     jax.clear_caches()
     yield request.param
     jax.clear_caches()

@@ -80,7 +80,7 @@ def kendall(
     S(x, y) / C, where C = n(n - 1)/2. They differ only with ties. Pairs are counted
     exactly, for n below 2**27. At large n an entry costs O(n log² n) on an
     accelerator. A CPU is faster with an O(n^(4/3)) method, which takes up to four
-    times as long if both samples have many ties.
+    times as long if both samples have many ties, and O(n) if all have few values.
 
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.

@@ -9,17 +9,29 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._keys import Orders
-from jaxperm._pairs import bits, grid, merge, signs, ties, wide
+from jaxperm._pairs import bits, contingency, grid, merge, pairwise, signs, ties, wide
 from jaxperm._pairs.wide import Counts
+from jaxperm._positions import Sorted
 from jaxperm._steps import even_size, map_in_steps, take_rows, vary_with
 
 Algorithm: TypeAlias = Callable[[Orders, Orders | None, bool], Counts]
+
+
+def _table_or_grid(
+    ordered: Sorted, own: Array, x: Array, y: Array, untied: bool
+) -> list[Array]:
+    return lax.cond(
+        contingency.fits(ordered),
+        lambda: contingency.count(ordered, x, y, untied),
+        lambda: ties.count(ordered, own, x, y, untied),
+    )
+
 
 ALGORITHMS: dict[str, Algorithm] = {
     "signs": functools.partial(signs.count, window=2**20, cpu=True),
     "signs, large windows": functools.partial(signs.count, window=2**28, cpu=False),
     "bits": bits.count,
-    "grid": ties.count,
+    "grid": functools.partial(pairwise.count, method=_table_or_grid),
     "merge": merge.count,
 }
 
@@ -85,7 +97,7 @@ def _count(x: Orders, y: Orders | None, untied: bool) -> Counts:
     batch, m, n = x.shape
     p = None if y is None else y.shape[1]
     if 0 in (batch, m, p, n - 1):
-        digits = len(wide.constant(0, n))
+        digits = wide.num_digits(n)
         left, right = (
             jnp.zeros((batch, k, digits), jnp.int32) for k in (m, m if p is None else p)
         )

@@ -14,9 +14,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._keys import Orders
-from jaxperm._pairs import entries, grid, wide
-from jaxperm._positions import Sorted, gather_rows, positions_like, sort_items
+from jaxperm._pairs import grid, wide
+from jaxperm._positions import Sorted, gather_rows, positions_like
 from jaxperm._steps import ceil_div, even_size, map_in_steps, take_from_rows, take_rows
 
 # Enough to share among threads, and few enough to stay in cache.
@@ -42,48 +41,20 @@ class _Ties(NamedTuple):
     start: Array
 
 
-def count(x: Orders, y: Orders | None, untied: bool) -> wide.Counts:
-    """Counts pairs for x `(b, m, n)` and y `(b, p, n)`."""
-    batch, m, n = x.shape
-    p = m if y is None else y.shape[1]
-    ordered = _sort_all([x] if y is None else [x, y])
-    own = wide.total(ordered.start.T, n)
+def count(ordered: Sorted, own: Array, x: Array, y: Array, untied: bool) -> list[Array]:
+    """A `pairwise.Method`, for samples `x[k]` and `y[k]`."""
+    n = ordered.start.shape[1]
     all_pairs = wide.constant(wide.num_pairs(n), n)[None]
     ties = _list_ties(ordered, wide.to_float(all_pairs - own, jnp.float32))
     table = _break_ties(ordered, ties.pages.max() > _PAGES)
 
-    firsts, seconds = (
-        entries.circle(batch, m) if y is None else entries.rectangle(batch, m, p)
-    )
-
     def step(numbers: Array) -> list[Array]:
-        i, j = take_rows(firsts, numbers), take_rows(seconds, numbers)
+        i, j = take_rows(x, numbers), take_rows(y, numbers)
         lost, joint_ties = _count_step(table, ties, i, j)
         counts = [all_pairs - lost, own[i] + own[j] - all_pairs + joint_ties]
         return counts[: 1 + untied]
 
-    x_untied = own[: batch * m].reshape(batch, m, -1)
-    y_untied = own[-batch * p :].reshape(batch, p, -1)
-
-    def assemble(counts: Array) -> Array:
-        if y is not None:
-            return counts.reshape(batch, m, p, -1)
-        return entries.from_circle(counts, x_untied)
-
-    grams = [x_untied[:, :, None]] * 2  # For one sample with itself.
-    if len(firsts):
-        size = even_size(len(firsts), _ITEMS_PER_STEP // n)
-        grams = [*map(assemble, map_in_steps(step, len(firsts), size))]
-    return wide.Counts(grams[0], grams[1] if untied else None, x_untied, y_untied)
-
-
-def _sort_all(sides: list[Orders]) -> Sorted:
-    """The samples of each side in turn. Threads share the rows of a single sort."""
-    sides = jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), sides)
-    join = functools.partial(jax.tree.map, lambda *leaves: jnp.concatenate(leaves))
-    if len({(side.keys.dtype, side.items is None) for side in sides}) == 1:
-        return sort_items(join(*sides))
-    return join(*map(sort_items, sides))
+    return map_in_steps(step, len(x), even_size(len(x), _ITEMS_PER_STEP // n))
 
 
 def _list_ties(ordered: Sorted, num_tied: Array) -> _Ties:

@@ -5,7 +5,7 @@ fit, and otherwise two, `(high, low)` in base 2**24. Counts add, subtract and sc
 by small integers as plain arrays do; a low digit has room for 127 such terms.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 from jax import Array
@@ -16,6 +16,9 @@ MAX_ITEMS = 2**27 - 1
 _BITS = 24
 _BASE = 2**_BITS
 _TERMS_PER_CARRY = 32
+
+# A count with each digit in an array of its own, which a loop can vectorise.
+Digits: TypeAlias = list[Array]
 
 
 class Counts(NamedTuple):
@@ -36,6 +39,10 @@ class Counts(NamedTuple):
 
 def num_pairs(n: int) -> int:
     return n * (n - 1) // 2
+
+
+def num_digits(n: int) -> int:
+    return 1 if n <= MAX_ITEMS_FOR_ONE_DIGIT else 2
 
 
 def constant(value: int, n: int) -> Array:
@@ -59,6 +66,26 @@ def total(values: Array, n: int) -> Array:
         )
         high, low = _carry(high, low)
     return jnp.stack([high[0], low[0]], axis=-1)
+
+
+def add_product(digits: Digits, a: Array, b: Array) -> Digits:
+    """Adds a * b, for factors of either sign and no larger than the number of items."""
+    if len(digits) == 1:
+        return [digits[0] + a * b]
+    bits, mask = _BITS // 2, 2 ** (_BITS // 2) - 1
+    (a_high, a_low), (b_high, b_low) = ((v >> bits, v & mask) for v in (a, b))
+    middle = a_high * b_low + a_low * b_high
+    high = digits[0] + a_high * b_high + (middle >> bits)
+    low = digits[1] + a_low * b_low + ((middle & mask) << bits)
+    return [*_carry(high, low)]
+
+
+def total_of_digits(digits: Digits, n: int) -> Array:
+    """The sum of counts over their first axis."""
+    low = total(digits[-1], n)
+    if len(digits) == 1:
+        return low
+    return low.at[..., 0].add(digits[0].sum(axis=0, dtype=jnp.int32))
 
 
 def to_float(count: Array, dtype: DTypeLike) -> Array:

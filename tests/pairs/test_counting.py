@@ -9,7 +9,7 @@ from scipy import stats
 
 import jaxperm
 from jaxperm._keys import presorted, to_orders
-from jaxperm._pairs import choose, grid, levels, ties
+from jaxperm._pairs import choose, contingency, grid, levels, ties, wide
 from jaxperm._positions import sort_items
 from tests.reference import orders as reference
 
@@ -132,15 +132,43 @@ def test_the_grid_as_for_millions_of_items(monkeypatch, rng):
     assert_counts(count(x), expected_counts(x, x))
 
 
+@pytest.mark.parametrize(("m", "p"), [(7, None), (2, 3)])
+def test_few_levels_up_to_the_side_of_the_table(m, p, monkeypatch, rng):
+    monkeypatch.setattr(choose, "fastest", lambda *_, cpu: "grid")
+    monkeypatch.setattr(contingency, "_CELLS_PER_STEP", 10_000)
+    n = 400
+    side = contingency._side(n)
+    for most in (1, 2, 9, side, side + 1):
+        sizes = np.array([most, *rng.integers(1, most + 1, m + (p or 0) - 1)])
+        both = rng.permuted(np.arange(n) % sizes[:, None], axis=1) * 3 - 7
+        assert contingency.fits(sort_items(to_orders(both))) == (most <= side)
+        x, y = both[:m], both[m:] if p else None
+        assert_counts(count(x, y), expected_counts(x, y if p else x))
+
+
+def test_products_are_exact_up_to_the_most_items(rng):
+    n = wide.MAX_ITEMS
+    a = rng.integers(0, n // 200, (5, 40, 3), np.int32)
+    b = rng.integers(-n, n, a.shape, np.int32)
+    a[..., 0], a[0, 0, 0], b[0, 0, 0] = 0, n, -n
+    digits = [np.zeros_like(a[0])] * 2
+    for factors in zip(a, b, strict=True):
+        digits = wide.add_product(digits, *factors)
+    total = wide.total_of_digits([*map(jax.numpy.asarray, digits)], n)
+    np.testing.assert_array_equal(integers(total), (a.astype(np.int64) * b).sum((0, 1)))
+
+
 # Each side of where counts take two digits, and then 32-bit positions.
 @pytest.mark.parametrize("n", [32_768, 65_536, 150_001])
 def test_large_sizes(n, rng):
-    x = rng.integers(0, 200, (3, n)) + rng.integers(0, 200, n)
-    x[0] = x[0] > 200
-    pairs = reference.gram(reference.counts_by_table, x)
-    untied = pairs.sum(axis=-1)
-    expected = pairs[..., 0] - pairs[..., 1], untied, *[untied.diagonal()] * 2
-    assert_counts(count(x), expected)
+    for spread in (3, 100, 700):
+        x = rng.integers(0, spread, (3, n)) + rng.integers(0, spread, n)
+        x[0] = x[0] < spread
+        assert (len(np.unique(x[1])) <= contingency._side(n)) == (spread < 700)
+        pairs = reference.gram(reference.counts_by_table, x)
+        untied = pairs.sum(axis=-1)
+        expected = pairs[..., 0] - pairs[..., 1], untied, *[untied.diagonal()] * 2
+        assert_counts(count(x), expected)
 
     x = np.stack([with_few_ties(rng, n, pairs) for pairs in (0, 500, 1500)])
     x[0], x[1] = -x[2], rng.permutation(x[1])
