@@ -1,7 +1,7 @@
 """The Kendall Gram that a skilled user could write: Fenwick trees in Numba.
 
-Each sample is sorted once, each pair is counted once, and the pairs are shared evenly
-between two threads.
+Each sample is sorted once, each pair is counted once, samples with no ties take a
+shorter loop, and the pairs are shared evenly between two threads.
 """
 
 import numba
@@ -45,13 +45,37 @@ def _scores(
 ) -> npt.NDArray:
     m, n = ranks.shape
     scores = np.empty((m, m))
+    levels = [ranks[row, orderings[row, -1]] for row in range(m)]
     for thread in numba.prange(THREADS):
         tree, counts = np.empty(n + 1, np.int32), np.empty(n + 1, np.int32)
         for pair in range(thread, len(rows), THREADS):
             i, j = rows[pair], columns[pair]
-            score = _score(orderings[i], ranks[i], ranks[j], tree, counts)
+            used = levels[j] + 1
+            if levels[i] == levels[j] == n:
+                score = _untied_score(orderings[i], ranks[j], tree)
+            else:
+                score = _score(
+                    orderings[i], ranks[i], ranks[j], tree[:used], counts[:used]
+                )
             scores[i, j] = scores[j, i] = score
     return scores
+
+
+@numba.njit
+def _untied_score(ordering: npt.NDArray, y: npt.NDArray, tree: npt.NDArray) -> int:
+    n, concordant = len(y), 0
+    tree[:] = 0
+    for item in ordering:
+        rank = y[np.uint32(item)]
+        node = rank - 1
+        while node:
+            concordant += tree[np.uint32(node)]
+            node &= node - 1
+        node = rank
+        while node <= n:
+            tree[np.uint32(node)] += 1
+            node += node & -node
+    return 2 * concordant - n * (n - 1) // 2
 
 
 @numba.njit
@@ -63,8 +87,8 @@ def _score(
     counts: npt.NDArray,
 ) -> int:
     """Concordant minus discordant pairs. Unsigned indices spare a test for wrapping."""
-    n, levels = len(x), y.max()
-    tree[: levels + 1] = counts[: levels + 1] = 0
+    n, levels = len(x), len(tree) - 1
+    tree[:] = counts[:] = 0
     score = start = 0
     while start < n:
         stop, block = start, x[np.uint32(ordering[start])]

@@ -99,9 +99,19 @@ def other_shapes() -> None:
     for dtype in ("float32", "float64"):
         x, y = rng.standard_normal((2, 10**6)).astype(dtype)
         jobs = partial(jaxperm.kendall, x, y), partial(stats.kendalltau, x, y)
-        ours, theirs = take_turns(*jobs)
+        ours, scipy, numba = take_turns(
+            *jobs, partial(fenwick.kendall, np.stack([x, y]))
+        )
         check(jobs[0](), jobs[1]().statistic)
-        report(f"One pair, n = 1,000,000, {dtype}", "SciPy", theirs, ours)
+        report(f"One pair, n = 1,000,000, {dtype}", "SciPy", scipy, ours)
+        report("", "Numba", numba, ours)
+
+    for m, n in [(48, 16_384), (8, 1_000_000)]:
+        x, pairs = scores(m, n), math.comb(m, 2)
+        jobs = partial(jax.jit(jaxperm.kendall), x), partial(fenwick.kendall, x)
+        ours, theirs = take_turns(*jobs)
+        check(*(job() for job in jobs))
+        report(f"{label(m, n)} Gram under `jit`", "Numba", theirs / pairs, ours / pairs)
 
     # pandas has only the square Gram, so its time for a pair comes from one.
     x, y = scores(2, 10_000, 100)

@@ -20,7 +20,7 @@ class Orders(NamedTuple):
 
     Attributes:
       keys: signed integers that compare as the values do.
-      missing: flags for NaN, whose keys mean nothing.
+      missing: flags for NaN. Those of a sample tie, after all its other items.
       items: a stable argsort of the keys, if the host has had to make one.
     """
 
@@ -41,7 +41,17 @@ def to_orders(x: AnyArray, *, descending: bool = False) -> Orders:
     """The order of each sample, taken before JAX can narrow its values."""
     check_flag(descending, "descending")
     orders = _host_orders(np.asarray(x)) if would_narrow(x) else _device_orders(x)
-    return Orders(~orders.keys, orders.missing) if descending else orders
+    return _reversed(orders.keys, orders.missing) if descending else orders
+
+
+@jax.jit
+def _reversed(keys: Array, missing: Array) -> Orders:
+    return _with_missing_last(~keys, missing)
+
+
+def _with_missing_last(keys: Array, missing: Array) -> Orders:
+    # Only floats hold NaN, and their keys stop short of the largest integer.
+    return Orders(jnp.where(missing, jnp.iinfo(keys.dtype).max, keys), missing)
 
 
 def presorted(orders: Orders) -> Orders:
@@ -55,7 +65,7 @@ def presorted(orders: Orders) -> Orders:
     packed <<= 32
     packed |= np.arange(n)
     packed.sort()
-    return orders._replace(items=jnp.asarray(packed.astype(np.int32)))
+    return orders._replace(items=jax.device_put(packed.astype(np.int32)))
 
 
 def is_on_one_cpu(x: Array) -> bool:
@@ -74,7 +84,8 @@ def _host_orders(x: npt.NDArray[Any]) -> Orders:
     ordering = np.argsort(x, axis=-1)
     ordered = np.take_along_axis(x, ordering, axis=-1)
     dense = np.zeros(x.shape, np.int32)
-    np.cumsum(ordered[..., 1:] != ordered[..., :-1], axis=-1, out=dense[..., 1:])
+    rises = (ordered[..., 1:] != ordered[..., :-1]) & ~np.isnan(ordered[..., :-1])
+    np.cumsum(rises, axis=-1, out=dense[..., 1:])
     keys = np.empty_like(dense)
     np.put_along_axis(keys, ordering, dense, axis=-1)
     n = x.shape[-1]
@@ -93,7 +104,9 @@ def _device_orders(x: Array) -> Orders:
         x = lax.stop_gradient(x.astype(jnp.float32) if x.dtype.itemsize < 4 else x)
         bits = lax.bitcast_convert_type(x, signed)
         magnitude = bits & limits.max
-        return Orders(jnp.where(bits < 0, -magnitude, magnitude), jnp.isnan(x))
+        return _with_missing_last(
+            jnp.where(bits < 0, -magnitude, magnitude), jnp.isnan(x)
+        )
     keys = x.astype(signed)
     if jnp.issubdtype(x.dtype, jnp.unsignedinteger):
         keys ^= limits.min

@@ -74,18 +74,12 @@ def partial_kendall(
 
 @functools.partial(jax.jit, static_argnums=1)
 def _partial_kendall(operands: Operands, missing: Missing) -> Array:
-    x, y = operands.each(_unranked_last)
+    x, y = operands.rows
     if missing == "last":
         score = _score(operands, x, y)
     else:
         score = _interleaved_score(operands, x, y)
     return share_of_pairs(score, operands.n).reshape(operands.shape)
-
-
-def _unranked_last(orders: Orders) -> Orders:
-    # Only floats hold NaN, and their keys stop short of the largest integer.
-    last = jnp.iinfo(orders.keys.dtype).max
-    return Orders(jnp.where(orders.missing, last, orders.keys), orders.missing)
 
 
 def _score(operands: Operands, x: Orders, y: Orders | None) -> Array:

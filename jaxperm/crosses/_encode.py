@@ -40,7 +40,8 @@ class Encoding:
         """The codes of new rows, `(m, d)`.
 
         Columns are matched by name, and others ignored, if both tables have names;
-        otherwise by place.
+        otherwise by place. A column costs at most one sort of its rows. `encode` has
+        an example.
         """
         source, d = as_table(table), len(self.names)
         names = source.names

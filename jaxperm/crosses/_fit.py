@@ -30,7 +30,11 @@ class Cross:
     num_columns: int
 
     def transform(self, codes: ArrayLike) -> npt.NDArray[np.int32]:
-        """The cell number of each row of an `(m, d)` table; C for a new cell."""
+        """The cell number of each row of an `(m, d)` table; C for a new cell.
+
+        The result is `(m,)`. It costs at most one sort of the rows and the C cells for
+        each crossed column. `fit_cross` has an example.
+        """
         table = np.asarray(_checks.as_codes(codes))
         if table.shape[1] != self.num_columns:
             raise ValueError(
@@ -40,7 +44,7 @@ class Cross:
         return find_cells(self.cells, table[:, self.columns])
 
     def score(self, codes: ArrayLike) -> npt.NDArray[np.floating[Any]]:
-        """The score of each row of an `(m, d)` table; the prior's 0 for a new cell."""
+        """`scores[transform(codes)]`, `(m,)`, with the prior's 0 for a new cell."""
         return np.pad(self.scores, (0, 1))[self.transform(codes)]
 
 

@@ -198,7 +198,8 @@ def test_nothing_to_weigh():
         (lambda: weights.low_rank(np.eye(4), np.eye(4)), ValueError, "each of the 3"),
         (lambda: weights.hyperbolic(3), ValueError, r"shape \(3, 3\).*multiplicative"),
         (lambda: np.full((3, 3), np.inf), ValueError, "`weights` must be finite"),
-        (lambda: "top", TypeError, "`weights` must hold real"),
+        (lambda: "top", TypeError, "`weights` must be an array, or come from"),
+        (lambda: np.eye(3) * 1j, TypeError, "`weights` must hold real"),
     ],
 )
 def test_bad_weights(make, error, message):

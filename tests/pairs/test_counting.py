@@ -195,3 +195,18 @@ def test_large_sorts_are_stable_over_all_32_bits(shape, rng):
     for given in (orders, presorted(orders)):
         items = jax.jit(sort_items)(given).items
         np.testing.assert_array_equal(items, np.argsort(keys, stable=True))
+
+
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_missing_values_tie_last_however_they_are_sorted(dtype, descending, rng):
+    x = rng.choice([-np.inf, 0.1, 0.2, np.inf, np.nan, -np.nan], (2, 2500)).astype(
+        dtype
+    )
+    orders = to_orders(x, descending=descending)
+    with jax.transfer_guard("disallow"):
+        orders = presorted(orders)
+    ordered = jax.jit(sort_items)(orders)
+    expected = np.argsort(-x if descending else x, stable=True)
+    np.testing.assert_array_equal(ordered.items, expected)
+    np.testing.assert_array_equal(ordered.start[:, -1], (~np.isnan(x)).sum(axis=1))
