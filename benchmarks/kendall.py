@@ -63,7 +63,7 @@ def race(name: str, x: npt.NDArray) -> dict[str, float]:
     for job in jobs:
         check(job(), expected)
     times = {"pandas": pandas, "Numba": numba, "jaxperm": ours}
-    leads = f"{pandas / ours:.0f}", f"{numba / ours:.1f}"
+    leads = f"{pandas / ours:.3g}", f"{numba / ours:.1f}"
     row(name, *map(duration, times.values()), *leads)
     return {who: seconds / math.comb(len(x), 2) for who, seconds in times.items()}
 
