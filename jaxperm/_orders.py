@@ -135,7 +135,7 @@ def from_ordering(items: ArrayLike, n: int) -> Array:
 def _rank(orders: Orders, mask: Array | None, ties: Ties, dtype: DTypeLike) -> Array:
     ordered = sort_items(orders)
     position = positions_like(orders.keys)
-    start, stop, opens_block = ordered.start, ordered.stop, ordered.start == position
+    start, stop, opens_block = ordered.start, ordered.stop, ordered.opens_block
     if mask is not None:
         # Count positions among the kept items alone.
         kept = jnp.take_along_axis(mask, ordered.items, axis=-1)

@@ -26,6 +26,11 @@ class Sorted(NamedTuple):
     start: Array
     stop: Array
 
+    @property
+    def opens_block(self) -> Array:
+        """Flags the first position of each tied block."""
+        return self.start == positions_like(self.start)
+
     def by_item(self, values: Array) -> Array:
         """Moves `values` from positions to the items that stand there."""
         return scatter_rows(self.items, values)

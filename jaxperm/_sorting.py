@@ -177,15 +177,14 @@ def _host_sort(x: npt.NDArray[Any]) -> tuple[npt.NDArray[Any], npt.NDArray[Any]]
     return places, x.take(places)
 
 
-def _sorted_keys(orders: Orders) -> tuple[Array, Array]:
-    """Keys with NaN last, and the same sorted. XLA is far quicker with one operand."""
-    keys = jnp.where(orders.missing, jnp.iinfo(orders.keys.dtype).max, orders.keys)
-    return keys, lax.sort(keys, is_stable=False)
+def _sorted_keys(orders: Orders) -> Array:
+    """The keys alone, since XLA is far quicker with one operand."""
+    return lax.sort(orders.keys, is_stable=False)
 
 
 @jax.jit
 def _device_blocks(orders: Orders) -> Blocks:
-    keys, ordered = _sorted_keys(orders)
+    keys, ordered = orders.keys, _sorted_keys(orders)
     n = keys.shape[-1]
     levels = (n - 1).bit_length()
 
@@ -206,7 +205,7 @@ def _device_blocks(orders: Orders) -> Blocks:
 @jax.custom_jvp
 @jax.jit
 def _sort_floats(x: Array) -> Array:
-    return floats_of(_sorted_keys(to_orders(x))[1], x.dtype)
+    return floats_of(_sorted_keys(to_orders(x)), x.dtype)
 
 
 @_sort_floats.defjvp

@@ -1,11 +1,13 @@
 """Cutting work into steps, and writing each so that XLA compiles it well."""
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 Tree = TypeVar("Tree")
 
@@ -33,6 +35,15 @@ def take_from_rows(table: Array, rows: Array, columns: Array) -> Array:
         return table[rows, columns]
     # One index is quicker than two.
     return take_rows(table.ravel(), rows * table.shape[1] + columns)
+
+
+def histogram(cells: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Counts flat indices into `shape`, which are known to be in range."""
+    blank = jnp.zeros_like(cells, dtype, math.prod(shape))
+    counts = blank.at[cells].add(
+        1, mode="promise_in_bounds", wrap_negative_indices=False
+    )
+    return counts.reshape(shape)
 
 
 def unfused(function: Callable[..., Array], *arrays: Array) -> Array:

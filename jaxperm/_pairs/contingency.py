@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._pairs import grid, wide
-from jaxperm._positions import Sorted, positions_like
-from jaxperm._steps import even_size, map_in_steps, take_rows
+from jaxperm._positions import Sorted
+from jaxperm._steps import even_size, histogram, map_in_steps, take_rows
 
 # Clearing a larger table would take longer than filling it.
 _MOST_CELLS_PER_ITEM = 8
@@ -26,12 +26,8 @@ def _side(n: int) -> int:
     return math.isqrt(cells) // 32 * 32 + 16
 
 
-def _opens_level(ordered: Sorted) -> Array:
-    return ordered.start == positions_like(ordered.start)
-
-
 def _most_levels(ordered: Sorted) -> Array:
-    return _opens_level(ordered).sum(axis=1, dtype=jnp.int32).max()
+    return ordered.opens_block.sum(axis=1, dtype=jnp.int32).max()
 
 
 def fits(ordered: Sorted) -> Array:
@@ -42,7 +38,7 @@ def fits(ordered: Sorted) -> Array:
 def count(ordered: Sorted, x: Array, y: Array, untied: bool) -> list[Array]:
     """S and, if asked, the untied pairs, for samples `x[k]` and `y[k]`."""
     n, used = ordered.start.shape[1], _most_levels(ordered)
-    levels = ordered.by_item(jnp.cumsum(_opens_level(ordered), 1, jnp.int16) - 1)
+    levels = ordered.by_item(jnp.cumsum(ordered.opens_block, 1, jnp.int16) - 1)
 
     def step(numbers: Array) -> list[Array]:
         rows, columns = (take_rows(levels, take_rows(s, numbers)) for s in (x, y))
@@ -57,12 +53,7 @@ def _running_table(rows: Array, columns: Array, used: Array) -> Array:
     pairs, n = rows.shape
     side, pair = _side(n), jnp.arange(pairs, dtype=jnp.int32)[:, None]
     cell = (rows.astype(jnp.int32) * pairs + pair) * side + columns.astype(jnp.int32)
-    table = (
-        jnp.zeros_like(cell, shape=side * pairs * side)
-        .at[cell]
-        .add(1, mode="promise_in_bounds", wrap_negative_indices=False)
-        .reshape(side, pairs, side)
-    )
+    table = histogram(cell, (side, pairs, side), jnp.int32)
 
     def add_row(a: Array, table: Array) -> Array:
         row = _at(table, a - 1, 0) + _at(table, a, 0)

@@ -21,7 +21,7 @@ from jax import Array, lax
 
 from jaxperm._pairs import wide
 from jaxperm._positions import scatter_rows
-from jaxperm._steps import ceil_div, take_from_rows, take_rows, unfused
+from jaxperm._steps import ceil_div, histogram, take_from_rows, take_rows, unfused
 
 # Rows are compared this many against this many, in registers.
 _TILE = 8
@@ -164,12 +164,7 @@ def _count_below(numbers: Array) -> Array:
     if blocks > _MOST_BLOCKS_TO_COMPARE:
         pair, _, column = jnp.indices(numbers.shape, jnp.int32, sparse=True)
         cell = (_widen(numbers, blocks) * pairs + pair) * blocks + column
-        counts = (
-            jnp.zeros(blocks * pairs * blocks, jnp.int16)
-            .at[cell]
-            .add(1, mode="promise_in_bounds", wrap_negative_indices=False)
-            .reshape(blocks, pairs, blocks)
-        )
+        counts = histogram(cell, (blocks, pairs, blocks), jnp.int16)
         _, below = lax.scan(lambda s, c: (s + c, s), jnp.zeros_like(counts[0]), counts)
         return below.swapaxes(0, 1)
 
