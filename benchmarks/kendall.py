@@ -98,11 +98,14 @@ def other_shapes() -> None:
 
     for dtype in ("float32", "float64"):
         x, y = rng.standard_normal((2, 10**6)).astype(dtype)
-        jobs = partial(jaxperm.kendall, x, y), partial(stats.kendalltau, x, y)
-        ours, scipy, numba = take_turns(
-            *jobs, partial(fenwick.kendall, np.stack([x, y]))
+        jobs = (
+            partial(jaxperm.kendall, x, y),
+            partial(stats.kendalltau, x, y),
+            partial(fenwick.kendall, np.stack([x, y])),
         )
+        ours, scipy, numba = take_turns(*jobs)
         check(jobs[0](), jobs[1]().statistic)
+        check(jobs[0](), jobs[2]()[0, 1])
         report(f"One pair, n = 1,000,000, {dtype}", "SciPy", scipy, ours)
         report("", "Numba", numba, ours)
 

@@ -92,6 +92,9 @@ def run_sections(description: str, **sections: Callable[[], None]) -> None:
         f"Python {platform.python_version()},",
         ", ".join(versions),
     )
+    seeded = rng.bit_generator.state
     for name, section in sections.items():
         if only in (None, name):
+            # A section draws the same data alone as after the others.
+            rng.bit_generator.state = seeded
             section()

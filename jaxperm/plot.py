@@ -33,6 +33,8 @@ def quantile_function(
 ) -> Axes:
     """A learned quantile function against fixed ones, each at mean 0 and variance 1.
 
+    Each curve costs O(n).
+
     Args:
       f: a value for each position, `(n,)`, such as `params.f` of `suquan`.
       fixed: targets to compare it with, by name. By default, the Gaussian, uniform
@@ -81,6 +83,8 @@ def weight_matrix(
 ) -> Axes:
     """The weight of each pair of positions, on a colour scale centred at 0.
 
+    It costs O(n²), for structured weights too.
+
     Args:
       weights: an `(n, n)` array, such as `params.u` of `learned_kendall`, which is
         drawn whole; or weights from `jaxperm.weights`, of which a < b is drawn.
@@ -123,6 +127,8 @@ def auc_path(
     ax: Axes | None = None,
 ) -> Axes:
     """The AUC of a search after each column, and its bound if it has one.
+
+    It costs O(k) for k columns.
 
     Args:
       result: from `crosses.search` or `crosses.exhaustive`.
@@ -168,6 +174,8 @@ def spectrum(
     ax: Axes | None = None,
 ) -> Axes:
     """The share of the variance at each partition but (n,), which holds the mean.
+
+    It costs O(d²) for each block.
 
     Args:
       blocks: a `(d, d)` array for some or all partitions of n.
