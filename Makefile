@@ -2,7 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench docs package
+CPP_FILES = $(wildcard $(foreach kind,cc h,$1/*.$(kind) $1/*/*.$(kind)))
+NATIVE := $(call CPP_FILES,jaxperm/_native)
+BUILD ?= build
+
+.PHONY: demo test lint tidy sanitize neon bench docs package
 
 demo: $(VENV)/examples.installed
 	$(BIN)/python examples/classify.py $(FILE)
@@ -14,6 +18,28 @@ lint: $(VENV)/lint.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(call CPP_FILES,tests/native)
+
+tidy: $(VENV)/lint.installed
+	cmake -S jaxperm/_native -B $(BUILD)/tidy --log-level=WARNING \
+	  -DPython_EXECUTABLE=$(abspath $(BIN))/python -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+	sed -n 's/.*"file": "\([^"]*\)".*/\1/p' $(BUILD)/tidy/compile_commands.json | \
+	  xargs -n 1 -P 2 $(BIN)/clang-tidy --quiet -p $(BUILD)/tidy
+
+# Builds and runs the C++ tests: a name, options for CMake, and what to run them with.
+define test_core
+	cmake -S tests/native -B $(BUILD)/$1 --log-level=WARNING $2
+	cmake --build $(BUILD)/$1 --parallel 2
+	$3 $(BUILD)/$1/core_test
+endef
+
+sanitize:
+	$(call test_core,address,-DSANITIZE='address;undefined')
+	$(call test_core,thread,-DSANITIZE=thread)
+
+neon:
+	$(call test_core,neon,-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
+	  -DCMAKE_BUILD_TYPE=Release,qemu-aarch64 -L /usr/aarch64-linux-gnu)
 
 bench: $(VENV)/bench.installed
 	for name in kendall weighted learning fourier crosses cross_features devices; do \
@@ -23,18 +49,14 @@ bench: $(VENV)/bench.installed
 docs: $(VENV)/docs.installed
 	$(BIN)/mkdocs build
 
-# Runs the README's example from the wheel, with no extras, outside the checkout.
 package: $(VENV)/docs.installed
 	rm -rf dist
 	$(BIN)/python -m build --outdir dist > /dev/null
-	clean=$$(mktemp -d) && trap 'rm -rf "$$clean"' EXIT && \
-	  $(PYTHON) -m venv "$$clean" && \
-	  "$$clean/bin/python" -m pip install --quiet dist/*.whl && \
-	  cp README.md "$$clean" && cd "$$clean" && bin/python -m doctest README.md
+	PYTHON=$(PYTHON) tests/installs.sh dist/*.whl
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/%.installed: pyproject.toml | $(BIN)/python
+$(VENV)/%.installed: pyproject.toml $(NATIVE) jaxperm/_native/CMakeLists.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

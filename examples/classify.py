@@ -59,7 +59,7 @@ def race_pandas(x: npt.NDArray) -> None:
     print(f"  pandas   {peer:7.3f} s")
     print(
         f"  jaxperm  {seconds[1]:7.3f} s, {peer / seconds[1]:.0f} times faster "
-        f"({seconds[0]:.1f} s at the first call, which compiles)"
+        f"on {jaxperm.cpu_backend()} ({seconds[0]:.2f} s at the first call)"
     )
     print(f"  largest difference {np.nanmax(np.abs(ours - theirs)):.0e}\n")
 

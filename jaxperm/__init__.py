@@ -30,6 +30,7 @@ from jaxperm._kernels.positions import position_kernel, spearman
 from jaxperm._kernels.weighted import average_kendall, weighted_kendall
 from jaxperm._learning.result import FitResult
 from jaxperm._loss import kendall_loss
+from jaxperm._native.library import cpu_backend
 from jaxperm._normalize import quantile_normalize
 from jaxperm._orders import from_ordering, rank, to_permutation
 from jaxperm._permutations import compose, inverse, is_permutation
@@ -40,6 +41,7 @@ __all__ = [
     "average_kendall",
     "compose",
     "concordant_pairs",
+    "cpu_backend",
     "crosses",
     "diffusion",
     "discordant_pairs",

@@ -10,7 +10,7 @@ from jax.typing import DTypeLike
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._keys import Orders, to_orders
-from jaxperm._positions import tied_blocks
+from jaxperm._sorting import keys_of, sort, starts
 from jaxperm._weights import Weights, as_weights, weight_matrix
 
 
@@ -93,8 +93,8 @@ def weighted_kendall_embedding(
 
 @functools.partial(jax.jit, static_argnums=1)
 def _permutation_matrix(orders: Orders, dtype: DTypeLike) -> Array:
-    start, stop = (bound[..., None, :] for bound in tied_blocks(orders))
-    shape = (*orders.keys.shape, orders.keys.shape[-1])
+    start, stop = (bound[..., None, :] for bound in sort(orders, "start", "stop"))
+    shape = (*orders.shape, orders.shape[-1])
     position = lax.broadcasted_iota(jnp.int32, shape, len(shape) - 2)
     share = 1 / (stop - start).astype(dtype)
     return _mark_nan(
@@ -104,7 +104,8 @@ def _permutation_matrix(orders: Orders, dtype: DTypeLike) -> Array:
 
 @functools.partial(jax.jit, static_argnums=1)
 def _kendall_embedding(orders: Orders, dtype: DTypeLike) -> Array:
-    before = orders.keys[..., :, None] < orders.keys[..., None, :]
+    keys = keys_of(orders)
+    before = keys[..., :, None] < keys[..., None, :]
     return _mark_nan(orders, before.astype(dtype))
 
 
@@ -112,7 +113,7 @@ def _kendall_embedding(orders: Orders, dtype: DTypeLike) -> Array:
 def _weighted_kendall_embedding(
     orders: Orders, weights: Array | Weights, dtype: DTypeLike
 ) -> Array:
-    start, _ = tied_blocks(orders)
+    start = starts(orders)
     upper = jnp.triu(weight_matrix(weights, orders.shape[-1], dtype), 1)
     return _mark_nan(orders, upper[start[..., :, None], start[..., None, :]])
 

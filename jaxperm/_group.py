@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from jaxperm import _inputs
 from jaxperm._keys import Orders
+from jaxperm._sorting import keys_of
 from jaxperm._steps import take_rows
 
 MOST_ITEMS = 9
@@ -60,7 +61,7 @@ def _has_ties(orders: Orders) -> Array:
 
 def permutations(orders: Orders) -> tuple[Array, Array]:
     """σ for each sample, and whether it has ties. At small n this beats a sort."""
-    keys, n = orders.keys, orders.shape[-1]
+    keys, n = keys_of(orders), orders.shape[-1]
     sigma = (keys[..., None, :] < keys[..., :, None]).sum(axis=-1, dtype=jnp.int32)
     return sigma, sigma.sum(axis=-1, dtype=jnp.int32) < n * (n - 1) // 2
 

@@ -17,6 +17,9 @@ from jaxperm._proxies import Shifted
 ArrayLike: TypeAlias = jax.typing.ArrayLike | npt.ArrayLike
 AnyArray: TypeAlias = Array | npt.NDArray[Any]
 
+# The alignment in bytes at which JAX reads a host array in place.
+_ALIGNMENT = 64
+
 
 def as_array(value: ArrayLike, name: str) -> AnyArray:
     """A real array. Host data stays on the host, at its own width."""
@@ -162,7 +165,8 @@ def as_finite(value: ArrayLike, name: str, ndim: int) -> Array:
         raise ValueError(
             f"`{name}` must be {ndim}-dimensional, but has shape {array.shape}."
         )
-    refuse(~jnp.isfinite(array), f"`{name}` must be finite.")
+    if not is_traced(array):
+        refuse(~np.isfinite(readable(array)), f"`{name}` must be finite.")
     return array
 
 
@@ -250,6 +254,18 @@ def refuse(bad: AnyArray | np.bool_, message: str) -> None:
     """Raises if any of `bad` is set. For a tracer, the caller marks its result."""
     if not isinstance(bad, jax.core.Tracer) and np.any(np.asarray(bad)):
         raise ValueError(message)
+
+
+def as_floats(x: AnyArray, dtype: DTypeLike) -> AnyArray:
+    """`x` in a float type. A converted host array is aligned, to spare JAX a copy."""
+    if not isinstance(x, np.ndarray) or x.dtype == dtype:
+        return x.astype(dtype, copy=False)
+    size = x.size * np.dtype(dtype).itemsize
+    room = np.empty(size + _ALIGNMENT, np.uint8)
+    floats = room[-room.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(x.shape)
+    with np.errstate(over="ignore"):
+        floats[...] = x
+    return floats
 
 
 def float_dtype(*arguments: Any) -> np.dtype[Any]:

@@ -13,6 +13,7 @@ from jax import Array, lax
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._labels import as_relative_weights
+from jaxperm._native import bridge
 from jaxperm._steps import vary_with
 
 
@@ -46,51 +47,58 @@ def isotonic_regression(
     weight: Any = None
     if sample_weight is not None:
         weight = as_relative_weights(sample_weight, y.shape, dtype)
-    return _fit_rows(jnp.asarray(y, dtype), weight)
+    return _fit_rows(_inputs.as_floats(y, dtype), weight)
 
 
 @jax.jit
 def _fit_rows(y: Array, weight: Array | None) -> Array:
-    if weight is None:
-        return jnp.vectorize(_checked_row, signature="(n)->(n)")(y)
-    return jnp.vectorize(_checked_row, signature="(n),(n)->(n)")(y, weight)
+    if y.ndim > 1:
+        return jax.vmap(_fit_rows)(y, weight)
+    result = jax.ShapeDtypeStruct(y.shape, y.dtype)
+    return bridge.call("isotonic", [], result, _checked_row, y, weight)
 
 
-def _checked_row(y: Array, weight: Array | None = None) -> Array:
-    if weight is None:
-        weight = jnp.ones_like(y)
-    else:
+def _checked_row(y: Array, weight: Array | None) -> Array:
+    if weight is not None:
         counts = weight > 0
         source = jnp.where(counts, jnp.arange(len(y)), counts.argmax())
         y = y[lax.cummax(source)]
-    good = (jnp.isfinite(y) & (weight >= 0)).all()
+    good = (jnp.isfinite(y) & (weight is None or weight >= 0)).all()
     # Sums must not overflow. A power of two changes no digit.
     room = 2.0 ** (len(y).bit_length() + 2)
     scale = jnp.where(jnp.abs(y).max() > jnp.finfo(y.dtype).max / room, room, 1.0)
-    fit = fit_row(jnp.where(good, y / scale, 0), jnp.where(good, weight, 1))
+    weight = None if weight is None else jnp.where(good, weight, 1)
+    fit = fit_row(jnp.where(good, y / scale, 0), weight)
     return jnp.where(good, fit * scale, jnp.nan)
 
 
 @jax.jit
-def fit_blocks(y: Array, weight: Array) -> tuple[Array, Array]:
+def fit_blocks(y: Array, weight: Array | None) -> tuple[Array, Array]:
     """The fit of one row of finite values, and the block of each."""
+    results = tuple(jax.ShapeDtypeStruct(y.shape, t) for t in (y.dtype, jnp.int32))
+    return bridge.call("isotonic", [], results, _fit_in_jax, y, weight)
+
+
+def _fit_in_jax(y: Array, weight: Array | None) -> tuple[Array, Array]:
+    weight = jnp.ones_like(y) if weight is None else weight
     return lax.platform_dependent(y, weight, cpu=pool, default=split)
 
 
 @jax.custom_jvp
-def fit_row(y: Array, weight: Array) -> Array:
+def fit_row(y: Array, weight: Array | None) -> Array:
     """The same fit, with derivatives."""
     return fit_blocks(y, weight)[0]
 
 
 @fit_row.defjvp
 def _fit_jvp(
-    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+    primals: tuple[Array, Array | None], tangents: tuple[Array, Array | None]
 ) -> tuple[Array, Array]:
     fit, block = fit_blocks(*lax.stop_gradient(primals))
 
-    def means(y: Array, weight: Array) -> Array:
+    def means(y: Array, weight: Array | None) -> Array:
         """`fit`, as a function of the data on fixed blocks."""
+        weight = jnp.ones_like(y) if weight is None else weight
         excess, total = (
             jax.ops.segment_sum(v, block, len(y), indices_are_sorted=True)[block]
             for v in (weight * (y - fit), weight)

@@ -1,116 +1,123 @@
-"""The entry point for data: real values become integers with the same order."""
+"""The entry point for data: samples of which only the order counts."""
 
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpy.typing as npt
 from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm._inputs import AnyArray, check_flag, is_traced, would_narrow
 
-# Shorter samples are mostly compared with no sort at all.
-_FEWEST_ITEMS_TO_PRESORT = 2048
 
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Orders:
+    """Samples whose order is all that counts. NaN ties last.
 
-class Orders(NamedTuple):
-    """Samples reduced to their order. Each field is `(..., n)`.
+    The values are kept as they came, since native code reads them without a pass of
+    conversion. The properties are meant for use under `jit`.
 
     Attributes:
-      keys: signed integers that compare as the values do.
-      missing: flags for NaN. Those of a sample tie, after all its other items.
-      items: a stable argsort of the keys, if the host has had to make one.
+      values: `(..., n)`. Host values of 64 bits, which JAX would narrow, come as
+        `(..., 2n)` words of 32 bits, the low one first.
+      descending: whether the largest value is first.
+      wide: the type of the values, if they come as words.
     """
 
-    keys: Array
-    missing: Array
-    items: Array | None = None
+    values: Any
+    descending: bool = dataclasses.field(default=False, metadata={"static": True})
+    wide: np.dtype[Any] | None = dataclasses.field(
+        default=None, metadata={"static": True}
+    )
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.keys.shape
+        *batch, length = self.values.shape
+        return (*batch, length if self.wide is None else length // 2)
+
+    @property
+    def missing(self) -> Array:
+        """Flags for NaN, `(..., n)`."""
+        if self.wide is None:
+            return jnp.isnan(self.values)
+        low, high = self._words()
+        # Those of NaN are the bits above infinity's.
+        nan = (high & 0x7FFFFFFF) | (low != 0).astype(high.dtype) > 0x7FF00000
+        return nan & (self.wide.kind == "f")
 
     @property
     def has_nan(self) -> Array:
         return self.missing.any(axis=-1)
 
+    def sort_keys(self) -> list[Array]:
+        """One or two `(..., n)` signed integers that compare, in turn, as values do."""
+        keys = [_keys_of(self.values)] if self.wide is None else self._wide_keys()
+        missing = self.missing
+        # Only floats hold NaN, and their keys stop short of the largest integer.
+        return [
+            jnp.where(missing, jnp.iinfo(k.dtype).max, ~k if self.descending else k)
+            for k in keys
+        ]
+
+    def for_native(self) -> tuple["Orders", tuple[int, int, int]]:
+        """The same in a type that native code reads, and the options that name it."""
+        values = _at_least_32_bits(self.values)
+        dtype = values.dtype if self.wide is None else self.wide
+        options = "fiu".index(dtype.kind), dtype.itemsize, int(self.descending)
+        return dataclasses.replace(self, values=values), options
+
+    def _words(self) -> tuple[Array, Array]:
+        words = jnp.asarray(self.values).reshape(*self.shape, 2)
+        return words[..., 0], words[..., 1]
+
+    def _wide_keys(self) -> list[Array]:
+        (low, high), sign = self._words(), jnp.iinfo(jnp.int32).min
+        if self.wide == np.float64:
+            # The 64-bit magnitude, negated for a negative value.
+            negative, high = high < 0, high & 0x7FFFFFFF
+            high = jnp.where(negative, jnp.where(low == 0, -high, ~high), high)
+            low = jnp.where(negative, -low, low)
+        return [high ^ sign if self.wide == np.uint64 else high, low ^ sign]
+
 
 def to_orders(x: AnyArray, *, descending: bool = False) -> Orders:
     """The order of each sample, taken before JAX can narrow its values."""
     check_flag(descending, "descending")
-    orders = _host_orders(np.asarray(x)) if would_narrow(x) else _device_orders(x)
-    return _reversed(orders.keys, orders.missing) if descending else orders
+    if isinstance(x, np.ndarray):
+        if x.itemsize > 8:  # Long doubles, which are replaced by their ranks.
+            levels = np.unique(x, return_inverse=True)[1].reshape(x.shape)
+            x = np.where(np.isnan(x), np.nan, levels)
+        x = np.asarray(x, x.dtype.newbyteorder("="), order="C")
+        if would_narrow(x):
+            return Orders(x.view(np.int32), bool(descending), x.dtype)
+    return Orders(lax.stop_gradient(x) if is_traced(x) else x, bool(descending))
 
 
-@jax.jit
-def _reversed(keys: Array, missing: Array) -> Orders:
-    return _with_missing_last(~keys, missing)
+def floats_of(keys: Array, dtype: DTypeLike) -> Array:
+    """The floats that have these `sort_keys`."""
+    bits = jnp.where(keys < 0, -keys | jnp.iinfo(keys.dtype).min, keys)
+    return lax.bitcast_convert_type(bits, dtype)
 
 
-def _with_missing_last(keys: Array, missing: Array) -> Orders:
-    # Only floats hold NaN, and their keys stop short of the largest integer.
-    return Orders(jnp.where(missing, jnp.iinfo(keys.dtype).max, keys), missing)
+def _at_least_32_bits(x: AnyArray) -> Array:
+    if x.dtype.itemsize >= 4:
+        return jnp.asarray(x)
+    return jnp.asarray(
+        x, jnp.float32 if jnp.issubdtype(x.dtype, jnp.floating) else jnp.int32
+    )
 
 
-def presorted(orders: Orders) -> Orders:
-    """Sorts long, concrete samples on a CPU with NumPy, which is far quicker."""
-    keys, n = orders.keys, orders.shape[-1]
-    suits = orders.items is None and n >= _FEWEST_ITEMS_TO_PRESORT
-    if not (suits and keys.dtype == jnp.int32 and is_on_one_cpu(keys)):
-        return orders
-    # The item in the low bits makes it stable, and spares the slower argsort.
-    packed = np.asarray(keys, np.int64)
-    packed <<= 32
-    packed |= np.arange(n)
-    packed.sort()
-    return orders._replace(items=jax.device_put(packed.astype(np.int32)))
-
-
-def is_on_one_cpu(x: Array) -> bool:
-    """Whether NumPy can read this array where it lies."""
-    return not is_traced(x) and [device.platform for device in x.devices()] == ["cpu"]
-
-
-def _host_orders(x: npt.NDArray[Any]) -> Orders:
-    missing = np.isnan(x)
-    with np.errstate(over="ignore", under="ignore"):
-        narrow = x.astype(np.float32)
-    # float32 holds every integer below 2**24, so the comparison itself cannot round.
-    if np.all((narrow == x) & (np.abs(narrow) < 2**24) | missing):
-        return _device_orders(narrow)
-    x = np.ascontiguousarray(x)
-    ordering = np.argsort(x, axis=-1)
-    ordered = np.take_along_axis(x, ordering, axis=-1)
-    dense = np.zeros(x.shape, np.int32)
-    rises = (ordered[..., 1:] != ordered[..., :-1]) & ~np.isnan(ordered[..., :-1])
-    np.cumsum(rises, axis=-1, out=dense[..., 1:])
-    keys = np.empty_like(dense)
-    np.put_along_axis(keys, ordering, dense, axis=-1)
-    n = x.shape[-1]
-    if np.any(dense[..., -1] < n - 1):
-        # Quicker than a stable argsort, which NumPy does not vectorise.
-        ordering = np.sort(dense * np.int64(n) + ordering, axis=-1) % n
-    return Orders(*jax.device_put((keys, missing, ordering.astype(np.int32))))
-
-
-@jax.jit
-def _device_orders(x: Array) -> Orders:
-    signed = jnp.int64 if x.dtype.itemsize == 8 else jnp.int32
-    limits = jnp.iinfo(signed)
+def _keys_of(x: AnyArray) -> Array:
+    x = _at_least_32_bits(x)
+    limits = jnp.iinfo(jnp.int64 if x.dtype.itemsize == 8 else jnp.int32)
+    # Compare bits, not floats: XLA takes subnormal floats for zero.
+    bits = lax.bitcast_convert_type(x, limits.dtype)
     if jnp.issubdtype(x.dtype, jnp.floating):
-        # Compare bits, not floats: XLA takes subnormal floats for zero.
-        x = lax.stop_gradient(x.astype(jnp.float32) if x.dtype.itemsize < 4 else x)
-        bits = lax.bitcast_convert_type(x, signed)
-        magnitude = bits & limits.max
-        return _with_missing_last(
-            jnp.where(bits < 0, -magnitude, magnitude), jnp.isnan(x)
-        )
-    keys = x.astype(signed)
-    if jnp.issubdtype(x.dtype, jnp.unsignedinteger):
-        keys ^= limits.min
-    return Orders(keys, jnp.zeros_like(x, bool))
+        return jnp.where(bits < 0, -(bits & limits.max), bits)
+    return bits ^ limits.min if jnp.issubdtype(x.dtype, jnp.unsignedinteger) else bits
 
 
 def to_values(

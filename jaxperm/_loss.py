@@ -10,6 +10,7 @@ from jaxperm._keys import Orders, to_orders, to_values
 from jaxperm._pairs.signs import sign
 from jaxperm._pairs.windows import sum_over_pairs
 from jaxperm._smoothing import Noise, Smoothing
+from jaxperm._sorting import keys_of
 
 _PAIRS_PER_STEP = 2**17
 _MOST_SLOTS = 2**12
@@ -75,7 +76,7 @@ def _kendall_loss(
         return wrong.sum(axis=-1), ordered.sum(axis=-1)
 
     lists = max(values.size // values.shape[-1], 1)
-    items = [smoothing.prepare(values, scores), targets.keys, mask]
+    items = [smoothing.prepare(values, scores), keys_of(targets), mask]
     wrong, ordered = sum_over_pairs(
         term, items, min(_PAIRS_PER_STEP // lists, _MOST_SLOTS)
     )

@@ -10,8 +10,10 @@ from jax import Array, lax
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._keys import Orders, to_orders, to_values
+from jaxperm._native import bridge
 from jaxperm._smoothing import Noise, Smoothing
-from jaxperm._sorting import Blocks, sort_blocks
+from jaxperm._sorting import blocks_of
+from jaxperm._steps import vary_with
 from jaxperm._targets import block_means, interpolate, places_like, stretch
 
 Ties = Literal["mean", "midrank"]
@@ -64,15 +66,31 @@ def quantile_normalize(
     _inputs.check_same_items(x=x, target=target)
     smooth = Smoothing.of(smoothing, noise)
     target = target.astype(_inputs.float_dtype(x, target, smooth))
-    if smooth is None:
-        return _normalize(sort_blocks(x, descending=descending), target, ties)
     orders = to_orders(x, descending=descending)
+    if smooth is None:
+        return _normalize(orders, target, ties)
     values = to_values(x, target.dtype, descending=descending)
     return _smoothed(values, orders, target, smooth)
 
 
 @functools.partial(jax.jit, static_argnums=2)
-def _normalize(blocks: Blocks, target: Array, ties: Ties) -> Array:
+def _normalize(orders: Orders, target: Array, ties: Ties) -> Array:
+    if len(orders.shape) > 2:
+        return jax.vmap(lambda part: _normalize(part, target, ties))(orders)
+    rows, options = jax.tree.map(jnp.atleast_2d, orders).for_native()
+    return bridge.call(
+        "normalize",
+        [*options, int(ties == "midrank")],
+        jax.ShapeDtypeStruct(rows.shape, target.dtype),
+        _normalize_in_jax,
+        rows,
+        target,
+        ties=ties,
+    ).reshape(orders.shape)
+
+
+def _normalize_in_jax(orders: Orders, target: Array, ties: Ties) -> Array:
+    blocks = blocks_of(orders)
     start, stop, count, n = blocks.start, blocks.stop, blocks.present, len(target)
 
     def midrank() -> Array:
@@ -93,6 +111,8 @@ def _normalize(blocks: Blocks, target: Array, ties: Ties) -> Array:
         return jnp.where(start.astype(length.dtype) < length, values, jnp.nan)
 
     target = jnp.where(jnp.isfinite(target).all(), target, jnp.nan)
+    # Under `vmap` within `shard_map`, all that a branch reads must vary as its test.
+    target = vary_with(target, start)
     return lax.cond(blocks.has_nan.any(), incomplete, complete)
 
 

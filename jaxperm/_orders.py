@@ -11,10 +11,19 @@ from jax.typing import DTypeLike
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._keys import Orders, to_orders, to_values
-from jaxperm._positions import positions_like, sort_items
 from jaxperm._smoothing import Noise, Smoothing
+from jaxperm._sorting import Field, sort
+from jaxperm._steps import gather_rows, scatter_rows
 
 Ties = Literal["average", "min", "max", "dense", "ordinal"]
+
+_FIELDS: dict[Ties, Field] = {
+    "average": "middle",
+    "min": "start",
+    "max": "stop",
+    "dense": "level",
+    "ordinal": "position",
+}
 
 
 def rank(
@@ -93,8 +102,9 @@ def to_permutation(x: ArrayLike, *, descending: bool = False) -> Array:
       [1 0 2 3]
     """
     orders = to_orders(_inputs.as_samples(x, "x"), descending=descending)
-    _inputs.refuse(orders.missing, "`x` holds NaN, which has no position.")
-    return _to_permutation(orders)
+    positions, has_nan = _to_permutation(orders)
+    _inputs.refuse(has_nan, "`x` holds NaN, which has no position.")
+    return positions
 
 
 def from_ordering(items: ArrayLike, n: int) -> Array:
@@ -133,24 +143,27 @@ def from_ordering(items: ArrayLike, n: int) -> Array:
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def _rank(orders: Orders, mask: Array | None, ties: Ties, dtype: DTypeLike) -> Array:
-    ordered = sort_items(orders)
-    position = positions_like(orders.keys)
-    start, stop, opens_block = ordered.start, ordered.stop, ordered.opens_block
-    if mask is not None:
-        # Count positions among the kept items alone.
-        kept = jnp.take_along_axis(mask, ordered.items, axis=-1)
-        through = jnp.cumsum(kept, axis=-1, dtype=jnp.int32)
-        position = through - kept.astype(jnp.int32)
-        start = jnp.take_along_axis(position, start, axis=-1)
-        stop = jnp.take_along_axis(through, stop - 1, axis=-1)
-        opens_block = kept & (start == position)
-    if ties == "average":
-        ranks = (start + stop - 1).astype(dtype) / 2
-    elif ties == "dense":
-        ranks = jnp.cumsum(opens_block, axis=-1, dtype=jnp.int32) - 1
+    field = _FIELDS[ties]
+    if mask is None:
+        ranks, present = sort(orders, field, "present")
+        usable = (present == orders.shape[-1])[..., None]
     else:
-        ranks = {"min": start, "max": stop - 1, "ordinal": position}[ties]
-    return _mark_nan(ordered.by_item(ranks.astype(dtype)), orders.missing, mask)
+        ranks, usable = _among_kept(orders, mask, field), _usable(orders, mask)
+    # These two count one past the last position of a tied group.
+    ranks = (ranks - 1 if field in ("middle", "stop") else ranks).astype(dtype)
+    return jnp.where(usable, ranks / 2 if field == "middle" else ranks, jnp.nan)
+
+
+def _among_kept(orders: Orders, mask: Array, field: Field) -> Array:
+    """A field of `sort`, counting only the items in `mask`."""
+    items, first, end = sort(orders, "items", "first", "end")
+    kept = gather_rows(mask, items)
+    through = jnp.cumsum(kept, axis=-1, dtype=jnp.int32)
+    position = through - kept.astype(jnp.int32)
+    start, stop = gather_rows(position, first), gather_rows(through, end - 1)
+    level = jnp.cumsum(kept & (start == position), axis=-1, dtype=jnp.int32) - 1
+    fields = {"start": start, "stop": stop, "middle": start + stop, "level": level}
+    return scatter_rows(items, fields.get(field, position))
 
 
 @jax.jit
@@ -158,19 +171,21 @@ def _smoothed_rank(
     values: Array, orders: Orders, mask: Array | None, smoothing: Smoothing
 ) -> Array:
     ranks = smoothing.ranks(smoothing.prepare(values, orders), mask)
-    return _mark_nan(smoothing.mark_if_bad(ranks), orders.missing, mask)
+    return jnp.where(_usable(orders, mask), smoothing.mark_if_bad(ranks), jnp.nan)
 
 
-def _mark_nan(ranks: Array, missing: Array, mask: Array | None) -> Array:
-    if mask is not None:
-        ranks, missing = jnp.where(mask, ranks, jnp.nan), missing & mask
-    return jnp.where(missing.any(axis=-1, keepdims=True), jnp.nan, ranks)
+def _usable(orders: Orders, mask: Array | None) -> Array:
+    """The items in `mask`, of the samples that have no NaN there."""
+    if mask is None:
+        return ~orders.has_nan[..., None]
+    return mask & ~(orders.missing & mask).any(axis=-1, keepdims=True)
 
 
 @jax.jit
-def _to_permutation(orders: Orders) -> Array:
-    positions = sort_items(orders).by_item(positions_like(orders.keys))
-    return jnp.where(orders.has_nan[..., None], -1, positions).astype(int)
+def _to_permutation(orders: Orders) -> tuple[Array, Array]:
+    positions, present = sort(orders, "position", "present")
+    has_nan = present < orders.shape[-1]
+    return jnp.where(has_nan[..., None], -1, positions).astype(int), has_nan
 
 
 @functools.partial(jax.jit, static_argnums=1)

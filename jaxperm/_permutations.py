@@ -6,7 +6,7 @@ from jax import Array
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._positions import positions_like, scatter_rows
+from jaxperm._steps import positions_like, scatter_rows
 
 
 def is_permutation(p: ArrayLike) -> Array:

@@ -13,7 +13,7 @@ from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._keys import Orders
 from jaxperm._pairs.platforms import by_platform
-from jaxperm._positions import tied_blocks
+from jaxperm._sorting import starts
 from jaxperm._steps import even_size, map_in_steps
 
 Noise = Literal["uniform", "logistic"]
@@ -58,7 +58,7 @@ class Smoothing:
         """Finite values to take signs of. At width 0 they are ranks, far apart."""
 
         def ranks() -> Array:
-            return tied_blocks(orders)[0].astype(values.dtype) * _SATURATED
+            return starts(orders).astype(values.dtype) * _SATURATED
 
         return lax.cond(self._is_hard(values), ranks, lambda: jnp.nan_to_num(values))
 

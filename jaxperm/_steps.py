@@ -1,13 +1,11 @@
 """Cutting work into steps, and writing each so that XLA compiles it well."""
 
-import math
 from collections.abc import Callable
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import DTypeLike
 
 Tree = TypeVar("Tree")
 
@@ -27,42 +25,28 @@ def take_rows(x: Array, rows: Array) -> Array:
     return x.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def take_from_rows(table: Array, rows: Array, columns: Array) -> Array:
-    """`table[rows[k], columns[k, ...]]`, for indices known to be in range."""
-    rows = lax.broadcast_in_dim(rows.astype(jnp.uint32), columns.shape, (0,))
-    columns = columns.astype(jnp.uint32)
-    if table.size >= 2**31:
-        return table[rows, columns]
-    # One index is quicker than two.
-    return take_rows(table.ravel(), rows * table.shape[1] + columns)
+def positions_like(x: Array) -> Array:
+    """0, 1, ..., n - 1 along the last axis of `x`."""
+    return lax.broadcasted_iota(jnp.int32, x.shape, x.ndim - 1)
 
 
-def histogram(cells: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Counts flat indices into `shape`, which are known to be in range."""
-    blank = jnp.zeros_like(cells, dtype, math.prod(shape))
-    counts = blank.at[cells].add(
-        1, mode="promise_in_bounds", wrap_negative_indices=False
+def gather_rows(values: Array, places: Array) -> Array:
+    """`values[..., places[..., i]]`, for places known to be in range."""
+    return jnp.take_along_axis(
+        values, places.astype(jnp.uint32), -1, mode="promise_in_bounds"
     )
-    return counts.reshape(shape)
 
 
-def unfused(function: Callable[..., Array], *arrays: Array) -> Array:
-    """`function` of non-empty integer arrays, as a pass of its own over memory.
+def scatter_rows(places: Array, values: Array) -> Array:
+    """`out[..., places[..., i]] = values[..., i]`, for rows that are permutations."""
 
-    Fused into a sum or a transpose, XLA would compile it as scalar code.
-    """
-    if jax.__version_info__ >= (0, 12):
-        return lax.optimization_barrier(function(*lax.optimization_barrier(arrays)))
-    # JAX 0.10 fuses across barriers, but not out of a branch. The other branch is
-    # never taken; were it zeros, XLA would make the two a select.
-    traced = jax.jit(function)
-    result = traced.eval_shape(*arrays)
+    def scatter(places: Array, values: Array) -> Array:
+        blank = jnp.zeros_like(values)
+        return blank.at[places].set(
+            values, unique_indices=True, wrap_negative_indices=False
+        )
 
-    def never(*arrays: Array) -> Array:
-        iota = lax.broadcasted_iota(result.dtype, result.shape, result.ndim - 1)
-        return vary_with(iota, *arrays)
-
-    return lax.cond(arrays[0].ravel()[0] | 1 != 0, traced, never, *arrays)
+    return jnp.vectorize(scatter, signature="(n),(n)->(n)")(places, values)
 
 
 def vary_with(tree: Tree, *others: Array) -> Tree:
@@ -72,7 +56,12 @@ def vary_with(tree: Tree, *others: Array) -> Tree:
     """
 
     def vary(leaf: Array) -> Array:
-        return sum((jnp.zeros_like(a, leaf.dtype, ()) for a in others), leaf)
+        for other in others:
+            zero = jnp.zeros_like(other, leaf.dtype, ())
+            # Adding zero would flush a subnormal float.
+            is_float = jnp.issubdtype(leaf.dtype, jnp.floating)
+            leaf = jnp.where(zero == 0, leaf, zero) if is_float else leaf + zero
+        return leaf
 
     return jax.tree.map(vary, tree)
 

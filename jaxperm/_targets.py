@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxperm._positions import gather_rows, positions_like
+from jaxperm._steps import gather_rows, positions_like
 
 
 def look_up(table: Array, places: Array) -> Array:

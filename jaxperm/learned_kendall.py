@@ -27,8 +27,7 @@ from jaxperm._learning.losses import Loss, best_constant, needs_classes
 from jaxperm._learning.options import Options, Schedule
 from jaxperm._learning.params import as_params
 from jaxperm._learning.result import FitResult
-from jaxperm._positions import tied_blocks
-from jaxperm._sorting import Blocks, sort_blocks
+from jaxperm._sorting import Blocks, sort_blocks, starts
 
 __all__ = ["Params", "fit", "init", "kernel", "objective", "predict", "project"]
 
@@ -331,5 +330,5 @@ def _predict(params: Params, blocks: Blocks) -> Array:
 
 @jax.jit
 def _kernel(operands: Operands, u: Array) -> Array:
-    x, y = operands.each(lambda orders: tied_blocks(orders)[0])
+    x, y = operands.each(starts)
     return operands.finish(higher_order.gram(u.astype(operands.dtype), x, y))

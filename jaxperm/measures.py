@@ -15,11 +15,12 @@ from jax import Array, lax
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
 from jaxperm._kernels.frame import Operands, T
-from jaxperm._pairs import choose, dominance, halving, products
+from jaxperm._pairs import choose, dominance_jax, halving, products
 from jaxperm._pairs.platforms import by_platform
 from jaxperm._pairs.weighted import Weighted
 from jaxperm._pairs.windows import sum_over, sum_over_pairs
-from jaxperm._positions import positions_like, tied_blocks
+from jaxperm._sorting import starts
+from jaxperm._steps import positions_like
 from jaxperm._weights import Weights, as_square, as_weights, factors
 
 __all__ = ["kumar_vassilvitskii", "shieh", "vigna"]
@@ -190,7 +191,7 @@ def _kumar_vassilvitskii(
 
 
 def _positions(operands: Operands) -> tuple[Array, Array]:
-    x, y = operands.each(lambda orders: tied_blocks(orders)[0])
+    x, y = operands.each(starts)
     return x, x if y is None else y
 
 
@@ -229,8 +230,8 @@ def _concordant_sum(
         sides = Weighted(x, x, x, *columns), Weighted(y, y, y, factor, factor)
         return by_platform(
             lambda items: halving.gram(*sides, jnp.multiply, items),
-            min(m * p * n, dominance.ITEMS_PER_STEP),
-            min(m * p * n, dominance.ACCELERATOR_ITEMS_PER_STEP),
+            min(m * p * n, dominance_jax.ITEMS_PER_STEP),
+            min(m * p * n, dominance_jax.ACCELERATOR_ITEMS_PER_STEP),
         )
 
     return sum_over(term, (left, right))

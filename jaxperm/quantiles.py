@@ -5,16 +5,17 @@ The named distributions give their quantiles at the levels p = (a + 1/2)/n.
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.scipy.special import ndtri
 
 from jaxperm import _inputs
 from jaxperm._dot import dot
 from jaxperm._inputs import AnyArray, ArrayLike
+from jaxperm._keys import Orders
 from jaxperm._labels import as_relative_weights
-from jaxperm._positions import gather_rows
-from jaxperm._sorting import sort_values, sorts_on_host
+from jaxperm._native import bridge
+from jaxperm._sorting import argsort, sort_values
+from jaxperm._steps import gather_rows
 from jaxperm._targets import interpolate, places_like, stretch
 
 __all__ = ["cauchy", "exponential", "gaussian", "mean", "median", "uniform"]
@@ -81,7 +82,7 @@ def mean(x: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Array:
       >>> print(jaxperm.quantiles.mean([[3, 1, 2], [2, 6, 4]]))
       [1.5 3.  4.5]
     """
-    return _mean(*_sorted_rows(x, sample_weight))
+    return _mean(*_values_and_weights(x, sample_weight))
 
 
 def median(x: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Array:
@@ -100,14 +101,9 @@ def median(x: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Array:
       >>> print(jaxperm.quantiles.median([[3, 1, 2], [2, 6, 4], [0, 99, 3]]))
       [1. 3. 6.]
     """
-    rows, weight = _sorted_rows(x, sample_weight)
-    if sample_weight is not None:
-        return _weighted_median(rows, weight)
-    if not sorts_on_host(rows) or np.isnan(np.asarray(rows)[:, -1]).any():
-        return _median(rows)
-    m, columns = len(rows), np.asarray(sort_values(np.asarray(rows).T, rows.dtype))
-    with np.errstate(invalid="ignore"):
-        return jax.device_put(columns[:, (m - 1) // 2] / 2 + columns[:, m // 2] / 2)
+    values, weight = _values_and_weights(x, sample_weight)
+    rows = sort_values(values, values.dtype)
+    return _median(rows) if sample_weight is None else _weighted_median(rows, weight)
 
 
 def _nearer_tail(n: int) -> tuple[Array, Array]:
@@ -116,13 +112,13 @@ def _nearer_tail(n: int) -> tuple[Array, Array]:
     return jnp.minimum(levels, levels[::-1]), jnp.sign(levels - levels[::-1])
 
 
-def _sorted_rows(
+def _values_and_weights(
     x: ArrayLike, sample_weight: ArrayLike | None
-) -> tuple[Array, AnyArray]:
+) -> tuple[AnyArray, AnyArray]:
     x = _inputs.as_matrix(x, "x")
     dtype = _inputs.float_dtype(x)
     weight = as_relative_weights(sample_weight, (len(x),), dtype)
-    return sort_values(x, dtype), weight
+    return _inputs.as_floats(x, dtype), weight
 
 
 def _stretched(rows: Array) -> tuple[Array, Array]:
@@ -139,8 +135,14 @@ def _stretched(rows: Array) -> tuple[Array, Array]:
 
 
 @jax.jit
-def _mean(rows: Array, weight: Array) -> Array:
-    rows, present = _stretched(rows)
+def _mean(values: Array, weight: Array) -> Array:
+    _, options = Orders(values).for_native()
+    result = jax.ShapeDtypeStruct(values.shape[1:], values.dtype)
+    return bridge.call("mean_quantiles", options, result, _mean_in_jax, values, weight)
+
+
+def _mean_in_jax(values: Array, weight: Array) -> Array:
+    rows, present = _stretched(sort_values(values, values.dtype))
     weight = weight * present.astype(weight.dtype)
     rows = jnp.where((weight[:, None] == 0) & jnp.isinf(rows), 0, rows)
     return dot(weight, rows) / weight.sum()
@@ -158,7 +160,7 @@ def _median(rows: Array) -> Array:
 def _weighted_median(rows: Array, weight: Array) -> Array:
     rows, present = _stretched(rows)
     weight = lax.stop_gradient(weight) * present.astype(weight.dtype)
-    order = jnp.argsort(rows.T, stable=False)
+    order = argsort(rows.T)
     through = weight[order].cumsum(axis=1)
     half = through[:, -1:] / 2
     # Weights such as 0.1 split evenly only up to rounding.

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from jaxperm._pairs import choose, contingency, dominance
+from jaxperm._pairs import choose, count, dominance_jax
+from tests import backends
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -55,9 +56,30 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.fixture(params=choose.ALGORITHMS)
-def algorithm(request, monkeypatch):
-    """Forces each counting algorithm in turn, whatever the shape and platform."""
+@pytest.fixture(scope="module", params=backends.EVERY)
+def backend(request):
+    """Each instruction set of this machine in turn, and then pure JAX."""
+    with backends.use(request.param) as name:
+        yield name
+
+
+@pytest.fixture
+def native():
+    if not backends.NATIVE:
+        pytest.skip("the native library is not built")
+    with backends.use(backends.NATIVE[0]):
+        yield
+
+
+@pytest.fixture
+def pure_jax():
+    with backends.use("jax"):
+        yield
+
+
+@pytest.fixture(params=count.ALGORITHMS)
+def algorithm(request, monkeypatch, pure_jax):
+    """Forces each pure counting algorithm in turn, whatever the shape and platform."""
     asked = []
 
     def forced(*shape, cpu):
@@ -65,21 +87,21 @@ def algorithm(request, monkeypatch):
         return request.param
 
     monkeypatch.setattr(choose, "fastest", forced)
-    # Small samples would all fit the table, which has tests of its own.
-    monkeypatch.setattr(contingency, "fits", lambda ordered: False)
     jax.clear_caches()
     yield request.param
     jax.clear_caches()
     assert asked, "the test ran without choosing an algorithm"
 
 
-@pytest.fixture(params=["products", "blocks", "halving"])
+@pytest.fixture(params=["native", "products", "blocks", "halving"])
 def weighted_algorithm(request, monkeypatch):
     """Forces each algorithm for structured weights in turn."""
+    request.getfixturevalue("native" if request.param == "native" else "pure_jax")
     products = request.param == "products"
     monkeypatch.setattr(choose, "prefers_products", lambda *_, **__: products)
+    monkeypatch.setattr(choose, "native_beats_products", lambda *_, **__: True)
     if request.param == "halving":
-        monkeypatch.setattr(dominance, "MOST_ITEMS_FOR_BLOCKS", 0)
+        monkeypatch.setattr(dominance_jax, "MOST_ITEMS_FOR_BLOCKS", 0)
     jax.clear_caches()
     yield request.param
     jax.clear_caches()

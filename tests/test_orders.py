@@ -9,7 +9,7 @@ from scipy import stats
 import jaxperm
 from tests.strategies import permutations, scores
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
+pytestmark = pytest.mark.usefixtures("quick_compiles", "backend")
 
 nan = np.nan
 TIES = ["average", "min", "max", "dense", "ordinal"]

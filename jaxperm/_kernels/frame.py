@@ -11,7 +11,8 @@ from jax import Array
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._keys import Orders, presorted, to_orders, to_values
+from jaxperm._keys import Orders, to_orders, to_values
+from jaxperm._pairs.statistics import mark_nan
 from jaxperm._smoothing import Smoothing
 
 T = TypeVar("T")
@@ -52,9 +53,7 @@ class Operands:
             lambda a: to_orders(a, descending=descending), samples
         )
         values = None
-        if smoothing is None:
-            left, right = presorted(left), right and presorted(right)
-        else:
+        if smoothing is not None:
             values = jax.tree.map(
                 lambda a: to_values(a, dtype, descending=descending), samples
             )
@@ -62,7 +61,7 @@ class Operands:
 
     @property
     def n(self) -> int:
-        return self.x.keys.shape[-1]
+        return self.x.shape[-1]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -90,42 +89,9 @@ class Operands:
 
         return apply(x, self.x), None if y is None else apply(y, self.y)
 
-    def finish(self, gram: Array, bad: float = jnp.nan) -> Array:
+    def finish(self, gram: Array) -> Array:
         """Marks the samples with NaN in an `(m, p)` Gram, and shapes it as `inner`."""
-        rows, columns = self.x.has_nan, (self.y or self.x).has_nan
         if self.smoothing is not None:
             gram = self.smoothing.mark_if_bad(gram)
-        gram = jnp.where(rows.reshape(-1, 1) | columns.reshape(1, -1), bad, gram)
-        return gram.reshape(self.shape)
-
-
-def cosine(gram: Array, x_squared: Array, y_squared: Array) -> Array:
-    """gram / √(x_squared · y_squared), within [-1, 1] and NaN for a zero vector."""
-    x_squared, y_squared = x_squared[:, None], y_squared[None, :]
-    x_scale, y_scale = (jnp.where(s > 0, s, 1) ** -0.5 for s in (x_squared, y_squared))
-    ratio = gram * (x_scale * y_scale)
-    # Rounding must not keep a sample from matching itself exactly.
-    same = (jnp.abs(gram) == x_squared) & (x_squared == y_squared)
-    ratio = tidy(ratio, jnp.where(same, jnp.sign(gram), jnp.clip(ratio, -1, 1)))
-    return jnp.where((x_squared > 0) & (y_squared > 0), ratio, jnp.nan)
-
-
-@jax.custom_jvp
-def tidy(value: Array, corrected: Array) -> Array:
-    """`corrected`, which differs only by rounding, with the derivatives of `value`."""
-    return corrected
-
-
-tidy.defjvp(lambda primals, tangents: (tidy(*primals), tangents[0]))
-
-
-def share_of_pairs(count: Array, n: int) -> Array:
-    """`count` divided by n(n - 1)/2; NaN if there is no pair."""
-    pairs = n * (n - 1) / 2
-    if not pairs:
-        return jnp.full_like(count, jnp.nan)
-    # XLA multiplies by the reciprocal, which can miss ±1.
-    share = count / pairs
-    return tidy(
-        share, jnp.where(jnp.abs(count) == pairs, jnp.sign(count), share.clip(-1, 1))
-    )
+        x, y = self.rows
+        return mark_nan(gram, x.has_nan, (y or x).has_nan).reshape(self.shape)

@@ -1,7 +1,7 @@
 """Kernels that count concordant and discordant pairs."""
 
 import functools
-from typing import Literal, cast
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +10,10 @@ from jax import Array
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._kernels.frame import Operands, cosine, share_of_pairs, tidy
+from jaxperm._kernels.frame import Operands
 from jaxperm._pairs import products, wide
-from jaxperm._pairs.choose import count_pairs
-from jaxperm._pairs.products import Products
+from jaxperm._pairs.count import count_pairs
+from jaxperm._pairs.statistics import Statistic, cosine, share_of_pairs, tidy
 from jaxperm._smoothing import Noise, Smoothing
 
 
@@ -39,7 +39,7 @@ def concordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
       >>> print(jaxperm.concordant_pairs([5, 4, 3, 2, 1], [4, 5, 1, 3, 2]))
       7
     """
-    return _pairs_that(+1, _countable(x, y))
+    return _count_exactly("concordant", x, y)
 
 
 def discordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
@@ -63,7 +63,7 @@ def discordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
       >>> print(jaxperm.discordant_pairs([5, 4, 3, 2, 1], [4, 5, 1, 3, 2]))
       3
     """
-    return _pairs_that(-1, _countable(x, y))
+    return _count_exactly("discordant", x, y)
 
 
 def kendall(
@@ -78,9 +78,8 @@ def kendall(
 
     With S(x, y) = n_c - n_d, tau-b is S(x, y) / √(S(x, x) S(y, y)) and tau-a is
     S(x, y) / C, where C = n(n - 1)/2. They differ only with ties. Pairs are counted
-    exactly, for n below 2**27. At large n an entry costs O(n log² n) on an
-    accelerator. A CPU is faster with an O(n^(4/3)) method, which takes up to four
-    times as long if both samples have many ties, and O(n) if all have few values.
+    exactly, for n below 2**27. At large n an entry costs O(n log n) in native code
+    on a CPU (see `cpu_backend`), and O(n log² n) in pure JAX.
 
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.
@@ -181,46 +180,43 @@ def mallows(
     return _mallows(operands, lam, normalize)
 
 
-def _countable(x: ArrayLike, y: ArrayLike | None) -> Operands:
-    """Operands whose counts are sure to be integers of the default type."""
+def _count_exactly(statistic: Statistic, x: ArrayLike, y: ArrayLike | None) -> Array:
+    """The concordant or the discordant pairs, as integers of the default type."""
     n = _inputs.as_samples(x, "x").shape[-1]
     if wide.num_pairs(n) > np.iinfo(jax.dtypes.canonicalize_dtype(int)).max:
         raise ValueError(
             f"`x` has {n} items, whose pairs do not fit in int32. Turn on x64 "
             "(JAX_ENABLE_X64=1), or use `kendall` or `kendall_distance`."
         )
-    operands = Operands.of(x, y)
-    for name, orders in (("x", operands.x), ("y", operands.y)):
-        if orders is not None:
-            _inputs.refuse(orders.missing, f"`{name}` holds NaN, which has no order.")
-    return operands
+    pairs, has_nan = _pairs_that(statistic, Operands.of(x, y))
+    for name, flags in zip("xy", has_nan, strict=True):
+        _inputs.refuse(flags, f"`{name}` holds NaN, which has no order.")
+    return pairs
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _pairs_that(sign: int, operands: Operands) -> Array:
-    counts = count_pairs(*operands.rows, untied=True)
-    twice = cast(Array, counts.untied) + sign * counts.score
-    pairs = wide.halve_to_integer(twice, int)
-    return operands.finish(pairs, bad=-1)
+def _pairs_that(statistic: Statistic, operands: Operands) -> tuple[Array, list[Array]]:
+    dtype = jax.dtypes.canonicalize_dtype(int)
+    gram, *has_nan = count_pairs(*operands.rows, statistic, dtype)
+    return gram.reshape(operands.shape), has_nan
 
 
 @functools.partial(jax.jit, static_argnums=1)
 def _kendall(operands: Operands, variant: str) -> Array:
     if operands.smoothing is None:
-        score, _, x_untied, y_untied = count_pairs(*operands.rows)
-        sums = Products(
-            *(wide.to_float(c, operands.dtype) for c in (score, x_untied, y_untied))
-        )
-    else:
-        sums = products.gram(*_smooth_signs(operands, operands.smoothing))
-    if variant == "a":
-        return operands.finish(share_of_pairs(sums.gram, operands.n))
-    return operands.finish(cosine(*sums))
+        return _from_counts(operands, "tau-a" if variant == "a" else "tau-b")
+    sums = products.gram(*_smooth_signs(operands, operands.smoothing))
+    tau = share_of_pairs(sums.gram, operands.n) if variant == "a" else cosine(*sums)
+    return operands.finish(tau)
 
 
 @functools.partial(jax.jit, static_argnums=1)
 def _kendall_distance(operands: Operands, normalize: bool) -> Array:
-    return operands.finish(_distance(operands, normalize))
+    if operands.smoothing is None:
+        return _from_counts(
+            operands, "normalized distance" if normalize else "distance"
+        )
+    return operands.finish(_smoothed_distance(operands, operands.smoothing, normalize))
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -228,21 +224,34 @@ def _mallows(operands: Operands, lam: Array, normalize: bool) -> Array:
     lam = jnp.asarray(lam, operands.dtype)
     # Capped, so that an infinite `lam` gives 1 at distance 0 rather than NaN.
     rate = jnp.where(lam > jnp.finfo(lam.dtype).max, jnp.finfo(lam.dtype).max, lam)
-    gram = jnp.exp(-rate * _distance(operands, normalize))
-    return operands.finish(gram * jnp.where(lam >= 0, 1, jnp.nan))
 
+    def decay(distance: Array) -> Array:
+        return jnp.exp(-rate * distance) * jnp.where(lam >= 0, 1, jnp.nan)
 
-def _distance(operands: Operands, normalize: bool) -> Array:
-    if operands.smoothing is None:
-        score, _, x_untied, y_untied = count_pairs(*operands.rows)
-        count = x_untied[:, None] + y_untied[None, :] - 2 * score
-        squared = wide.to_float(count, operands.dtype)
-    else:
-        squared = products.squared_distances(
-            *_smooth_signs(operands, operands.smoothing)
+    if operands.smoothing is not None:
+        return operands.finish(
+            decay(_smoothed_distance(operands, operands.smoothing, normalize))
         )
-        squared = tidy(squared, jnp.maximum(squared, 0))
-    return share_of_pairs(squared / 4, operands.n) if normalize else squared / 4
+    # XLA compiles a flat array soonest.
+    distance = _kendall_distance(operands, normalize).ravel()
+    # NaN must stay out of the derivative in `lam`.
+    known = ~jnp.isnan(distance)
+    return jnp.where(known, decay(jnp.where(known, distance, 0)), jnp.nan).reshape(
+        operands.shape
+    )
+
+
+def _from_counts(operands: Operands, statistic: Statistic) -> Array:
+    gram, _, _ = count_pairs(*operands.rows, statistic, operands.dtype)
+    return gram.reshape(operands.shape)
+
+
+def _smoothed_distance(
+    operands: Operands, smoothing: Smoothing, normalize: bool
+) -> Array:
+    squared = products.squared_distances(*_smooth_signs(operands, smoothing))
+    distance = tidy(squared, jnp.maximum(squared, 0)) / 4
+    return share_of_pairs(distance, operands.n) if normalize else distance
 
 
 def _smooth_signs(

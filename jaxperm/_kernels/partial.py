@@ -14,12 +14,14 @@ from jax import Array, lax
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._kernels.frame import Operands, share_of_pairs
+from jaxperm._kernels.frame import Operands
 from jaxperm._keys import Orders
-from jaxperm._pairs import choose, products, wide
+from jaxperm._pairs import choose, products
+from jaxperm._pairs.count import count_pairs
 from jaxperm._pairs.platforms import by_platform
 from jaxperm._pairs.signs import sign
-from jaxperm._positions import Sorted, sort_items
+from jaxperm._pairs.statistics import share_of_pairs
+from jaxperm._sorting import keys_of, sort
 from jaxperm._steps import even_size, map_in_steps, take_rows
 
 Missing = Literal["last", "interleave"]
@@ -31,7 +33,7 @@ _ACCELERATOR_ITEMS_PER_STEP = 2**25
 class _Partial(NamedTuple):
     """Incomplete rankings. Each array is `(m, n)`."""
 
-    ordered: Sorted  # with the unranked items last
+    ordered: list[Array]  # the items, and their tied groups, with the unranked last
     ranked: Array  # by item, 1 or 0
     lead: Array  # by item; 0 for the unranked
 
@@ -83,16 +85,16 @@ def _partial_kendall(operands: Operands, missing: Missing) -> Array:
 
 
 def _score(operands: Operands, x: Orders, y: Orders | None) -> Array:
-    return wide.to_float(choose.count_pairs(x, y).score, operands.dtype)
+    return count_pairs(x, y, "score", operands.dtype).gram
 
 
 def _interleaved_score(operands: Operands, x: Orders, y: Orders | None) -> Array:
     def describe(orders: Orders) -> _Partial:
-        ordered = sort_items(orders)
+        *ordered, middle = sort(orders, "items", "first", "end", "middle")
         ranked = (~orders.missing).astype(operands.dtype)
         k = ranked.sum(axis=1, keepdims=True)
-        middle = ordered.by_item(ordered.start + ordered.stop).astype(operands.dtype)
-        return _Partial(ordered, ranked, ranked * (k - middle) / (k + 1))
+        lead = ranked * (k - middle.astype(operands.dtype)) / (k + 1)
+        return _Partial(ordered, ranked, lead)
 
     left = describe(x)
     right = left if y is None else describe(y)
@@ -102,8 +104,8 @@ def _interleaved_score(operands: Operands, x: Orders, y: Orders | None) -> Array
         if not by_products:
             return _mended_score(operands, x, y, left, right)
         sides = (
-            [x.keys, left.ranked, left.lead],
-            y and [y.keys, right.ranked, right.lead],
+            [keys_of(x), left.ranked, left.lead],
+            y and [keys_of(y), right.ranked, right.lead],
         )
         return products.gram(_expected_sign, *sides).gram
 
@@ -141,16 +143,13 @@ def _signs_times_leads(x: _Partial, y: _Partial) -> Array:
     (m, n), p = x.lead.shape, len(y.lead)
     unranked, change = (1 - y.ranked).T, (y.lead - y.ranked).T
 
-    def row(ordered: Sorted, ranked: Array) -> Array:
-        kept = take_rows(ranked, ordered.items)[:, None]
-        only_x = kept * take_rows(unranked, ordered.items)
+    def row(ordered: list[Array], ranked: Array) -> Array:
+        items, first, end = ordered
+        kept = take_rows(ranked, items)[:, None]
+        only_x = kept * take_rows(unranked, items)
         before = jnp.pad(jnp.cumsum(only_x, axis=0), [(1, 0), (0, 0)])
-        balance = (
-            before[-1:]
-            - take_rows(before, ordered.stop)
-            - take_rows(before, ordered.start)
-        )
-        return (kept * take_rows(change, ordered.items) * balance).sum(axis=0)
+        balance = before[-1:] - take_rows(before, end) - take_rows(before, first)
+        return (kept * take_rows(change, items) * balance).sum(axis=0)
 
     def step(rows: Array) -> Array:
         return jax.vmap(row)(

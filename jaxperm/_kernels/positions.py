@@ -8,13 +8,14 @@ from jax import Array, lax
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._kernels.frame import Operands, cosine
+from jaxperm._kernels.frame import Operands
 from jaxperm._keys import Orders
 from jaxperm._pairs.platforms import by_platform
 from jaxperm._pairs.products import of_itself
+from jaxperm._pairs.statistics import cosine
 from jaxperm._pairs.windows import sum_over
-from jaxperm._positions import tied_blocks
 from jaxperm._smoothing import Noise, Smoothing
+from jaxperm._sorting import sort
 from jaxperm._steps import ceil_div, even_size
 
 _TERMS_PER_STEP = 2**20
@@ -82,7 +83,7 @@ def spearman(
 @functools.partial(jax.jit, static_argnums=1)
 def _position_kernel(operands: Operands, degree: int) -> Array:
     def blocks(orders: Orders) -> tuple[Array, Array, Array]:
-        start, stop = tied_blocks(orders)
+        start, stop = sort(orders, "start", "stop")
         return start, stop, 1 / (stop - start).astype(operands.dtype)
 
     left, right = operands.each(blocks)
@@ -110,8 +111,8 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
 @jax.jit
 def _spearman(operands: Operands) -> Array:
     def centred_ranks(orders: Orders) -> Array:
-        start, stop = tied_blocks(orders)
-        return (start + stop - operands.n).astype(operands.dtype)
+        (middle,) = sort(orders, "middle")
+        return (middle - operands.n).astype(operands.dtype)
 
     if operands.smoothing is None:
         x, y = operands.each(centred_ranks)

@@ -9,12 +9,12 @@ from jax import Array
 
 from jaxperm import _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._kernels.frame import Operands, T, cosine
-from jaxperm._pairs import choose, dominance, products
-from jaxperm._pairs.platforms import by_platform
+from jaxperm._kernels.frame import Operands, T
+from jaxperm._pairs import dominance, products
 from jaxperm._pairs.products import Products
-from jaxperm._positions import tied_blocks
+from jaxperm._pairs.statistics import cosine
 from jaxperm._smoothing import Noise, Smoothing
+from jaxperm._sorting import starts
 from jaxperm._weights import Weights, as_weights, factors, to_unit_scale
 
 
@@ -33,8 +33,8 @@ def weighted_kendall(
     It is the sum of U[σx(i), σx(j)] · U[σy(i), σy(j)] over the pairs that both
     samples put with i strictly before j; tied items share their smallest position
     σ. An entry costs O(n²) for an array of weights and O(n log n) for those of
-    `jaxperm.weights`, which up to n = 2**19 use a faster O(n^(4/3)) method instead.
-    Derivatives in the weights have the same order of cost.
+    `jaxperm.weights`; for those, pure JAX has a faster O(n^(4/3)) method up to
+    n = 2**19. Derivatives in the weights have the same order of cost.
 
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.
@@ -109,9 +109,9 @@ def _average_kendall(operands: Operands) -> Array:
     n = operands.n
     from_end = jnp.arange(n, 0, -1, dtype=operands.dtype)[:, None]
     gram = dominance.gram(
-        *operands.rows, jnp.ones_like(from_end), from_end, jnp.minimum
+        *operands.rows, jnp.ones_like(from_end), from_end, minimum=True
     )
-    return operands.finish(gram / n)
+    return gram.reshape(operands.shape) / n
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -120,43 +120,26 @@ def _weighted_kendall(
 ) -> Array:
     if normalize:
         weights = to_unit_scale(weights, operands.dtype)
-    if isinstance(weights, Weights):
-        left, right = factors(weights, operands.n, operands.dtype)
-        sums = _from_factors(operands, left, right)
-    else:
+    if not isinstance(weights, Weights):
         sums = _from_matrix(operands, weights.astype(operands.dtype))
-    return operands.finish(cosine(*sums) if normalize else sums.gram)
-
-
-def _from_factors(operands: Operands, left: Array, right: Array) -> Products:
+        return operands.finish(cosine(*sums) if normalize else sums.gram)
+    left, right = factors(weights, operands.n, operands.dtype)
+    if operands.smoothing is not None:
+        sums = _from_smoothed_factors(operands, left, right)
+        return operands.finish(cosine(*sums) if normalize else sums.gram)
     x, y = operands.rows
-    shape = x.shape[0], None if y is None else y.shape[0], operands.n
-    by_products = {
-        cpu: operands.smoothing is not None
-        or choose.prefers_products(*shape, passes=left.shape[1] ** 2, cpu=cpu)
-        for cpu in (True, False)
-    }
-    methods = {True: _factor_products, False: _factor_dominance}
-    if by_products[True] == by_products[False]:
-        return methods[by_products[True]](operands, left, right, None)
-    return by_platform(
-        lambda cpu: methods[by_products[cpu]](operands, left, right, cpu), True, False
-    )
-
-
-def _factor_dominance(
-    operands: Operands, left: Array, right: Array, cpu: bool | None
-) -> Products:
-    x, y = operands.rows
-    gram = dominance.gram(x, y, left, right, cpu=cpu)
+    gram = dominance.gram(x, y, left, right)
+    if not normalize:
+        return gram.reshape(operands.shape)
+    # NaN would spread through the derivatives of the norms.
+    gram = dominance.without_nan(gram, x, y)
     if y is None:
-        return Products(gram, jnp.diagonal(gram), jnp.diagonal(gram))
-    return Products(gram, *(dominance.squares(side, left, right) for side in (x, y)))
+        return operands.finish(cosine(gram, gram.diagonal(), gram.diagonal()))
+    squares = (dominance.squares(side, left, right) for side in (x, y))
+    return operands.finish(cosine(gram, *squares))
 
 
-def _factor_products(
-    operands: Operands, left: Array, right: Array, cpu: bool | None
-) -> Products:
+def _from_smoothed_factors(operands: Operands, left: Array, right: Array) -> Products:
     def at(position: Array) -> list[list[Array]]:
         return [
             [_interpolate(column, position) for column in f.T] for f in (left, right)
@@ -165,9 +148,7 @@ def _factor_products(
     def weight(earlier: list[list[Array]], later: list[list[Array]]) -> Array:
         return functools.reduce(jnp.add, map(jnp.multiply, earlier[0], later[1]))
 
-    return _pair_products(
-        operands, at, lambda a, b: (weight(a, b), weight(b, a)), cpu=cpu
-    )
+    return _pair_products(operands, at, lambda a, b: (weight(a, b), weight(b, a)))
 
 
 def _from_matrix(operands: Operands, matrix: Array) -> Products:
@@ -193,7 +174,6 @@ def _pair_products(
     at: Callable[[Array], T],
     weights: Callable[[T, T], tuple[Array, Array]],
     window: int = products.WINDOW,
-    cpu: bool | None = None,
 ) -> Products:
     """The inner products of the weighted embeddings, pair by pair.
 
@@ -202,12 +182,10 @@ def _pair_products(
       at: maps `(m, n)` positions to what `weights` needs to know of each item.
       weights: maps that, for two items, to their weights with each as the earlier.
       window: as for `products.gram`.
-      cpu: likewise.
     """
     smoothing = operands.smoothing
     if smoothing is None:
-        starts = operands.each(lambda orders: tied_blocks(orders)[0])
-        sides = jax.tree.map(lambda start: (start, at(start)), starts)
+        sides = jax.tree.map(lambda start: (start, at(start)), operands.each(starts))
     else:
         sides = operands.each_smoothed(lambda v: (v, at(smoothing.positions(v))))
 
@@ -223,7 +201,7 @@ def _pair_products(
         forward, backward = weights(at_a, at_b)
         return [before(a, b) * forward, before(b, a) * backward]
 
-    return products.gram(embed, *sides, window=window, cpu=cpu)
+    return products.gram(embed, *sides, window=window)
 
 
 def _neighbours(position: Array, n: int) -> list[tuple[Array, Array | int]]:

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxperm._dot import dot
 from jaxperm._isotonic import fit_blocks, fit_row
 from jaxperm._learning.problem import ITEMS, Face
-from jaxperm._sorting import Blocks, sum_at
+from jaxperm._sorting import Blocks
 from jaxperm._steps import even_size, map_in_steps, take_rows
 from jaxperm._targets import block_means, look_up
 
@@ -40,7 +40,9 @@ class FirstOrder:
             # One flat scatter and gather are quicker than a batch of them.
             row = n * lax.broadcasted_iota(jnp.uint32, start.shape, 0)
             start, first = (row + a.astype(jnp.uint32) for a in (start, first))
-            return look_up(sum_at(start.ravel(), shares.ravel()), first)
+            sums = jnp.zeros_like(shares, shape=shares.size)
+            sums = sums.at[start.ravel()].add(shares.ravel(), mode="promise_in_bounds")
+            return look_up(sums, first)
 
         m, n = rows.start.shape
         return map_in_steps(some, m, even_size(m, _VALUES_PER_STEP // n))
@@ -57,13 +59,13 @@ class FirstOrder:
         return 8 * self.roughness / f.size**2, 8 * self.roughness
 
     def project(self, f: Array) -> Array:
-        return into_ball(fit_row(f, jnp.ones_like(f)))
+        return into_ball(fit_row(f, None))
 
     def restrict(self, f: Array) -> Array:
         return f
 
     def face(self, f: Array) -> Face:
-        n, (rising, block) = f.size, fit_blocks(f, jnp.ones_like(f))
+        n, (rising, block) = f.size, fit_blocks(f, None)
         point = into_ball(rising)
         bend = jnp.maximum(jnp.sqrt(jnp.mean(rising**2)) - 1, 0)
         size = jnp.zeros_like(f).at[block].add(1)

@@ -7,8 +7,7 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
 from jaxperm import _mesh
-from jaxperm._keys import to_orders
-from jaxperm._sorting import floats_of
+from jaxperm._keys import floats_of, to_orders
 
 
 @jax.jit(static_argnums=2)
@@ -19,7 +18,7 @@ def median_on_mesh(rows: Array, weight: Array, mesh: Mesh) -> Array:
     """
 
     def local(rows: Array, weight: Array) -> Array:
-        keys = to_orders(rows).keys
+        (keys,) = to_orders(rows).sort_keys()
         limits = jnp.iinfo(keys.dtype)
         half = lax.psum(weight.sum(), mesh.axis_names) / 2
         margin = 4 * jnp.finfo(weight.dtype).eps * half

@@ -19,8 +19,7 @@ from jax import Array, lax
 
 from jaxperm._pairs.weighted import Combine, Weighted
 from jaxperm._pairs.windows import sum_over
-from jaxperm._positions import gather_rows
-from jaxperm._steps import ceil_div, even_size, keep_threads, take_rows
+from jaxperm._steps import ceil_div, even_size, gather_rows, keep_threads, take_rows
 
 _UNROLLED = 32
 _TRIANGLE = 32

@@ -9,8 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._pairs.weighted import Combine, Weighted
-from jaxperm._positions import scatter_rows
-from jaxperm._steps import take_rows
+from jaxperm._steps import scatter_rows, take_rows
 
 
 def gram(x: Weighted, y: Weighted, combine: Combine, items_per_step: int) -> Array:

@@ -1,4 +1,4 @@
-"""Pair counts for large n on an accelerator: the inversions of y in the order of x.
+"""Pair counts for large n in pure JAX: the inversions of y in the order of x.
 
 Ties in y need only their number, since inversions are strict. Ties in x are first
 broken by item number, and what those pairs added to the score is then taken out.
@@ -13,8 +13,8 @@ from jax import Array, lax
 from jaxperm._keys import Orders
 from jaxperm._pairs import levels, network, wide
 from jaxperm._pairs.tiles import Tiling
-from jaxperm._positions import gather_rows, positions_like, sort_items, sort_together
-from jaxperm._steps import even_size, take_rows
+from jaxperm._sorting import Field, sort
+from jaxperm._steps import even_size, gather_rows, positions_like, take_rows
 
 # Up to this size, comparing within x's tied blocks is cheaper than a second sort.
 _SHORT_BLOCK = 16
@@ -22,7 +22,12 @@ _KEYS_PER_STEP = 2**26
 # Below this, a pass of the network is over sooner than an accelerator can start it.
 _FEWEST_NETWORK_KEYS = 2**24
 _FEWEST_NETWORK_LANES = 64
-
+# On a CPU: enough keys to share among threads, and few enough to stay in cache.
+_CPU_KEYS_PER_STEP = 2**21
+_CPU_MOST_KEYS = 2**23
+_CPU_MOST_LANES = 512
+# XLA leaves shorter rows, and the rest of a longer one, as scalar code.
+_CPU_VECTOR = 64
 
 _Runs: TypeAlias = tuple[Array, tuple[Array, Array]]
 
@@ -42,18 +47,18 @@ class _Ranked(NamedTuple):
     untied: Array
 
 
-def count(x: Orders, y: Orders | None, untied: bool) -> wide.Counts:
+def count(x: Orders, y: Orders | None, untied: bool, cpu: bool) -> wide.Counts:
     """Counts pairs for x `(b, m, n)` and y `(b, p, n)`."""
     n = x.shape[-1]
-    tiling, tiles_per_step = _plan(x, y)
-    if y is not None and tiles_per_step == 1:
-        x, y = sort_together(x, y)
+    tiling, tiles_per_step = _plan_for_cpu(x, y) if cpu else _plan(x, y)
     left = _rank(tiling.split(x, 0), untied)
     right = left if y is None else _rank(tiling.split(y, 1), untied)
 
     def step(tiles: Array) -> list[Array]:
         rows, columns = tiling.strips(tiles)
-        inversions, lean, joint_ties = _count_tiles(left, right, rows, columns, untied)
+        inversions, lean, joint_ties = _count_tiles(
+            left, right, rows, columns, untied, cpu
+        )
         x_untied, y_untied = (
             left.untied[rows][:, :, None],
             right.untied[columns][:, None],
@@ -83,30 +88,44 @@ def _plan(x: Orders, y: Orders | None) -> tuple[Tiling, int]:
     return tiling, even_size(tiling.num_tiles, lanes // math.prod(tiling.tile))
 
 
-def _inversions(ranks: Array) -> Array:
-    if ranks.size >= _FEWEST_NETWORK_KEYS and ranks.shape[1] >= _FEWEST_NETWORK_LANES:
-        return network.inversions(ranks)
+def _plan_for_cpu(x: Orders, y: Orders | None) -> tuple[Tiling, int]:
+    """As `_plan`, with steps that stay in cache and are whole vectors wide."""
+    n = x.shape[-1]
+    singles = Tiling.of(x, y, lambda _: 1)
+    if singles.num_tiles < _CPU_VECTOR // 8 or n * _CPU_VECTOR > _CPU_MOST_KEYS:
+        return singles, 1
+    tiling = Tiling.of(x, y, lambda m: 8 if m >= 64 else 4 if m >= 16 else 1)
+    area = math.prod(tiling.tile)
+    vectors = max(round(_CPU_KEYS_PER_STEP / n / _CPU_VECTOR), 1)
+    most = min(vectors * _CPU_VECTOR, _CPU_MOST_LANES)
+    return tiling, even_size(tiling.num_tiles * area, most, _CPU_VECTOR) // area
+
+
+def _inversions(ranks: Array, cpu: bool) -> Array:
+    large = ranks.size >= _FEWEST_NETWORK_KEYS
+    if cpu or (large and ranks.shape[1] >= _FEWEST_NETWORK_LANES):
+        return network.inversions(ranks, cpu=cpu)
     return levels.inversions(ranks)
 
 
 def _rank(orders: Orders, break_ties: bool) -> _Ranked:
     n = orders.shape[-1]
     dtype = network.key_dtype(n)
-    ordered, position = sort_items(orders), positions_like(orders.keys)
-    tied_after = ordered.stop - 1 - position
-    falling = gather_rows(ordered.items, ordered.start + tied_after)
-    ranks = [ordered.start, position][: 1 + break_ties]
+    by_item: list[Field] = ["start", "position"] if break_ties else ["start"]
+    items, first, end, *ranks = sort(orders, "items", "first", "end", *by_item)
+    tied_after = end - 1 - positions_like(end)
+    falling = gather_rows(items, first + tied_after)
     return _Ranked(
-        orderings=jnp.stack([ordered.items.mT, falling.mT]).astype(dtype),
-        ranks=jnp.stack([ordered.by_item(r.astype(dtype)).mT for r in ranks]),
+        orderings=jnp.stack([items.mT, falling.mT]).astype(dtype),
+        ranks=jnp.stack(ranks).mT.astype(dtype),
         tied_after=jnp.minimum(tied_after, _SHORT_BLOCK).astype(jnp.uint8).mT,
         longest=tied_after.max(axis=(1, 2)),
-        untied=wide.total(jnp.moveaxis(ordered.start, -1, 0), n),
+        untied=wide.total(jnp.moveaxis(first, -1, 0), n),
     )
 
 
 def _count_tiles(
-    x: _Ranked, y: _Ranked, rows: Array, columns: Array, joint: bool
+    x: _Ranked, y: _Ranked, rows: Array, columns: Array, joint: bool, cpu: bool
 ) -> tuple[Array, Array, Array]:
     """Three `(tiles, *tile, digits)` counts, with x's ties broken by item number.
 
@@ -136,7 +155,7 @@ def _count_tiles(
         near = lax.cond(
             short & (longest > 0), compare_neighbours, lambda _: (zero, zero), ranks
         )
-        return runs.at[number].set(_inversions(ranks).reshape(shape)), near
+        return runs.at[number].set(_inversions(ranks, cpu).reshape(shape)), near
 
     # Reversing x's tied blocks changes the inversions by the lean. With y's ties
     # broken too, they change by the lean and the joint ties.

@@ -15,7 +15,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm._pairs import wide
-from jaxperm._steps import take_rows
+from jaxperm._steps import keep_threads, take_rows
 
 
 def key_dtype(n: int) -> DTypeLike:
@@ -23,7 +23,7 @@ def key_dtype(n: int) -> DTypeLike:
     return jnp.uint16 if n <= 2**15 else jnp.uint32
 
 
-def inversions(ranks: Array) -> Array:
+def inversions(ranks: Array, *, cpu: bool) -> Array:
     """For each column of `(n, lanes)` ranks, the i < j with ranks[i] > ranks[j]."""
     n = len(ranks)
     keys = ranks.astype(key_dtype(n)) << 1
@@ -39,6 +39,7 @@ def inversions(ranks: Array) -> Array:
 
         def two_stages(step: Array, keys: Array) -> Array:
             # XLA fuses the two into one pass. A stage past the last has mask 0.
+            step = keep_threads(step) if cpu else step
             return _stage(_stage(keys, mask(2 * step)), mask(2 * step + 1))
 
         keys = lax.fori_loop(jnp.int32(0), level // 2 + 1, two_stages, keys)
@@ -67,6 +68,8 @@ def _stage(keys: Array, mask: Array) -> Array:
     row = jnp.arange(len(keys), dtype=jnp.uint32)
     partner = row ^ mask.astype(jnp.uint32)
     partner = jnp.where(partner < len(keys), partner, row)
-    other = take_rows(keys, partner)
-    first = (row < partner)[:, None]
-    return jnp.where(first, jnp.minimum(keys, other), jnp.maximum(keys, other))
+    # JAX 0.10 vectorises this only if both operands are gathered.
+    own, other = take_rows(keys, row), take_rows(keys, partner)
+    # The minimum of the complements is the complement of the maximum.
+    flip = jnp.where(row < partner, keys.dtype.type(0), ~keys.dtype.type(0))[:, None]
+    return jnp.minimum(own ^ flip, other ^ flip) ^ flip

@@ -5,15 +5,16 @@ from jax import Array
 
 from jaxperm._keys import Orders
 from jaxperm._pairs import products, wide
+from jaxperm._sorting import keys_of
 
 
 def count(
     x: Orders, y: Orders | None, untied: bool, window: int, cpu: bool
 ) -> wide.Counts:
     """Counts pairs for x `(b, m, n)` and y `(b, p, n)`, with 2 ≤ n ≤ 2**15."""
+    keys = keys_of(x), y and keys_of(y)
 
     def sums(embed: products.Embed) -> list[Array]:
-        keys = x.keys, None if y is None else y.keys
         parts = products.gram(embed, *keys, window=window, most_slots=window, cpu=cpu)
         return [part[..., None] for part in parts]
 

@@ -10,7 +10,17 @@ from typing import NamedTuple, TypeAlias
 
 from jax import Array
 
+from jaxperm._keys import Orders
+
 Combine: TypeAlias = Callable[[Array, Array], Array]
+
+
+class Factors(NamedTuple):
+    """Samples `(m, n)`, and `(r, n)` factors of their weights, `left.T @ right`."""
+
+    orders: Orders
+    left: Array
+    right: Array
 
 
 class Weighted(NamedTuple):

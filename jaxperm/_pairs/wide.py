@@ -5,7 +5,7 @@ fit, and otherwise two, `(high, low)` in base 2**24. Counts add, subtract and sc
 by small integers as plain arrays do; a low digit has room for 127 such terms.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -16,9 +16,6 @@ MAX_ITEMS = 2**27 - 1
 _BITS = 24
 _BASE = 2**_BITS
 _TERMS_PER_CARRY = 32
-
-# A count with each digit in an array of its own, which a loop can vectorise.
-Digits: TypeAlias = list[Array]
 
 
 class Counts(NamedTuple):
@@ -68,40 +65,12 @@ def total(values: Array, n: int) -> Array:
     return jnp.stack([high[0], low[0]], axis=-1)
 
 
-def add_product(digits: Digits, a: Array, b: Array) -> Digits:
-    """Adds a * b, for factors of either sign and no larger than the number of items."""
-    if len(digits) == 1:
-        return [digits[0] + a * b]
-    bits, mask = _BITS // 2, 2 ** (_BITS // 2) - 1
-    (a_high, a_low), (b_high, b_low) = ((v >> bits, v & mask) for v in (a, b))
-    middle = a_high * b_low + a_low * b_high
-    high = digits[0] + a_high * b_high + (middle >> bits)
-    low = digits[1] + a_low * b_low + ((middle & mask) << bits)
-    return [*_carry(high, low)]
-
-
-def total_of_digits(digits: Digits, n: int) -> Array:
-    """The sum of counts over their first axis."""
-    low = total(digits[-1], n)
-    if len(digits) == 1:
-        return low
-    return low.at[..., 0].add(digits[0].sum(axis=0, dtype=jnp.int32))
-
-
 def to_float(count: Array, dtype: DTypeLike) -> Array:
     """Rounds a count once, at the end."""
     if count.shape[-1] == 1:
         return count[..., 0].astype(dtype)
     high, low = _carry(count[..., 0], count[..., 1])
     return high.astype(dtype) * _BASE + low.astype(dtype)
-
-
-def halve(count: Array) -> Array:
-    """Half of an even count."""
-    if count.shape[-1] == 1:
-        return count >> 1
-    high, low = count[..., 0], count[..., 1]
-    return jnp.stack([high >> 1, (low + (high & 1) * _BASE) >> 1], axis=-1)
 
 
 def halve_to_integer(count: Array, dtype: DTypeLike) -> Array:

@@ -11,7 +11,7 @@ from jaxperm._inputs import ArrayLike
 from jaxperm._keys import Orders, to_orders
 from jaxperm._labels import Classes, as_classes
 from jaxperm.crosses import _checks
-from jaxperm.crosses._roc import gini, ratio_keys
+from jaxperm.crosses._roc import gini, ratio_order
 
 
 def commutator_tv(p1: ArrayLike, p0: ArrayLike) -> Array:
@@ -146,7 +146,7 @@ def _commutator_tv(p1: Array, p0: Array) -> Array:
     empty = (p1 == 0) & (p0 == 0)
     ones, zeros = jnp.where(empty, 0, p1), jnp.where(empty, 0, p0)
     kept = (1 - (p1 - ones).sum() / p1.sum()) * (1 - (p0 - zeros).sum() / p0.sum())
-    value = kept * gini(ratio_keys(_near_one(p1), _near_one(p0)), ones, zeros)
+    value = kept * gini(ratio_order(_near_one(p1), _near_one(p0)), ones, zeros)
     return value - jax.lax.stop_gradient(jnp.minimum(value, 0))
 
 
@@ -188,5 +188,5 @@ def _roc_auc(scores: Orders, classes: Classes) -> Array:
     ones, zeros = (
         jnp.where(c, weights, 0) for c in (classes.positive, ~classes.positive)
     )
-    auc = (1 + gini(scores.keys, ones, zeros, scores.items)) / 2
+    auc = (1 + gini(scores, ones, zeros)) / 2
     return jnp.where(classes.bad | scores.has_nan, jnp.nan, auc)

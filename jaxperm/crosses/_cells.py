@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._sorting import argsort
 from jaxperm.crosses._roc import number_runs
 from jaxperm.crosses._tally import Axes, tally
 
@@ -33,20 +34,17 @@ def renumber(cells: Array, size: int, axes: Axes = ()) -> Array:
 
 def sort_by_pair(cells: Array, codes: Array) -> tuple[Array, Array]:
     """An order of the rows that gathers equal pairs, and their pair numbers in it."""
-    rows = jnp.arange(len(cells), dtype=jnp.int32)
     top_cell, top_code = cells.max().astype(jnp.uint32), codes.max().astype(jnp.uint32)
 
     def one_key() -> tuple[Array, Array]:
         key = cells.astype(jnp.uint32) * (top_code + 1) + codes.astype(jnp.uint32)
-        key = lax.bitcast_convert_type(key, jnp.int32)
-        key, order = lax.sort((key, rows), num_keys=1, is_stable=False)
-        return order, number_runs(key)
+        order = argsort(key)
+        return order, number_runs(key[order])
 
     def two_keys() -> tuple[Array, Array]:
-        # Two sorts on one key each are three times quicker than one sort on both.
-        _, order = lax.sort((cells, rows), num_keys=1, is_stable=False)
-        key, order = lax.sort((codes[order], order), num_keys=1, is_stable=True)
-        return order, number_runs(key, cells[order])
+        order = argsort(cells)
+        order = order[argsort(codes[order])]
+        return order, number_runs(codes[order], cells[order])
 
     # Unsigned codes can arrive as negative numbers.
     fits = (codes.min() >= 0) & (codes.max() < 2**31 - 1)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm.crosses._laws import Grid, error, finite_ratios
-from jaxperm.crosses._roc import gini, ratio_keys
+from jaxperm.crosses._roc import gini, ratio_order
 
 # In units of rounding: what enumerating a column, and taking an AUC, can cost.
 _ROUNDINGS_PER_FACTOR = 8
@@ -97,7 +97,7 @@ class Product(NamedTuple):
     def exact_bounds(self) -> Bounds:
         totals = self.cells.sum(axis=1)
         zeros, ones = jnp.where((totals > 0).all(), self.cells, 1)
-        wrong = totals.prod() * (1 - gini(ratio_keys(ones, zeros), ones, zeros)) / 2
+        wrong = totals.prod() * (1 - gini(ratio_order(ones, zeros), ones, zeros)) / 2
         return widen(wrong, wrong, self.roundings)
 
 

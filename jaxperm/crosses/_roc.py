@@ -3,24 +3,18 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._keys import Orders, to_orders
+from jaxperm._sorting import sort
 
-def gini(keys: Array, ones: Array, zeros: Array, order: Array | None = None) -> Array:
-    """2·AUC - 1 for `(V,)` integer scores that hold these masses of the two classes.
 
-    Integer masses are accumulated exactly. `order` is an argsort of the keys, if there
-    is one already.
+def gini(scores: Orders, ones: Array, zeros: Array) -> Array:
+    """2·AUC - 1 for `(V,)` scores that hold these masses of the two classes.
+
+    Integer masses are accumulated exactly.
     """
-    size = len(keys)
-    place = jnp.arange(size, dtype=jnp.int32)
-    if order is None:
-        # An integer key with one payload is the only quick sort that XLA has on a CPU.
-        keys, order = lax.sort((keys, place), num_keys=1, is_stable=False)
-    else:
-        keys = keys[order]
-    block = number_runs(keys)
-    starts = jnp.full(size + 1, size, jnp.int32).at[block].min(place)
+    order, first, end = sort(scores, "items", "first", "end")
     before = jnp.pad(jnp.cumsum(zeros[order], dtype=zeros.dtype), (1, 0))
-    lead = before[starts[block]] - (before[-1] - before[starts[block + 1]])
+    lead = before[first] - (before[-1] - before[end])
     dtype = ones.dtype if jnp.issubdtype(ones.dtype, jnp.floating) else float
     ones = ones[order].astype(dtype)
     value = (ones * divide(lead.astype(dtype), before[-1].astype(dtype))).sum()
@@ -35,10 +29,9 @@ def number_runs(*keys: Array) -> Array:
     return jnp.cumsum(jnp.pad(changes, (1, 0)), dtype=jnp.int32)
 
 
-def ratio_keys(ones: Array, zeros: Array) -> Array:
-    """Integers in the order of `ones / zeros`, for floats that are not negative."""
-    ratio = jnp.abs(lax.stop_gradient(ones) / lax.stop_gradient(zeros))
-    return lax.bitcast_convert_type(ratio, f"int{8 * ratio.itemsize}")
+def ratio_order(ones: Array, zeros: Array) -> Orders:
+    """The order of `ones / zeros`, for floats that are not negative."""
+    return to_orders(jnp.abs(lax.stop_gradient(ones) / lax.stop_gradient(zeros)))
 
 
 def divide(values: Array, total: Array) -> Array:

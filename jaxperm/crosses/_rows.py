@@ -12,7 +12,7 @@ from jaxperm import _inputs, _mesh
 from jaxperm._inputs import ArrayLike
 from jaxperm._labels import Classes
 from jaxperm.crosses._folds import as_folds
-from jaxperm.crosses._roc import gini, ratio_keys
+from jaxperm.crosses._roc import gini, ratio_order
 from jaxperm.crosses._tally import Axes, tally
 
 # One row of each class, if they are balanced. On real tables 1 to 3 did best.
@@ -142,7 +142,7 @@ def _auc(train: Array, test: Array, totals: Array, prior: Array) -> Array:
         jnp.where(unseen, total, counts * totals.sum() + prior.astype(dtype) * total)
         for counts, total in zip(train, totals, strict=True)
     )
-    auc = (1 + gini(ratio_keys(ones, zeros), test[1], test[0])) / 2
+    auc = (1 + gini(ratio_order(ones, zeros), test[1], test[0])) / 2
     return jnp.where((totals > 0).all() & (prior >= 0), auc, jnp.nan)
 
 

@@ -11,7 +11,8 @@ from jax import Array, lax
 
 from jaxperm import _group, _inputs
 from jaxperm._inputs import ArrayLike
-from jaxperm._kernels.frame import Operands, tidy
+from jaxperm._kernels.frame import Operands
+from jaxperm._pairs.statistics import tidy
 from jaxperm.fourier._irreps import check_dimension, matrices
 from jaxperm.fourier._partitions import Partition, as_blocks
 from jaxperm.fourier._transform import synthesize, transform

@@ -29,7 +29,7 @@ HOST = {
         "weights": "Additive LowRank Multiplicative TopK",
     }.items()
     for name in names.split()
-} | {"FitResult"}
+} | {"FitResult", "cpu_backend"}
 
 
 class Case(NamedTuple):

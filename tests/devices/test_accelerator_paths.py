@@ -11,14 +11,15 @@ import jaxperm
 from jaxperm import _smoothing, weights
 from jaxperm._kernels import partial as partial_module
 from jaxperm._kernels import positions
-from jaxperm._pairs import choose, dominance, merge, windows
+from jaxperm._pairs import choose, dominance_jax, merge, windows
+from tests import backends
 from tests.devices.table import real
 from tests.reference import orders as reference
 
 
 @pytest.fixture(autouse=True, scope="module")
 def _as_on_an_accelerator():
-    with pytest.MonkeyPatch.context() as patch:
+    with backends.use("jax"), pytest.MonkeyPatch.context() as patch:
         patch.setattr(
             jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args)
         )
@@ -79,7 +80,7 @@ def test_one_long_pair_runs_no_network(rng):
 
 
 def test_merge_network_in_several_large_steps(monkeypatch, rng):
-    monkeypatch.setattr(choose, "fastest", lambda *_, cpu: "merge")
+    monkeypatch.setattr(choose, "fastest", lambda *_, cpu: "merge, large steps")
     monkeypatch.setattr(merge, "_KEYS_PER_STEP", 100 * 23)
     monkeypatch.setattr(merge, "_FEWEST_NETWORK_KEYS", 0)
     monkeypatch.delattr(merge.levels, "inversions")
@@ -127,8 +128,8 @@ def test_loss(rng):
 
 @pytest.mark.parametrize(("most_items", "n"), [(2**19, 37), (0, 13)])
 def test_dominance_sums_in_large_tiles(most_items, n, monkeypatch, rng):
-    monkeypatch.setattr(dominance, "MOST_ITEMS_FOR_BLOCKS", most_items)
-    monkeypatch.setattr(dominance, "ACCELERATOR_ITEMS_PER_STEP", 50 * n)
+    monkeypatch.setattr(dominance_jax, "MOST_ITEMS_FOR_BLOCKS", most_items)
+    monkeypatch.setattr(dominance_jax, "ACCELERATOR_ITEMS_PER_STEP", 50 * n)
     x, y = rng.integers(0, 20, (3, n)), rng.integers(0, 20, (60, n))
     close(
         jaxperm.average_kendall(x, y), reference.gram(reference.average_kendall, x, y)

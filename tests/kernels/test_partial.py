@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 nan = np.nan
 both_paths = pytest.mark.parametrize(
-    "weighted_algorithm", ["products", "blocks"], indirect=True
+    "weighted_algorithm", ["native", "products", "blocks"], indirect=True
 )
 
 

@@ -1,4 +1,4 @@
-"""What holds for every kernel, on tied input too."""
+"""What holds for every kernel, on every back end and on tied input too."""
 
 import jax
 import numpy as np
@@ -20,7 +20,7 @@ from tests.kernels.catalogue import (
 from tests.reference import orders as reference
 from tests.strategies import permutations, scores, seeds
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
+pytestmark = pytest.mark.usefixtures("quick_compiles", "backend")
 
 M, P = 6, 4
 every_kernel = pytest.mark.parametrize("label", KERNELS)

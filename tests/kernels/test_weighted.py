@@ -79,7 +79,9 @@ def long_samples():
     return x, y, cases
 
 
-@pytest.mark.parametrize("weighted_algorithm", ["blocks", "halving"], indirect=True)
+@pytest.mark.parametrize(
+    "weighted_algorithm", ["native", "blocks", "halving"], indirect=True
+)
 def test_float32_error_at_20000_items(weighted_algorithm, full_compiles, long_samples):
     """The bound that the manual states: 1e-5 of √(K(x, x) K(y, y))."""
     x, y, cases = long_samples
@@ -89,7 +91,9 @@ def test_float32_error_at_20000_items(weighted_algorithm, full_compiles, long_sa
         np.testing.assert_array_less(abs(gram - expected), 1e-5 * scale)
 
 
-@pytest.mark.parametrize("weighted_algorithm", ["products", "blocks"], indirect=True)
+@pytest.mark.parametrize(
+    "weighted_algorithm", ["native", "products", "blocks"], indirect=True
+)
 def test_gradients_are_finite_once_nan_is_masked(weighted_algorithm):
     x = np.array([[0, 1, 2, 3], [1, 0, 3, 2], [0, np.nan, 1, 2], [1, 1, 1, 1]])
 
@@ -110,8 +114,9 @@ def test_every_algorithm_is_differentiable_in_the_weights(
 ):
     x, y = rng.integers(0, 12, (2, 35)), rng.integers(0, 99, (3, 35))
 
-    # `blocks` has a derivative rule of its own, and shares its norms with `halving`.
-    order, normalize = (2, False) if weighted_algorithm == "blocks" else (1, True)
+    # Two have derivative rules of their own, and share their norms with `halving`.
+    own_rule = weighted_algorithm in ("native", "blocks")
+    order, normalize = (2, False) if own_rule else (1, True)
 
     def kernel(left, right):
         factors = weights.low_rank(left, right)
@@ -212,6 +217,21 @@ def test_bad_weights(make, error, message):
 def test_a_smoothed_diagonal_must_be_finite():
     with pytest.raises(ValueError, match="finite diagonal"):
         weighted_kendall([0, 1], weights=[[np.inf, 1], [1, 1]], smoothing=0.1)
+
+
+def test_norms_keep_their_digits_where_weights_nearly_cancel():
+    u, x, y = np.float32([1, 0.5, -1.001]), [0, 0, 1], [0, 1, 2]
+    tau = weighted_kendall(x, y, weights=weights.additive(u), normalize=True)
+    matrix = np.add.outer(u, u).astype(float)
+    assert_close(tau, definition([x], [y], matrix, normalize=True)[0, 0])
+
+
+@pytest.mark.parametrize("n", [256, 257])
+def test_norms_by_either_formula(n, rng):
+    x, y = rng.integers(0, 50, (2, 2, n))
+    left, right = rng.normal(size=(2, n, 2))
+    gram = weighted_kendall(x, y, weights=weights.low_rank(left, right), normalize=True)
+    assert_close(gram, definition(x, y, left @ right.T, normalize=True))
 
 
 def test_normalising_takes_weights_of_any_scale():

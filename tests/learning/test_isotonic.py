@@ -13,16 +13,17 @@ def scipy_fit(y, weight=None):
     return optimize.isotonic_regression(y, weights=weight).x
 
 
-@pytest.fixture(scope="module", params=["pool", "split"])
-def fit(request):
-    """The public function, through the algorithm of CPUs or of accelerators."""
-    y = jax.ShapeDtypeStruct((N,), np.float32)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_isotonic, "fit_blocks", getattr(_isotonic, request.param))
-        return jax.jit(lambda y, w: _isotonic._checked_row(y, w)).lower(y, y).compile()
+@pytest.fixture(params=["native", "pool", "split"])
+def fit(request, monkeypatch):
+    """The public function, in native code or by each algorithm of pure JAX."""
+    if request.param == "native":
+        request.getfixturevalue("native")
+        return jax.jit(lambda y, w: _isotonic._fit_rows(y, w))
+    monkeypatch.setattr(_isotonic, "fit_blocks", getattr(_isotonic, request.param))
+    return jax.jit(lambda y, w: _isotonic._checked_row(y, w))
 
 
-def test_both_algorithms_match_scipy(fit, rng):
+def test_every_algorithm_matches_scipy(fit, rng):
     line = np.arange(N)
     rows = [line, -line, 0 * line + 0.1, np.append(line[1:], -1e3), 9.0**line]
     rows += [np.append(-1e20, 1e-9 * rng.normal(size=N - 1))]

@@ -10,6 +10,8 @@ from jaxperm import quantile_normalize, quantiles
 from tests import strategies
 from tests.reference import learning as reference
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 TARGET = np.array([-3.0, -1.0, 0.5, 1.0, 4.5, 6.0, 20.0])
 traced = jax.jit(quantile_normalize, static_argnames=["ties", "descending"])
 

@@ -1,0 +1,238 @@
+"""The one bridge to XLA: a native routine and its pure JAX twin, as one primitive.
+
+A bare `jax.ffi.ffi_call` cannot be exported, gathers sharded inputs onto every device,
+and loses its varying axes under `shard_map`. This primitive instead chooses when the
+program is lowered, and traces the pure function only if it is needed. Primitives lean
+on parts of JAX that may change, so every such use is in this file.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from jaxperm._native import library
+
+Tree = TypeVar("Tree")
+
+
+def call(
+    name: str,
+    options: Sequence[int],
+    results: Any,
+    pure: Callable[..., Tree],
+    *operands: Any,
+    **static: Any,
+) -> Tree:
+    """`pure(*operands, **static)`, by native code where that can run.
+
+    Derivatives are those of `pure`, unless the caller gives a rule of its own.
+
+    Args:
+      name: the routine in ffi.cc, which gets the leaves of `operands`.
+      options: the integers that the routine takes.
+      results: the shapes and types of what `pure` returns.
+      pure: a function that stays the same object from call to call.
+      *operands: pytrees of arrays.
+      **static: hashable options of `pure`.
+    """
+    if not library.is_active():
+        return pure(*operands, **static)
+    leaves, structure = jax.tree.flatten(operands)
+    shapes, result_structure = jax.tree.flatten(results)
+    routine = _Routine(
+        name, tuple(options), tuple(shapes), pure, structure, tuple(static.items())
+    )
+    outputs = _call.bind(*leaves, routine=routine, axes=0)
+    return jax.tree.unflatten(result_structure, outputs)
+
+
+def linear(
+    forward: Callable[[Any, Any], Tree],
+    transposed: Callable[[Any, Any], Any],
+    fixed: Any,
+    tangents: Any,
+) -> Tree:
+    """`forward(fixed, tangents)`, for a function that is linear in `tangents`.
+
+    Reverse mode uses `transposed(fixed, cotangents)`, and further derivatives are those
+    of the two functions. This gives one `custom_jvp` rule a native call for each mode.
+    """
+    (fixed_leaves, fixed_tree), (leaves, tree) = map(
+        jax.tree.flatten, (fixed, tangents)
+    )
+    result_tree = jax.tree.structure(jax.eval_shape(forward, fixed, tangents))
+
+    def flat(function: Callable[[Any, Any], Any], structure: Any) -> _Flat:
+        return lambda fixed, leaves: jax.tree.leaves(
+            function(jax.tree.unflatten(fixed_tree, fixed), structure.unflatten(leaves))
+        )
+
+    pair = _Linear(
+        flat(forward, tree), flat(transposed, result_tree), len(fixed_leaves)
+    )
+    outputs = _linear.bind(*fixed_leaves, *leaves, pair=pair)
+    return jax.tree.unflatten(result_tree, outputs)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class _Routine:
+    name: str
+    options: tuple[int, ...]
+    results: tuple[jax.ShapeDtypeStruct, ...]
+    pure: Callable[..., Any]
+    operands: Any
+    static: tuple[tuple[str, Any], ...]
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+# `axes` counts the leading axes that `vmap` has added to every operand and result.
+# An operand that is not mapped over one has length 1 there.
+_call = Primitive("jaxperm_native")
+_call.multiple_results = True
+
+
+def _run_pure(*leaves: Array, routine: _Routine, axes: int) -> list[Array]:
+    if axes == 0:
+        operands = routine.operands.unflatten(leaves)
+        return jax.tree.leaves(routine.pure(*operands, **dict(routine.static)))
+    (size,) = np.broadcast_shapes(*(leaf.shape[:1] for leaf in leaves))
+    inner = functools.partial(_run_pure, routine=routine, axes=axes - 1)
+    mapped = jax.vmap(inner, [0 if len(leaf) == size else None for leaf in leaves])
+    return mapped(*(leaf if len(leaf) == size else leaf[0] for leaf in leaves))
+
+
+def _run_eagerly(*leaves: Array, routine: _Routine, axes: int) -> list[Array]:
+    with jax.disable_jit(False):
+        return _compiled(leaves, routine, axes)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _compiled(leaves: Sequence[Array], routine: _Routine, axes: int) -> list[Array]:
+    return _call.bind(*leaves, routine=routine, axes=axes)
+
+
+def _result_types(*types: Any, routine: _Routine, axes: int) -> list[Any]:
+    if any(not t.sharding.mesh.empty for t in types):
+        # On a mesh, a type also says how its array is split, and where it varies.
+        pure = functools.partial(_run_pure, routine=routine, axes=axes)
+        return jax.make_jaxpr(pure)(*types).out_avals
+    batch = np.broadcast_shapes(*(t.shape[:axes] for t in types))
+    return [jax.core.ShapedArray(batch + r.shape, r.dtype) for r in routine.results]
+
+
+def _map_call(
+    leaves: Sequence[Array],
+    mapped: Sequence[int | None],
+    *,
+    routine: _Routine,
+    axes: int,
+) -> tuple[list[Array], list[int]]:
+    leaves = [
+        jnp.expand_dims(leaf, 0) if axis is None else jnp.moveaxis(leaf, axis, 0)
+        for leaf, axis in zip(leaves, mapped, strict=True)
+    ]
+    results = _call.bind(*leaves, routine=routine, axes=axes + 1)
+    return results, [0] * len(results)
+
+
+def _differentiate(
+    run: Callable[..., Any],
+    primals: Sequence[Array],
+    tangents: Sequence[Any],
+    **params: Any,
+) -> Any:
+    tangents = [ad.instantiate_zeros(tangent) for tangent in tangents]
+    return jax.jvp(functools.partial(run, **params), list(primals), tangents)
+
+
+_lower_pure = mlir.lower_fun(_run_pure, multiple_results=True)
+
+
+def _lower_on_cpu(ctx: Any, *values: Any, routine: _Routine, axes: int) -> Any:
+    exported = ctx.module_context.lowering_parameters.for_export
+    empty = any(t.size == 0 for t in ctx.avals_in)
+    if exported or empty or _is_partitioned(ctx.module_context.axis_context):
+        return _lower_pure(ctx, *values, routine=routine, axes=axes)
+    native = jax.ffi.ffi_lowering(f"jaxperm_{routine.name}")
+    return native(ctx, *values, options=np.array(routine.options, np.int32))
+
+
+def _is_partitioned(context: Any) -> bool:
+    """Whether XLA will split this code among devices, as it cannot a native call."""
+    if hasattr(context, "manual_axes"):  # Inside `shard_map`.
+        sizes = context.mesh.shape.items()
+        return any(size > 1 and axis not in context.manual_axes for axis, size in sizes)
+    return context.num_devices > 1
+
+
+_call.def_impl(_run_eagerly)
+_call.def_abstract_eval(_result_types)
+ad.primitive_jvps[_call] = functools.partial(_differentiate, _run_pure)
+batching.primitive_batchers[_call] = _map_call
+mlir.register_lowering(_call, _lower_pure)
+mlir.register_lowering(_call, _lower_on_cpu, platform="cpu")
+
+
+_Flat = Callable[[Sequence[Array], Sequence[Array]], list[Array]]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Linear:
+    forward: _Flat
+    transposed: _Flat
+    num_fixed: int
+
+
+_linear = Primitive("jaxperm_linear")
+_linear.multiple_results = True
+
+
+def _run_linear(*leaves: Array, pair: _Linear) -> list[Array]:
+    return pair.forward(leaves[: pair.num_fixed], leaves[pair.num_fixed :])
+
+
+def _linear_types(*types: Any, pair: _Linear) -> list[Any]:
+    return jax.make_jaxpr(functools.partial(_run_linear, pair=pair))(*types).out_avals
+
+
+def _transpose_linear(cotangents: Sequence[Any], *leaves: Any, pair: _Linear) -> Any:
+    fixed, tangents = leaves[: pair.num_fixed], leaves[pair.num_fixed :]
+    results = pair.transposed(fixed, [ad.instantiate_zeros(c) for c in cotangents])
+    return [None] * len(fixed) + [
+        result if ad.is_undefined_primal(tangent) else None
+        for result, tangent in zip(results, tangents, strict=True)
+    ]
+
+
+def _map_linear(
+    leaves: Sequence[Array], mapped: Sequence[int | None], *, pair: _Linear
+) -> tuple[list[Array], list[int]]:
+    count, both = pair.num_fixed, list(zip(leaves, mapped, strict=True))
+    size = next(leaf.shape[axis] for leaf, axis in both if axis is not None)
+    # A shared tangent is repeated, so that JAX sums its cotangents.
+    tangents = [
+        lax.broadcast(leaf, (size,)) if axis is None else jnp.moveaxis(leaf, axis, 0)
+        for leaf, axis in both[count:]
+    ]
+    axes = tuple(mapped[:count]), 0
+    pair = _Linear(jax.vmap(pair.forward, axes), jax.vmap(pair.transposed, axes), count)
+    results = _linear.bind(*leaves[:count], *tangents, pair=pair)
+    return results, [0] * len(results)
+
+
+_linear.def_impl(_run_linear)
+_linear.def_abstract_eval(_linear_types)
+ad.primitive_jvps[_linear] = functools.partial(_differentiate, _run_linear)
+ad.primitive_transposes[_linear] = _transpose_linear
+batching.primitive_batchers[_linear] = _map_linear
+mlir.register_lowering(_linear, mlir.lower_fun(_run_linear, multiple_results=True))

@@ -1,0 +1,130 @@
+// The inner loops, which are compiled once for each instruction set.
+//
+// They take plain pointers and use nothing of the standard library. An inline function
+// shared with other files could otherwise be linked in its AVX-512 form, and run on a
+// CPU that lacks it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace jaxperm {
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(size_t) == 8);
+
+// The widest vector of any instruction set.
+constexpr size_t kMaxVectorBytes = 64;
+constexpr size_t kMaxLanes = kMaxVectorBytes / 4;
+// What `split_total` may use past the end of its arrays.
+constexpr size_t kSlackBytes = 4 * kMaxVectorBytes;
+// The most keys that one call of `sort` takes.
+constexpr size_t kMaxShortSort = 2048;
+// The most words that one call of `compare_all` takes, so that its byte counters hold.
+constexpr size_t kMaxWords = 128;
+
+enum class Kind : uint8_t { kFloat, kSigned, kUnsigned };
+
+template <class Key>
+struct Bounds {
+  Key least;
+  Key most;
+};
+
+// Where a sorted part of a sample goes: from position `first` of both arrays on.
+struct Sorted {
+  uint32_t* items;
+  uint32_t* starts;  // the first position of each one's tied group
+  size_t first;
+};
+
+// For values of 32 or 64 bits. See kernels/keys.h and kernels/sort.h.
+template <class Key>
+struct SortKernels {
+  size_t (*read_keys)(const void* values, size_t n, Kind kind, bool descending,
+                      Key* keys);
+  Bounds<Key> (*bound)(const Key* keys, size_t n);
+  void (*sort)(const Key* keys, const uint32_t* items, size_t n, Sorted out);
+};
+
+// One bit for each pair of items, as `[word][lane]`, with a sample in each lane.
+struct PairBits {
+  uint32_t* rising;
+  uint32_t* untied;
+};
+
+// Pairs of items, for an x and a y in each lane.
+struct LaneCounts {
+  int32_t discordant[kMaxLanes];
+  int32_t tied_in_x[kMaxLanes];
+  int32_t tied_in_y[kMaxLanes];
+  int32_t tied_in_either[kMaxLanes];
+};
+
+// Two samples x and y, listed in x's order, for one sweep of kernels/tree.h.
+struct Sweep {
+  size_t n;
+  const uint32_t* x;  // where each item's tied group starts in x
+  const uint32_t* y;  // and in y
+  double* tree;       // `TreeSize(n)` numbers, aligned to a vector
+};
+
+// A number for each position of x, and one for each position of y.
+template <class T>
+struct ByPosition {
+  T* x;
+  T* y;
+};
+
+struct Backend {
+  const char* name;
+  size_t lanes;  // 32-bit lanes in a vector
+
+  // Nanoseconds on one core, from which `CountPairs` picks its method.
+  double pack_time;     // one pair of items, in every lane
+  double compare_time;  // one word of 32 pairs, in every lane
+  double split_time;    // one bit of one item
+
+  SortKernels<uint32_t> narrow;
+  SortKernels<uint64_t> wide;
+
+  // See kernels/bits.h.
+  bool (*pack)(const int32_t* keys, size_t n, size_t first_pair, size_t pairs,
+               PairBits bits, int32_t* untied);
+  void (*compare_all)(PairBits x, size_t rows, PairBits y, size_t words, bool tied,
+                      int32_t* discordant, int32_t* untied);
+
+  // See kernels/paired.h.
+  void (*compare_paired)(const int32_t* x, const int32_t* y, size_t n,
+                         LaneCounts* counts);
+
+  // See kernels/splits.h. Both take values of `bytes` bytes, 2 or 4.
+  uint64_t (*split_total)(void* values, size_t bytes, size_t n, int bits,
+                          void* scratch);
+  uint64_t (*joint_ties)(const void* x, const void* y, size_t bytes, size_t n);
+
+  // See kernels/tree.h.
+  double (*dominance_sum)(Sweep sweep, ByPosition<const double> earlier,
+                          ByPosition<const double> later, bool minimum);
+  void (*dominance_gradient)(Sweep sweep, ByPosition<const double> earlier,
+                             ByPosition<const double> later, double scale,
+                             ByPosition<double> d_earlier, ByPosition<double> d_later);
+};
+
+// Bounds the numbers in the tree for n items: n (1 + 1/8 + ...), and some padding.
+static constexpr size_t TreeSize(size_t n) { return n + n / 7 + 96; }
+
+static constexpr int BitWidth(uint64_t value) {
+  return value == 0 ? 0 : 64 - __builtin_clzll(value);
+}
+
+extern const Backend kScalar;
+#ifdef __x86_64__
+extern const Backend kAvx2;
+extern const Backend kAvx512;
+extern const Backend kAvx512Vbmi2;
+#endif
+#ifdef __aarch64__
+extern const Backend kNeon;
+#endif
+
+}  // namespace jaxperm

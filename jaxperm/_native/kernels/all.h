@@ -1,0 +1,33 @@
+// Gathers every kernel for one instruction set.
+#pragma once
+
+#include "kernels/bits.h"
+#include "kernels/paired.h"
+#include "kernels/sort.h"
+#include "kernels/splits.h"
+#include "kernels/tree.h"
+
+namespace jaxperm {
+namespace {
+
+template <class Isa>
+constexpr Backend MakeBackend(const char* name, double pack_time, double compare_time,
+                              double split_time) {
+  return {name,
+          Isa::kLanes,
+          pack_time,
+          compare_time,
+          split_time,
+          {ReadKeys<uint32_t>, BoundKeys<uint32_t>, Sort<Isa, uint32_t>},
+          {ReadKeys<uint64_t>, BoundKeys<uint64_t>, Sort<Isa, uint64_t>},
+          Pack<Isa>,
+          CompareAll<Isa>,
+          ComparePaired<Isa>,
+          SplitTotal<Isa>,
+          JointTies,
+          DominanceSum<Isa>,
+          DominanceGradient<Isa>};
+}
+
+}  // namespace
+}  // namespace jaxperm

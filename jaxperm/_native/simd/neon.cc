@@ -1,0 +1,10 @@
+#include "simd/neon.h"
+
+#include "kernels/all.h"
+
+namespace jaxperm {
+
+// Times reckoned from the instructions, not measured.
+constexpr Backend kNeon = MakeBackend<Neon>("neon", 0.8, 0.5, 0.3);
+
+}  // namespace jaxperm

@@ -1,0 +1,83 @@
+"""From sums over pairs to the numbers in a Gram.
+
+_native/core/statistics.h has the formulas for exact counts too, and must round alike.
+"""
+
+from typing import Literal, cast
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxperm._pairs import wide
+
+# In the order of `Statistic` in that header. The score is n_c - n_d.
+Statistic = Literal[
+    "concordant",
+    "discordant",
+    "score",
+    "tau-a",
+    "tau-b",
+    "distance",
+    "normalized distance",
+]
+INTEGERS = ("concordant", "discordant")
+
+
+def from_counts(
+    counts: wide.Counts, statistic: Statistic, n: int, dtype: DTypeLike
+) -> Array:
+    """A `(b, m, p)` Gram of samples with n items. Only `INTEGERS` use `untied`."""
+    score, untied, x_untied, y_untied = counts
+    if statistic in INTEGERS:
+        sign = 1 if statistic == "concordant" else -1
+        return wide.halve_to_integer(cast(Array, untied) + sign * score, dtype)
+    if statistic == "tau-b":
+        return cosine(*(wide.to_float(c, dtype) for c in (score, x_untied, y_untied)))
+    if statistic in ("score", "tau-a"):
+        gram = wide.to_float(score, dtype)
+    else:
+        gram = (
+            wide.to_float(x_untied[:, :, None] + y_untied[:, None] - 2 * score, dtype)
+            / 4
+        )
+    return gram if statistic in ("score", "distance") else share_of_pairs(gram, n)
+
+
+def mark_nan(gram: Array, x_has_nan: Array, y_has_nan: Array) -> Array:
+    """Fills the rows and columns of flagged samples with NaN, or -1 for integers."""
+    mark = jnp.nan if jnp.issubdtype(gram.dtype, jnp.floating) else -1
+    return jnp.where(x_has_nan[..., :, None] | y_has_nan[..., None, :], mark, gram)
+
+
+def cosine(gram: Array, x_squared: Array, y_squared: Array) -> Array:
+    """gram / √(x_squared · y_squared), within [-1, 1] and NaN for a zero vector."""
+    x_squared, y_squared = x_squared[..., :, None], y_squared[..., None, :]
+    x_scale, y_scale = (jnp.where(s > 0, s, 1) ** -0.5 for s in (x_squared, y_squared))
+    ratio = gram * (x_scale * y_scale)
+    # Rounding must not keep a sample from matching itself exactly.
+    same = (jnp.abs(gram) == x_squared) & (x_squared == y_squared)
+    ratio = tidy(ratio, jnp.where(same, jnp.sign(gram), jnp.clip(ratio, -1, 1)))
+    return jnp.where((x_squared > 0) & (y_squared > 0), ratio, jnp.nan)
+
+
+@jax.custom_jvp
+def tidy(value: Array, corrected: Array) -> Array:
+    """`corrected`, which differs only by rounding, with the derivatives of `value`."""
+    return corrected
+
+
+tidy.defjvp(lambda primals, tangents: (tidy(*primals), tangents[0]))
+
+
+def share_of_pairs(count: Array, n: int) -> Array:
+    """`count` divided by n(n - 1)/2; NaN if there is no pair."""
+    pairs = n * (n - 1) / 2
+    if not pairs:
+        return jnp.full_like(count, jnp.nan)
+    # XLA multiplies by the reciprocal, which can miss ±1.
+    share = count / pairs
+    return tidy(
+        share, jnp.where(jnp.abs(count) == pairs, jnp.sign(count), share.clip(-1, 1))
+    )
