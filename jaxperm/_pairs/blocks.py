@@ -19,7 +19,14 @@ from jax import Array, lax
 
 from jaxperm._pairs.weighted import Combine, Weighted
 from jaxperm._pairs.windows import sum_over
-from jaxperm._steps import ceil_div, even_size, gather_rows, keep_threads, take_rows
+from jaxperm._steps import (
+    ceil_div,
+    even_size,
+    gather_rows,
+    keep_threads,
+    take_rows,
+    vary_with,
+)
 
 _UNROLLED = 32
 _TRIANGLE = 32
@@ -120,6 +127,8 @@ def _spilt(pairs: _Pairs) -> Array:
     """The near pairs of the targets whose ties in x began in an earlier block."""
     rows, num_blocks, size, lanes = pairs.earlier.shape
     start = jnp.where(pairs.targets.x < pairs.sources.x[:, :, :1], pairs.targets.x, 0)
+    # Under `vmap` within `shard_map`, all that a branch reads must vary as its test.
+    pairs = vary_with(pairs, start)
     # Rare ties should cost a few blocks, not a second pass over all of them.
     group = even_size(num_blocks, _BLOCKS_PER_SPILL)
 

@@ -96,6 +96,20 @@ def test_every_function_traces_inside_a_users_shard_map(mesh):
             jax.make_jaxpr(mapped)(*case.arguments)
 
 
+@pytest.mark.parametrize("label", ["weighted", "normalize"])
+def test_branches_trace_under_vmap_inside_a_users_shard_map(label, mesh):
+    u = np.arange(600, dtype=np.float32)
+    function = {
+        "weighted": partial(
+            jaxperm.weighted_kendall, weights=jaxperm.weights.multiplicative(u)
+        ),
+        "normalize": partial(jaxperm.quantile_normalize, target=u),
+    }[label]
+    x, rows = jax.ShapeDtypeStruct((8, 3, 600), jnp.float32), P("rows")
+    mapped = jax.shard_map(jax.vmap(function), mesh=mesh, in_specs=rows, out_specs=rows)
+    assert jax.eval_shape(mapped, x).shape[:2] == (8, 3)
+
+
 def total(x, mesh):
     def on_mesh(mesh, x):
         rows = _mesh.shard_rows(_inputs.as_samples(x, "x"), mesh, fill=0)

@@ -25,7 +25,7 @@ bool Pack(const int32_t* keys, size_t n, size_t first_pair, size_t pairs, PairBi
     Words rising{};
     Words falling{};
     Words bit = Words{} + 1;
-    for (size_t left = Min<size_t>(pairs - 32 * word, 32); left > 0;) {
+    for (auto left = Min<size_t>(pairs - 32 * word, 32); left > 0;) {
       const size_t run = Min(left, n - j);
       const auto own = Load<Keys>(keys + i * Isa::kLanes);
 #pragma GCC unroll 4
