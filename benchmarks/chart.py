@@ -4,7 +4,12 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, StrMethodFormatter
 
-COLOURS = {"pandas": "#777777", "Numba": "#d98200", "jaxperm": "#1560bd"}
+COLOURS = {
+    "pandas": "#777777",
+    "Numba": "#d98200",
+    "pure JAX": "#7fb0e6",
+    "native": "#1560bd",
+}
 
 
 def draw(times: dict[int, dict[str, float]], path: str) -> None:

@@ -6,6 +6,8 @@ name of a file to draw the Grams' times in it.
 
 import math
 import os
+import statistics
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from measure import (
     in_fresh_process,
     label,
     peak_megabytes,
+    ratio,
     rng,
     row,
     run_sections,
@@ -40,7 +43,7 @@ SHAPES = [
     (128, 2048),
     (64, 4096),
     (48, 16_384),
-    (24, 100_000),
+    (16, 100_000),
     (8, 1_000_000),
 ]
 
@@ -55,33 +58,46 @@ def check(ours: jax.Array, theirs: npt.ArrayLike) -> None:
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-6)
 
 
+def in_pure_jax(x: npt.NDArray) -> tuple[float, npt.NDArray]:
+    """For a fresh process, which has not yet chosen its back end."""
+    os.environ["JAXPERM_CPU"] = "jax"
+    seconds, gram = warm(partial(jaxperm.kendall, x), repeats=3)
+    return seconds, np.asarray(gram)
+
+
 def race(name: str, x: npt.NDArray) -> dict[str, float]:
     """Prints a row for the Gram of `x`, and returns each one's seconds for a pair."""
     jobs = partial(jaxperm.kendall, x), partial(fenwick.kendall, x)
-    ours, numba = take_turns(*jobs)
+    native, numba = take_turns(*jobs)
     pandas, expected = pandas_gram(x)
-    for job in jobs:
-        check(job(), expected)
-    times = {"pandas": pandas, "Numba": numba, "jaxperm": ours}
-    leads = f"{pandas / ours:.3g}", f"{numba / ours:.1f}"
-    row(name, *map(duration, times.values()), *leads)
+    pure, pure_gram = in_fresh_process(in_pure_jax, x)
+    for gram in (pure_gram, *(job() for job in jobs)):
+        check(gram, expected)
+    times = {"pandas": pandas, "Numba": numba, "pure JAX": pure, "native": native}
+    leads = pandas / native, numba / native, pandas / pure
+    row(name, *map(duration, times.values()), *map(ratio, leads))
     return {who: seconds / math.comb(len(x), 2) for who, seconds in times.items()}
 
 
 def grams() -> None:
-    columns = "m × n", "pandas", "Numba", "jaxperm", "Lead on pandas", "Lead on Numba"
+    columns = ["m × n", "pandas", "Numba", "Pure JAX", "Native"]
+    columns += ["pandas / native", "Numba / native", "pandas / pure"]
     table("Grams", *columns)
     times = {n: race(label(m, n), scores(m, n)) for m, n in SHAPES}
     if path := os.environ.get("CHART"):
         chart.draw(times, path)
 
     table("Grams with many ties", *columns)
-    shapes = [(512, 256), (128, 2048), (48, 16_384), (24, 100_000)]
+    shapes = [(512, 256), (128, 2048), (48, 16_384), (16, 100_000)]
     for shape in shapes:
         ratings = rng.integers(1, 6, shape).astype(np.float32)
         race(f"{label(*shape)}, five values", ratings)
     for shape in shapes:
         race(f"{label(*shape)}, rounded", scores(*shape).round(2))
+    # As in single-cell data: each gene has a rate of its own, and most are low.
+    counts = rng.poisson(rng.lognormal(-1, 1.5, 20_000), (100, 20_000))
+    name = f"{label(*counts.shape)}, Poisson, {np.mean(counts == 0):.0%} zeros"
+    race(name, counts.astype(np.float32))
     if data := os.environ.get("DATA"):
         prostate = Path(data) / "prostate_singh.npz"
         x = np.load(prostate)["X"]
@@ -94,7 +110,7 @@ def other_shapes() -> None:
     )
 
     def report(job: str, peer: str, theirs: float, ours: float) -> None:
-        row(job, peer, duration(theirs), duration(ours), f"{theirs / ours:.1f}")
+        row(job, peer, duration(theirs), duration(ours), ratio(theirs / ours))
 
     for dtype in ("float32", "float64"):
         x, y = rng.standard_normal((2, 10**6)).astype(dtype)
@@ -135,6 +151,16 @@ def other_shapes() -> None:
     report("8 × 5,000 Gram, n = 1,000", "pandas", theirs / (50 * 99), ours / 40_000)
 
 
+def ranks() -> None:
+    table("Ranks", "m × n", "`rankdata`", "`rank`", "Times faster")
+    for shape in [(10_000, 100), (1000, 2048), (1, 10**6)]:
+        x = scores(*shape)
+        jobs = partial(stats.rankdata, x, axis=1), partial(jaxperm.rank, x)
+        check(jobs[1]() + 1, jobs[0]())
+        theirs, ours = take_turns(*jobs)
+        row(label(*shape), duration(theirs), duration(ours), ratio(theirs / ours))
+
+
 def first_call_overhead(*shapes: tuple[int, ...]) -> float:
     arrays = [scores(*shape) for shape in shapes]
     first, second = (timed(partial(jaxperm.kendall, *arrays))[0] for _ in range(2))
@@ -151,6 +177,48 @@ def first_call() -> None:
     ]:
         name = " with ".join(label(*shape) for shape in shapes)
         row(name, duration(in_fresh_process(first_call_overhead, *shapes)))
+
+
+def one_gram() -> tuple[float, float]:
+    """The size of Golub's leukaemia data. jaxperm's time includes starting JAX."""
+    x = rng.lognormal(5, 1.5, (72, 7129)).round()
+    ours, gram = timed(partial(jaxperm.kendall, x))
+    theirs, expected = pandas_gram(x)
+    check(gram, expected)
+    return theirs, ours
+
+
+def new_lengths() -> tuple[float, float]:
+    times = []
+    for n in range(10**6, 10**6 + 9):
+        x, y = rng.standard_normal((2, n))
+        jobs = stats.kendalltau, jaxperm.kendall
+        (theirs, expected), (ours, tau) = (timed(partial(f, x, y)) for f in jobs)
+        check(tau, expected.statistic)
+        times.append((theirs, ours))
+    return tuple(map(statistics.mean, zip(*times, strict=True)))
+
+
+def many_lengths() -> tuple[float, int, float]:
+    x, y = scores(2, 52_000)
+    seconds = sum(
+        timed(partial(jaxperm.kendall, x[:n], y[:n]))[0] for n in range(50_000, 52_000)
+    )
+    return seconds, Path("/proc/self/maps").read_text().count("\n"), peak_megabytes()
+
+
+def one_off() -> None:
+    table("Jobs that run once", "Job", "Peer", "Its time", "jaxperm", "Times faster")
+    for name, peer, job in [
+        ("A tied 72 × 7,129 Gram", "pandas", one_gram),
+        ("A pair of about 1,000,000 items, at a new length", "SciPy", new_lengths),
+    ]:
+        theirs, ours = in_fresh_process(job)
+        row(name, peer, duration(theirs), duration(ours), ratio(theirs / ours))
+    if sys.platform == "linux":
+        table("Pairs of 2,000 lengths", "Time", "Memory maps", "Peak of the process")
+        seconds, maps, megabytes = in_fresh_process(many_lengths)
+        row(duration(seconds), label(maps), f"{megabytes:.0f} MB")
 
 
 def extra_memory(m: int, n: int) -> tuple[float, float]:
@@ -204,7 +272,9 @@ if __name__ == "__main__":
         __doc__,
         grams=grams,
         shapes=other_shapes,
+        ranks=ranks,
         first=first_call,
+        once=one_off,
         memory=memory,
         growth=growth,
     )

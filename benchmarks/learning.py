@@ -40,16 +40,21 @@ EUROBAROMETER = DATA / "eurobarometer55_2.csv.gz"
 def normalize() -> None:
     import qnorm
 
-    def ours(x: npt.NDArray) -> jax.Array:
-        return jaxperm.quantile_normalize(x, quantiles.mean(x))
-
     x = rng.standard_normal((1000, 2048)).round(2)
-    peer = partial(qnorm.quantile_normalize, x, axis=0)
-    np.testing.assert_allclose(ours(x), peer(), atol=1e-5)
-    times = take_turns(peer, partial(ours, x), partial(jax.jit(ours), x))
-    table(f"Onto the mean target, {label(*x.shape)}, tied", "Job", "Time", "Ratio")
-    for name, time in zip(("qnorm", "jaxperm", "under `jit`"), times, strict=True):
-        row(name, duration(time), f"{times[0] / time:.1f}")
+    table(f"Tied {label(*x.shape)}", "Target", "qnorm", "jaxperm", "Times faster")
+
+    def race(name: str, target: npt.NDArray | None) -> None:
+        def ours() -> jax.Array:
+            wanted = quantiles.mean(x) if target is None else target
+            return jaxperm.quantile_normalize(x, wanted)
+
+        peer = partial(qnorm.quantile_normalize, x, axis=0, target=target)
+        np.testing.assert_allclose(ours(), peer(), atol=1e-5)
+        times = take_turns(peer, ours, repeats=15)
+        row(name, *map(duration, times), f"{times[0] / times[1]:.1f}")
+
+    race("Given", np.asarray(quantiles.gaussian(x.shape[1]), float))
+    race("The mean of the sorted rows", None)
 
 
 def isotonic() -> None:

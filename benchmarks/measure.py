@@ -17,6 +17,8 @@ import jax
 import numpy as np
 import numpy.typing as npt
 
+import jaxperm
+
 rng = np.random.default_rng(0)
 
 
@@ -78,6 +80,10 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.3g} µs"
 
 
+def ratio(value: float) -> str:
+    return f"{value:,.0f}" if value >= 20 else f"{value:.1f}"
+
+
 def run_sections(description: str, **sections: Callable[[], None]) -> None:
     """Describes the machine, and runs every section or the one asked for."""
     parser = argparse.ArgumentParser(description=description)
@@ -88,7 +94,7 @@ def run_sections(description: str, **sections: Callable[[], None]) -> None:
     )
     print(
         f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores,",
-        f"{platform.machine()};",
+        f"{platform.machine()}, back end {jaxperm.cpu_backend()};",
         f"Python {platform.python_version()},",
         ", ".join(versions),
     )

@@ -6,6 +6,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jax import Array
 from measure import (
     duration,
@@ -28,38 +29,47 @@ from jaxperm import weights
 SCIPY_PAIRS = 200
 
 
-def multiplicative_gram() -> None:
-    m, n = 256, 1024
-    x, u = scores(m, n), weights.hyperbolic(n)
-    pairs = list(itertools.combinations(x, 2))
+def gram_jobs() -> tuple[npt.NDArray, partial, partial]:
+    """Samples, their multiplicative Gram, and a value with its gradient."""
+    x, u = scores(256, 1024), weights.hyperbolic(1024)
 
     def gram(u: Array) -> Array:
         return jaxperm.weighted_kendall(x, weights=weights.multiplicative(u))
 
+    gradient = jax.jit(jax.value_and_grad(lambda u: (gram(u) ** 2).sum()))
+    return x, partial(gram, u), partial(gradient, u)
+
+
+def first_call_overhead(number: int) -> float:
+    job = gram_jobs()[number]
+    return timed(job)[0] - timed(job)[0]
+
+
+def multiplicative_gram() -> None:
+    x, gram, gradient = gram_jobs()
+    u = weights.hyperbolic(x.shape[1])
+    pairs = list(itertools.combinations(x, 2))
+
     def scipy_loop() -> list[float]:
         return [
-            stats.weightedtau(*p, additive=False).statistic for p in pairs[:SCIPY_PAIRS]
+            stats.weightedtau(*p, rank=False, additive=False).statistic
+            for p in pairs[:SCIPY_PAIRS]
         ]
 
     embedded = jaxperm.weighted_kendall_embedding(x[:3], weights.multiplicative(u))
     embedded = np.asarray(embedded, float).reshape(3, -1)
     expected = embedded @ embedded.T
-    np.testing.assert_allclose(gram(u)[:3, :3], expected, rtol=1e-4)
+    np.testing.assert_allclose(gram()[:3, :3], expected, rtol=1e-4)
 
-    gradient = jax.value_and_grad(lambda u: (gram(u) ** 2).sum())
-    ours, backward, theirs = take_turns(
-        partial(gram, u), partial(gradient, u), scipy_loop
-    )
+    ours, backward, theirs = take_turns(gram, gradient, scipy_loop)
     theirs *= len(pairs) / SCIPY_PAIRS
-    table(f"Multiplicative Gram, {label(m, n)}", "Job", "Time", "Ratio", "Target")
+    columns = "Job", "Time", "Ratio", "First call, less a warm one"
+    table(f"Multiplicative Gram, {label(*x.shape)}", *columns)
     row("`weightedtau` loop, scaled up", duration(theirs), "", "")
-    row("jaxperm", duration(ours), f"{theirs / ours:.0f} times faster", "200")
-    row(
-        "with its gradient",
-        duration(backward),
-        f"{backward / ours:.1f} times as long",
-        "4",
-    )
+    first = [duration(in_fresh_process(first_call_overhead, k)) for k in (1, 2)]
+    row("jaxperm", duration(ours), f"{theirs / ours:.0f} times faster", first[0])
+    slower = f"{backward / ours:.1f} times as long"
+    row("with its gradient", duration(backward), slower, first[1])
 
 
 def additive_job(n: int) -> partial:
