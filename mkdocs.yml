@@ -16,6 +16,7 @@ nav:
       - crosses.md
       - Fourier analysis: fourier.md
       - estimators.md
+      - native.md
       - devices.md
       - migrating.md
   - Figures:

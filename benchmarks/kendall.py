@@ -119,7 +119,7 @@ def other_shapes() -> None:
             partial(stats.kendalltau, x, y),
             partial(fenwick.kendall, np.stack([x, y])),
         )
-        ours, scipy, numba = take_turns(*jobs)
+        ours, scipy, numba = take_turns(*jobs, repeats=21)
         check(jobs[0](), jobs[1]().statistic)
         check(jobs[0](), jobs[2]()[0, 1])
         report(f"One pair, n = 1,000,000, {dtype}", "SciPy", scipy, ours)

@@ -10,13 +10,13 @@ foreach(name IN LISTS SANITIZE)
 endforeach()
 add_subdirectory(../../jaxperm/_native core)
 
-add_executable(core_test core_test.cc count_test.cc plain512.cc sort_test.cc sums_test.cc)
+add_executable(core_test core_test.cc count_test.cc sort_test.cc sums_test.cc)
 target_link_libraries(core_test PRIVATE core)
-# The compiler warns that such wide vectors are passed differently without AVX-512.
-set_source_files_properties(plain512.cc PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 
 if(FOR_X86)
-  get_directory_property(AVX512 DIRECTORY ../../jaxperm/_native DEFINITION AVX512)
-  target_sources(core_test PRIVATE emulated_vbmi2.cc)
-  set_source_files_properties(emulated_vbmi2.cc PROPERTIES COMPILE_OPTIONS "${AVX512}")
+  get_directory_property(AVX2 DIRECTORY ../../jaxperm/_native DEFINITION AVX2)
+  target_sources(core_test PRIVATE emulated_avx512.cc)
+  # The compiler warns that such wide vectors are passed differently without AVX-512.
+  set_source_files_properties(emulated_avx512.cc
+    PROPERTIES COMPILE_OPTIONS "${AVX2};-Wno-psabi")
 endif()

@@ -12,7 +12,7 @@
 
 namespace jaxperm {
 
-extern const Backend kPlain512;
+extern const Backend kEmulatedAvx512;
 extern const Backend kEmulatedVbmi2;
 
 using reference::Ranks;
@@ -60,9 +60,11 @@ class Pool {
 template <class Test>
 void OnEveryMachine(Test test) {
   std::vector<const Backend*> backends = SupportedBackends();
-  backends.push_back(&kPlain512);
 #ifdef __x86_64__
-  if (backends[0] == &kAvx512) backends.push_back(&kEmulatedVbmi2);
+  if (backends[0] == &kAvx2) backends.push_back(&kEmulatedAvx512);
+  if (backends[0] == &kAvx2 || backends[0] == &kAvx512) {
+    backends.push_back(&kEmulatedVbmi2);
+  }
 #endif
   for (const Backend* backend : backends) test(Machine{*backend, Pool(1).threads()});
   for (const size_t size : {2, 5}) test(Machine{*backends[0], Pool(size).threads()});

@@ -7,6 +7,32 @@
 namespace jaxperm {
 namespace {
 
+// Counts the discordant pairs among the first items, and stops before the first one
+// that ties with an earlier one in any lane. Returns the number of items counted.
+template <class Isa>
+size_t CompareUntied(const int32_t* x, const int32_t* y, size_t n,
+                     typename Isa::Keys& discordant) {
+  using Keys = typename Isa::Keys;
+  for (size_t i = 1; i < n; ++i) {
+    const auto x_own = Load<Keys>(x + i * Isa::kLanes);
+    const auto y_own = Load<Keys>(y + i * Isa::kLanes);
+    Keys sum = discordant;
+    Keys tied{};
+#pragma GCC unroll 4
+    for (size_t j = 0; j < i; ++j) {
+      const auto x_other = Load<Keys>(x + j * Isa::kLanes);
+      const auto y_other = Load<Keys>(y + j * Isa::kLanes);
+      tied |= (x_other == x_own) | (y_other == y_own);
+      sum -= (x_other < x_own) ^ (y_other < y_own);
+    }
+    int32_t any_tied = 0;
+    for (size_t lane = 0; lane < Isa::kLanes; ++lane) any_tied |= tied[lane];
+    if (any_tied != 0) return i;
+    discordant = sum;
+  }
+  return n;
+}
+
 // Compares each lane of `x[item][lane]` with the same lane of y.
 template <class Isa>
 void ComparePaired(const int32_t* x, const int32_t* y, size_t n, LaneCounts* counts) {
@@ -16,7 +42,7 @@ void ComparePaired(const int32_t* x, const int32_t* y, size_t n, LaneCounts* cou
   Keys in_x{};
   Keys in_y{};
   Keys in_either{};
-  for (size_t i = 1; i < n; ++i) {
+  for (size_t i = CompareUntied<Isa>(x, y, n, discordant); i < n; ++i) {
     const auto x_own = Load<Keys>(x + i * Isa::kLanes);
     const auto y_own = Load<Keys>(y + i * Isa::kLanes);
 #pragma GCC unroll 2

@@ -1,4 +1,4 @@
-// The vector operations without any instruction set, at any width.
+// The vector operations without any instruction set.
 #pragma once
 
 #include "simd/vector.h"
