@@ -6,18 +6,22 @@ CPP_FILES = $(wildcard $(foreach kind,cc h,$1/*.$(kind) $1/*/*.$(kind)))
 NATIVE := $(call CPP_FILES,jaxperm/_native)
 BUILD ?= build
 
-.PHONY: demo test lint tidy sanitize neon bench docs package
+.PHONY: demo test quick lint tidy sanitize neon bench docs package
 
 demo: $(VENV)/examples.installed
 	$(BIN)/python examples/classify.py $(FILE)
 
 test: $(VENV)/test.installed
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(TESTS)
+
+quick:
+	$(MAKE) test TESTS='-m "not slow"'
 
 lint: $(VENV)/lint.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(call CPP_FILES,tests/native)
 
 tidy: $(VENV)/lint.installed

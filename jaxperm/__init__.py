@@ -11,12 +11,7 @@ from jaxperm import (
     suquan,
     weights,
 )
-from jaxperm._embeddings import (
-    kendall_embedding,
-    permutation_matrix,
-    weighted_kendall_embedding,
-)
-from jaxperm._isotonic import isotonic_regression
+from jaxperm._base.packaging import publish as _publish
 from jaxperm._kernels.diffusion import diffusion
 from jaxperm._kernels.kendall import (
     concordant_pairs,
@@ -25,16 +20,21 @@ from jaxperm._kernels.kendall import (
     kendall_distance,
     mallows,
 )
+from jaxperm._kernels.loss import kendall_loss
 from jaxperm._kernels.partial import partial_kendall
 from jaxperm._kernels.positions import position_kernel, spearman
 from jaxperm._kernels.weighted import average_kendall, weighted_kendall
-from jaxperm._learning.result import FitResult
-from jaxperm._loss import kendall_loss
+from jaxperm._learning.params import FitResult
 from jaxperm._native.library import cpu_backend
-from jaxperm._normalize import quantile_normalize
-from jaxperm._orders import from_ordering, rank, to_permutation
-from jaxperm._permutations import compose, inverse, is_permutation
-from jaxperm._public import publish as _publish
+from jaxperm._orders.embeddings import (
+    kendall_embedding,
+    permutation_matrix,
+    weighted_kendall_embedding,
+)
+from jaxperm._orders.isotonic import isotonic_regression
+from jaxperm._orders.normalize import quantile_normalize
+from jaxperm._orders.permutations import compose, inverse, is_permutation
+from jaxperm._orders.ranks import from_ordering, rank, to_permutation
 
 __all__ = [
     "FitResult",

@@ -12,22 +12,23 @@ from typing import Any, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
-import optax  # type: ignore[import-untyped]
+import optax
 from jax import Array
 from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
-from jaxperm import _inputs, _mesh
-from jaxperm._inputs import AnyArray, ArrayLike
-from jaxperm._kernels.frame import Operands
-from jaxperm._labels import Labels, as_labels
+from jaxperm._base import meshes
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import AnyArray, ArrayLike
+from jaxperm._inputs.labels import Labels, as_labels
+from jaxperm._kernels.operands import Operands
 from jaxperm._learning import fitting, higher_order, problem
 from jaxperm._learning.higher_order import HigherOrder, rising_cells
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
 from jaxperm._learning.options import Options, Schedule
-from jaxperm._learning.params import as_params
-from jaxperm._learning.result import FitResult
-from jaxperm._sorting import Blocks, sort_blocks, starts
+from jaxperm._learning.params import FitResult, as_params
+from jaxperm._sorting.rows import TiedGroups, find_groups
+from jaxperm._sorting.sort import starts
 
 __all__ = ["Params", "fit", "init", "kernel", "objective", "predict", "project"]
 
@@ -73,9 +74,9 @@ def init(
       [[0. 1.]
        [0. 0.]]
     """
-    x, classes = _inputs.as_matrix(x, "x"), needs_classes(loss)
+    x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
     order = _as_order(order, x.shape[1])
-    dtype = _inputs.float_dtype(x)
+    dtype = checks.float_dtype(x)
     labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
     return _init(labels, x.shape[1], order, loss)
 
@@ -97,9 +98,9 @@ def predict(params: Params, x: ArrayLike, *, descending: bool = False) -> Array:
       >>> print(jaxperm.learned_kendall.predict(params, [[1, 2], [2, 1], [1, 1]]))
       [ 2.5 -5.5  0.5]
     """
-    x = _inputs.as_samples(x, "x")
-    params = _checked(params, "params", x, _inputs.float_dtype(x, params))
-    return _predict(params, sort_blocks(x, descending=descending))
+    x = checks.as_samples(x, "x")
+    params = _checked(params, "params", x, checks.float_dtype(x, params))
+    return _predict(params, find_groups(x, descending=descending))
 
 
 def objective(
@@ -133,12 +134,12 @@ def objective(
       >>> print(jaxperm.learned_kendall.objective(params, x, y, loss="hinge", l2=1.0))
       1.5
     """
-    x, classes = _inputs.as_matrix(x, "x"), needs_classes(loss)
-    dtype = _inputs.float_dtype(x, params, l2)
+    x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
+    dtype = checks.float_dtype(x, params, l2)
     params = _checked(params, "params", x, dtype)
     labels = as_labels(y, sample_weight, len(x), dtype, classes=classes, both=False)
-    model = HigherOrder(_inputs.as_penalty(l2, "l2", dtype), triangular=False)
-    scores = _predict(params, sort_blocks(x, descending=descending))
+    model = HigherOrder(checks.as_penalty(l2, "l2", dtype), triangular=False)
+    scores = _predict(params, find_groups(x, descending=descending))
     return problem.objective(model, loss, labels, scores, params)
 
 
@@ -158,8 +159,8 @@ def project(params: Params, *, triangular: bool = False) -> Params:
       [[0. 1.]
        [0. 0.]]
     """
-    _inputs.check_flag(triangular, "triangular")
-    params = _checked(params, "params", None, _inputs.float_dtype(params))
+    checks.check_flag(triangular, "triangular")
+    params = _checked(params, "params", None, checks.float_dtype(params))
     return params._replace(u=higher_order.upper(params.u)) if triangular else params
 
 
@@ -203,16 +204,15 @@ def fit(
         takes it.
       descending: whether position 0 goes to the largest value, not the smallest.
         Pass the same to `predict` and `kernel`.
-      optimizer: any Optax transformation. The default is an L-BFGS, or momentum on
-        minibatches, and needs no learning rate.
+      optimizer: any Optax transformation. The default is L-BFGS with a line search,
+        or momentum on minibatches, and needs no learning rate.
       sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
       initial: parameters to start from; by default, those of `init`.
       batch_size: with `key`, makes each step a pass over shuffled minibatches.
       key: a JAX random key.
       max_steps: the most steps (3,000), passes (300, or 1,000 for the hinge), or
         rounds of `"alternating"` (200), of which the first solves for β alone.
-      tol: the share of the objective that may be left to gain: 1e-5, or 1e-4 for the
-        hinge.
+      tol: the relative tolerance on the optimality gap: 1e-5, or 1e-4 for the hinge.
       mesh: splits the rows over all its axes, Auto or Explicit. Data may be on the
         host, the same in every process, or sharded. The result is on every device.
 
@@ -228,13 +228,13 @@ def fit(
       >>> print(result.converged, ((scores > 0) == y).all())
       True True
     """
-    _inputs.check_option(method, "method", get_args(Schedule))
-    _inputs.check_flag(triangular, "triangular")
+    checks.check_option(method, "method", get_args(Schedule))
+    checks.check_flag(triangular, "triangular")
 
     def run(mesh: Mesh | None, *arrays: Any) -> FitResult[Params]:
         x, y, l2, sample_weight, initial, key, tol = arrays
-        x, classes = _inputs.as_matrix(x, "x"), needs_classes(loss)
-        dtype = _inputs.float_dtype(x, initial, l2)
+        x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
+        dtype = checks.float_dtype(x, initial, l2)
         if initial is not None:
             initial = _checked(initial, "initial", x, dtype, finite=True)
             if order not in (None, initial.u.ndim):
@@ -246,20 +246,20 @@ def fit(
         options = Options.of(
             method, loss, optimizer, batch_size, key, max_steps, tol, dtype
         )
-        model = HigherOrder(_inputs.as_penalty(l2, "l2", dtype), triangular)
+        model = HigherOrder(checks.as_penalty(l2, "l2", dtype), triangular)
         labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
-        blocks, labels = fitting.training_set(x, labels, mesh, descending=descending)
+        groups, labels = fitting.training_set(x, labels, mesh, descending=descending)
         start = _init(labels, x.shape[1], axes, loss)
         if initial is not None:
             # The singular vector takes its norm and its sign from Kendall's U.
             start = initial._replace(u=start.u) if method == "svd" else initial
-        rows, warm = blocks.start, initial is not None
+        rows, warm = groups.start, initial is not None
         return fitting.fit(
             model, rows, labels, start, options, warm=warm, length=len(x), mesh=mesh
         )
 
     arrays = x, y, l2, sample_weight, initial, key, tol
-    return _mesh.call(run, mesh, *arrays)
+    return meshes.call(run, mesh, *arrays)
 
 
 def kernel(
@@ -289,19 +289,19 @@ def kernel(
       [[14. 12.]
        [12. 14.]]
     """
-    samples, _ = _inputs.as_kernel_samples(x, y)
-    u = _checked(params, "params", samples, _inputs.float_dtype(params)).u
+    samples, _ = checks.as_kernel_samples(x, y)
+    u = _checked(params, "params", samples, checks.float_dtype(params)).u
     return _kernel(Operands.of(x, y, params.u, descending=descending), u)
 
 
 def _as_order(order: int, n: int) -> int:
-    _inputs.check_option(order, "order", tuple(_MOST_ITEMS))
+    checks.check_option(order, "order", tuple(_MOST_ITEMS))
     if n > _MOST_ITEMS[order]:
         raise ValueError(
             f"`order` {order} takes at most {_MOST_ITEMS[order]} items, but `x` has "
             f"{n}, which would need {2 * n**order:,} parameters."
         )
-    return _inputs.as_count(order, "order")
+    return checks.as_count(order, "order")
 
 
 def _checked(
@@ -322,10 +322,10 @@ def _init(labels: Labels, n: int, order: int, loss: Loss) -> Params:
 
 
 @jax.jit
-def _predict(params: Params, blocks: Blocks) -> Array:
-    rows = blocks.start.reshape(-1, len(params.u))
+def _predict(params: Params, groups: TiedGroups) -> Array:
+    rows = groups.start.reshape(-1, len(params.u))
     scores = HigherOrder.scores(params.u, params.beta, rows) + params.b
-    return jnp.where(blocks.has_nan, jnp.nan, scores.reshape(blocks.present.shape))
+    return jnp.where(groups.has_nan, jnp.nan, scores.reshape(groups.present.shape))
 
 
 @jax.jit

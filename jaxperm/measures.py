@@ -12,22 +12,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm import _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._kernels.frame import Operands, T
-from jaxperm._pairs import choose, dominance_jax, halving, products
-from jaxperm._pairs.platforms import by_platform
-from jaxperm._pairs.weighted import Weighted
-from jaxperm._pairs.windows import sum_over, sum_over_pairs
-from jaxperm._sorting import starts
-from jaxperm._steps import positions_like
-from jaxperm._weights import Weights, as_square, as_weights, factors
+from jaxperm._base.steps import sum_over
+from jaxperm._base.xla import by_platform, positions_like
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.pair_weights import Weights, as_pair_weights, as_square, factors
+from jaxperm._kernels.operands import Operands, T
+from jaxperm._pairs import estimates, products
+from jaxperm._pairs.dominance import halving, tiled
+from jaxperm._pairs.dominance.samples import WeightedSamples
+from jaxperm._pairs.windows import sum_over_pairs
+from jaxperm._sorting.sort import starts
 
 __all__ = ["kumar_vassilvitskii", "shieh", "vigna"]
 
-# What one of `halving`'s sums costs, in the sweeps that `choose` reckons with.
+# What one of `halving`'s sums costs, in the passes that `estimates` counts.
 _PASSES = 32
-# Windows leave room for this many samples, since `vmap` hides them.
+# Windows are sized for at least this many samples, since `vmap` may add some.
 _FEWEST_SAMPLES = 2**8
 _ITEMS_PER_STEP = 2**14
 
@@ -64,8 +65,8 @@ def shieh(
     References:
       Shieh, A weighted Kendall's tau statistic, 1998.
     """
-    x, other = _inputs.as_kernel_samples(x, y)
-    checked = as_weights(weights, x.shape[-1])
+    x, other = checks.as_kernel_samples(x, y)
+    checked = as_pair_weights(weights, x.shape[-1])
     return _shieh(Operands.of(x, other, checked, descending=descending), checked)
 
 
@@ -103,9 +104,12 @@ def kumar_vassilvitskii(
     References:
       Kumar and Vassilvitskii, Generalized distances between rankings, 2010.
     """
-    x, other = _inputs.as_kernel_samples(x, y)
+    x, other = checks.as_kernel_samples(x, y)
     n = x.shape[-1]
-    checked, costs = as_weights(weights, n), _inputs.as_finite(costs, "costs", ndim=1)
+    checked, costs = (
+        as_pair_weights(weights, n),
+        checks.as_finite(costs, "costs", ndim=1),
+    )
     if len(costs) != n:
         raise ValueError(
             f"`costs` must have one entry for each of the {n} positions, but has "
@@ -145,13 +149,13 @@ def vigna(
     References:
       Vigna, A weighted correlation index for rankings with ties, 2015.
     """
-    x, other = _inputs.as_kernel_samples(x, y)
+    x, other = checks.as_kernel_samples(x, y)
     n = x.shape[-1]
     if isinstance(weights, Weights):
-        checked = as_weights(weights, n)
+        checked = as_pair_weights(weights, n)
     else:
         pairs = jnp.fill_diagonal(as_square(weights, n), 0, inplace=False)
-        checked = _inputs.as_finite(pairs, "weights", ndim=2)
+        checked = checks.as_finite(pairs, "weights", ndim=2)
     return _vigna(Operands.of(x, other, checked, descending=descending), checked)
 
 
@@ -168,7 +172,7 @@ def _vigna(operands: Operands, weights: Array | Weights) -> Array:
     ones = jnp.ones_like(y, operands.dtype)
     gram = _concordant_sum(weights, x, positions_like(x), y, ones)
     return operands.finish(
-        products.of_itself(gram).gram if operands.y is None else gram
+        products.symmetrized(gram).gram if operands.y is None else gram
     )
 
 
@@ -217,7 +221,7 @@ def _concordant_sum(
         return _by_pairs(lambda a, b: matrix[a, b], (x, index), (y, factor), window)
 
     left, right = (columns.T[:, index] for columns in factors(weights, n, dtype))
-    if choose.prefers_products(m, p, n, passes=_PASSES * len(left)):
+    if estimates.prefers_products(m, p, n, passes=_PASSES * len(left)):
 
         def weight(earlier: list[list[Array]], later: list[list[Array]]) -> Array:
             return sum(map(jnp.multiply, earlier[0], later[1]), jnp.zeros((), dtype))
@@ -226,12 +230,15 @@ def _concordant_sum(
         return _by_pairs(weight, (x, at), (y, factor), products.WINDOW)
 
     def term(columns: tuple[Array, Array]) -> Array:
-        # `halving` breaks ties itself, and reads only where the tied blocks start.
-        sides = Weighted(x, x, x, *columns), Weighted(y, y, y, factor, factor)
+        # `halving` breaks ties itself, and reads only where the tied groups start.
+        sides = (
+            WeightedSamples(x, x, x, *columns),
+            WeightedSamples(y, y, y, factor, factor),
+        )
         return by_platform(
             lambda items: halving.gram(*sides, jnp.multiply, items),
-            min(m * p * n, dominance_jax.ITEMS_PER_STEP),
-            min(m * p * n, dominance_jax.ACCELERATOR_ITEMS_PER_STEP),
+            min(m * p * n, tiled.ITEMS_PER_STEP),
+            min(m * p * n, tiled.ACCELERATOR_ITEMS_PER_STEP),
         )
 
     return sum_over(term, (left, right))
@@ -245,15 +252,15 @@ def _by_pairs(
 ) -> Array:
     """`_concordant_sum` as a matrix product, about `window` pairs at a time."""
 
-    def ordered(earlier: Any, later: Any, live: Array) -> Array:
+    def ordered(earlier: Any, later: Any, valid: Array) -> Array:
         ((x_i, at_i), (y_i, factor_i)), ((x_j, at_j), (y_j, factor_j)) = earlier, later
         return jnp.inner(
-            jnp.where(live[None] & (x_i < x_j), weight(at_i, at_j), 0),
+            jnp.where(valid[None] & (x_i < x_j), weight(at_i, at_j), 0),
             jnp.where(y_i < y_j, factor_i * factor_j, 0),
             precision=lax.Precision.HIGHEST,
         )
 
     slots = window // max(len(x[0]) + len(y[0]), _FEWEST_SAMPLES)
     return sum_over_pairs(
-        lambda a, b, live: ordered(a, b, live) + ordered(b, a, live), (x, y), slots
+        lambda a, b, valid: ordered(a, b, valid) + ordered(b, a, valid), (x, y), slots
     )

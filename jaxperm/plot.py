@@ -9,11 +9,12 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
-from jaxperm import _inputs, _weights, quantiles
-from jaxperm._extras import needs
-from jaxperm._inputs import ArrayLike
+from jaxperm import quantiles
+from jaxperm._base.packaging import needs
+from jaxperm._inputs import checks, pair_weights
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.partitions import as_blocks
 from jaxperm.crosses import SearchResult
-from jaxperm.fourier._partitions import as_blocks
 
 with needs("plot", "`jaxperm.plot`"):
     from matplotlib import pyplot
@@ -49,7 +50,7 @@ def quantile_function(
       >>> [line.get_label() for line in ax.lines]
       ['Gaussian', 'uniform', 'exponential', 'learned']
     """
-    n = len(_inputs.as_finite(_inputs.as_samples(f, "f"), "f", ndim=1))
+    n = len(checks.as_finite(checks.as_samples(f, "f"), "f", ndim=1))
     if not isinstance(fixed, Mapping | None):
         raise TypeError("`fixed` must be a dict from names to targets.")
     if fixed is None:
@@ -61,7 +62,7 @@ def quantile_function(
     ax = ax or pyplot.gca()
 
     def draw(name: str, target: ArrayLike, **style: Any) -> None:
-        values = np.asarray(_inputs.as_finite(target, name, ndim=1), float)
+        values = np.asarray(checks.as_finite(target, name, ndim=1), float)
         share = (np.arange(len(values)) + 0.5) / len(values)
         ax.plot(
             share, (values - values.mean()) / (values.std() or 1), label=name, **style
@@ -76,7 +77,7 @@ def quantile_function(
 
 
 def weight_matrix(
-    weights: ArrayLike | _weights.Weights,
+    weights: ArrayLike | pair_weights.Weights,
     *,
     n: int | None = None,
     ax: Axes | None = None,
@@ -98,14 +99,16 @@ def weight_matrix(
       >>> print(ax.images[0].get_array().sum())
       3.0
     """
-    if isinstance(weights, _weights.Weights):
-        if n is None and isinstance(weights, _weights.TopK):
+    if isinstance(weights, pair_weights.Weights):
+        if n is None and isinstance(weights, pair_weights.TopK):
             raise ValueError("`n` is needed to draw `top_k` weights.")
-        n = len(jax.tree.leaves(weights)[0]) if n is None else _inputs.as_count(n, "n")
-        whole = _weights.weight_matrix(_weights.as_weights(weights, n), n, float)
+        n = len(jax.tree.leaves(weights)[0]) if n is None else checks.as_count(n, "n")
+        whole = pair_weights.weight_matrix(
+            pair_weights.as_pair_weights(weights, n), n, float
+        )
         matrix: Any = np.ma.masked_where(np.tri(n, dtype=bool), whole)
     else:
-        matrix = np.asarray(_inputs.as_finite(weights, "weights", ndim=2), float)
+        matrix = np.asarray(checks.as_finite(weights, "weights", ndim=2), float)
         if matrix.shape[0] != matrix.shape[1]:
             raise ValueError(f"`weights` must be square, but has shape {matrix.shape}.")
         if n not in (None, len(matrix)):
@@ -192,12 +195,12 @@ def spectrum(
       >>> print(ax.containers[0].datavalues)
       [25. 75.]
     """
-    _inputs.check_option(of, "of", ("function", "kernel"))
+    checks.check_option(of, "of", ("function", "kernel"))
     variances = {}
     # In the order of `fourier.partitions`, which a dict loses on its way out of `jit`.
     for partition, value in sorted(as_blocks(blocks).items(), reverse=True):
         block = np.asarray(
-            _inputs.as_finite(value, f"blocks[{partition}]", ndim=2), float
+            checks.as_finite(value, f"blocks[{partition}]", ndim=2), float
         )
         if len(partition) > 1:
             size = np.trace(block) if of == "kernel" else np.square(block).sum()

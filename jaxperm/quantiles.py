@@ -3,20 +3,15 @@
 The named distributions give their quantiles at the levels p = (a + 1/2)/n.
 """
 
-import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.scipy.special import ndtri
 
-from jaxperm import _inputs
-from jaxperm._dot import dot
-from jaxperm._inputs import AnyArray, ArrayLike
-from jaxperm._keys import Orders
-from jaxperm._labels import as_relative_weights
-from jaxperm._native import bridge
-from jaxperm._sorting import argsort, sort_values
-from jaxperm._steps import gather_rows
-from jaxperm._targets import interpolate, places_like, stretch
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import AnyArray, ArrayLike
+from jaxperm._inputs.labels import as_relative_weights
+from jaxperm._orders.averages import mean_of_sorted, median_of_sorted
+from jaxperm._sorting.rows import sort_values
 
 __all__ = ["cauchy", "exponential", "gaussian", "mean", "median", "uniform"]
 
@@ -28,7 +23,7 @@ def uniform(n: int) -> Array:
       >>> print(jaxperm.quantiles.uniform(4))
       [0.125 0.375 0.625 0.875]
     """
-    n = _inputs.as_count(n, "n")
+    n = checks.as_count(n, "n")
     return (jnp.arange(n, dtype=float) + 0.5) / n
 
 
@@ -82,7 +77,7 @@ def mean(x: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Array:
       >>> print(jaxperm.quantiles.mean([[3, 1, 2], [2, 6, 4]]))
       [1.5 3.  4.5]
     """
-    return _mean(*_values_and_weights(x, sample_weight))
+    return mean_of_sorted(*_values_and_weights(x, sample_weight))
 
 
 def median(x: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Array:
@@ -103,7 +98,7 @@ def median(x: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Array:
     """
     values, weight = _values_and_weights(x, sample_weight)
     rows = sort_values(values, values.dtype)
-    return _median(rows) if sample_weight is None else _weighted_median(rows, weight)
+    return median_of_sorted(rows, weight)
 
 
 def _nearer_tail(n: int) -> tuple[Array, Array]:
@@ -115,58 +110,7 @@ def _nearer_tail(n: int) -> tuple[Array, Array]:
 def _values_and_weights(
     x: ArrayLike, sample_weight: ArrayLike | None
 ) -> tuple[AnyArray, AnyArray]:
-    x = _inputs.as_matrix(x, "x")
-    dtype = _inputs.float_dtype(x)
+    x = checks.as_matrix(x, "x")
+    dtype = checks.float_dtype(x)
     weight = as_relative_weights(sample_weight, (len(x),), dtype)
-    return _inputs.as_floats(x, dtype), weight
-
-
-def _stretched(rows: Array) -> tuple[Array, Array]:
-    """Sorted rows with no NaN, and which of them held any value."""
-    n = rows.shape[1]
-
-    def fill() -> Array:
-        count = (~jnp.isnan(rows)).sum(axis=1, keepdims=True, dtype=jnp.int32)
-        places = stretch(places_like(rows, rows.dtype), n, count)
-        return interpolate(jnp.where(jnp.isnan(rows), 0, rows), places, count)
-
-    filled = lax.cond(jnp.isnan(rows[:, -1]).any(), fill, lambda: rows)
-    return filled, ~jnp.isnan(rows[:, 0])
-
-
-@jax.jit
-def _mean(values: Array, weight: Array) -> Array:
-    _, options = Orders(values).for_native()
-    result = jax.ShapeDtypeStruct(values.shape[1:], values.dtype)
-    return bridge.call("mean_quantiles", options, result, _mean_in_jax, values, weight)
-
-
-def _mean_in_jax(values: Array, weight: Array) -> Array:
-    rows, present = _stretched(sort_values(values, values.dtype))
-    weight = weight * present.astype(weight.dtype)
-    rows = jnp.where((weight[:, None] == 0) & jnp.isinf(rows), 0, rows)
-    return dot(weight, rows) / weight.sum()
-
-
-@jax.jit
-def _median(rows: Array) -> Array:
-    rows, present = _stretched(rows)
-    columns = sort_values(jnp.where(present[:, None], rows, jnp.nan).T, rows.dtype)
-    count = present.sum()
-    return columns[:, (count - 1) // 2] / 2 + columns[:, count // 2] / 2
-
-
-@jax.jit
-def _weighted_median(rows: Array, weight: Array) -> Array:
-    rows, present = _stretched(rows)
-    weight = lax.stop_gradient(weight) * present.astype(weight.dtype)
-    order = argsort(rows.T)
-    through = weight[order].cumsum(axis=1)
-    half = through[:, -1:] / 2
-    # Weights such as 0.1 split evenly only up to rounding.
-    margin = 4 * jnp.finfo(weight.dtype).eps * half
-    low, high = (
-        gather_rows(rows.T, gather_rows(order, past.argmax(axis=1, keepdims=True)))
-        for past in (through >= half - margin, through > half + margin)
-    )
-    return jnp.where(half > 0, low / 2 + high / 2, jnp.nan)[:, 0]
+    return checks.as_floats(x, dtype), weight

@@ -12,26 +12,26 @@ from typing import Any, Literal, NamedTuple, get_args
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax  # type: ignore[import-untyped]
+import optax
 from jax import Array
 from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
-from jaxperm import _inputs, _mesh, quantiles
-from jaxperm._dot import dot
-from jaxperm._inputs import AnyArray, ArrayLike
-from jaxperm._isotonic import isotonic_regression
-from jaxperm._labels import Labels, as_labels, as_relative_weights
+from jaxperm._base import meshes
+from jaxperm._base.xla import dot
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import AnyArray, ArrayLike
+from jaxperm._inputs.labels import Labels, as_labels, as_relative_weights, with_weights
 from jaxperm._learning import fitting, problem
-from jaxperm._learning.first_order import FirstOrder, into_ball
+from jaxperm._learning.first_order import FirstOrder, project_into_ball
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
-from jaxperm._learning.median import median_on_mesh
 from jaxperm._learning.options import Options, Schedule
-from jaxperm._learning.params import as_params
-from jaxperm._learning.result import FitResult
-from jaxperm._normalize import quantile_normalize
-from jaxperm._smoothing import Noise
-from jaxperm._sorting import Blocks, sort_blocks, sort_values
+from jaxperm._learning.params import FitResult, as_params
+from jaxperm._orders.averages import median_of_sorted
+from jaxperm._orders.isotonic import isotonic_regression
+from jaxperm._orders.normalize import quantile_normalize
+from jaxperm._orders.smoothing import Noise
+from jaxperm._sorting.rows import TiedGroups, find_groups, sort_values
 
 __all__ = ["Params", "fit", "init", "objective", "predict", "project"]
 
@@ -80,17 +80,18 @@ def init(
       >>> print(jaxperm.suquan.init([[1, 5], [7, 3]], [0, 1]).f)
       [-1.  1.]
     """
-    _inputs.check_flag(descending, "descending")
-    x = _inputs.as_matrix(x, "x")
-    dtype = _inputs.float_dtype(x, target)
-    labels = as_labels(y, sample_weight, len(x), dtype, classes=needs_classes(loss))
+    checks.check_flag(descending, "descending")
+    x = checks.as_matrix(x, "x")
+    dtype = checks.float_dtype(x, target)
+    weight = as_relative_weights(sample_weight, (len(x),), dtype)
+    labels = with_weights(y, weight, classes=needs_classes(loss))
     if target is None:
-        target = _median(x, sample_weight, descending, None)
+        target = _median(x, weight, descending, None)
     else:
-        target = _inputs.as_finite(target, "target", ndim=1)
-        _inputs.check_same_items(x=x, target=target)
-        _inputs.refuse((target == target[0]).all(), "`target` must not be constant.")
-        labels = labels.spoiled_by(~jnp.isfinite(target).all() | (jnp.ptp(target) == 0))
+        target = checks.as_finite(target, "target", ndim=1)
+        checks.check_same_items(x=x, target=target)
+        checks.raise_if((target == target[0]).all(), "`target` must not be constant.")
+        labels = labels.nan_if(~jnp.isfinite(target).all() | (jnp.ptp(target) == 0))
     return _init(target, labels, loss)
 
 
@@ -120,10 +121,10 @@ def predict(
       >>> print(jaxperm.suquan.predict(params, [[9, 5, 1], [0, 3, 3]]))
       [ 1.5 -1. ]
     """
-    x = _inputs.as_samples(x, "x")
-    params = _checked(params, "params", x, _inputs.float_dtype(x, params))
+    x = checks.as_samples(x, "x")
+    params = _checked(params, "params", x, checks.float_dtype(x, params))
     if smoothing is None:
-        return _predict(params, sort_blocks(x, descending=descending))
+        return _predict(params, find_groups(x, descending=descending))
     values = quantile_normalize(
         x, params.f, descending=descending, smoothing=smoothing, noise=noise
     )
@@ -167,15 +168,15 @@ def objective(
       >>> print(jaxperm.suquan.objective(params, x, y, loss="hinge", l2=1.0))
       1.5
     """
-    x, classes = _inputs.as_matrix(x, "x"), needs_classes(loss)
-    dtype = _inputs.float_dtype(x, params, l2, roughness_penalty)
+    x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
+    dtype = checks.float_dtype(x, params, l2, roughness_penalty)
     params = _checked(params, "params", x, dtype)
     labels = as_labels(y, sample_weight, len(x), dtype, classes=classes, both=False)
     model = FirstOrder(
-        _inputs.as_penalty(l2, "l2", dtype),
-        _inputs.as_penalty(roughness_penalty, "roughness_penalty", dtype),
+        checks.as_penalty(l2, "l2", dtype),
+        checks.as_penalty(roughness_penalty, "roughness_penalty", dtype),
     )
-    scores = _predict(params, sort_blocks(x, descending=descending))
+    scores = _predict(params, find_groups(x, descending=descending))
     return problem.objective(model, loss, labels, scores, params)
 
 
@@ -194,10 +195,10 @@ def project(params: Params, *, monotone: bool = True) -> Params:
       >>> print(jaxperm.suquan.project(params).f)
       [-1. -1.  1.  1.]
     """
-    _inputs.check_flag(monotone, "monotone")
-    params = _checked(params, "params", None, _inputs.float_dtype(params))
+    checks.check_flag(monotone, "monotone")
+    params = _checked(params, "params", None, checks.float_dtype(params))
     f = isotonic_regression(params.f) if monotone else params.f
-    return params._replace(f=into_ball(f))
+    return params._replace(f=project_into_ball(f))
 
 
 def fit(
@@ -239,16 +240,15 @@ def fit(
       descending: whether position 0 goes to the largest value, not the smallest.
         Pass the same to `predict`. The scores do not depend on it: f and w are
         negated, and f is reversed.
-      optimizer: any Optax transformation. The default is a projected L-BFGS, or
-        momentum on minibatches, and needs no learning rate.
+      optimizer: any Optax transformation. The default is L-BFGS with a line search,
+        or momentum on minibatches, and needs no learning rate.
       sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
       initial: parameters to start from; by default, those of `init`.
       batch_size: with `key`, makes each step a pass over shuffled minibatches.
       key: a JAX random key.
       max_steps: the most steps (3,000), passes (300, or 1,000 for the hinge), or
         rounds of `"bnd"` and `"spav"` (200), of which the first solves for w alone.
-      tol: the share of the objective that may be left to gain: 1e-5, or 1e-4 for the
-        hinge.
+      tol: the relative tolerance on the optimality gap: 1e-5, or 1e-4 for the hinge.
       mesh: splits the rows over all its axes, Auto or Explicit. Data may be on the
         host, the same in every process, or sharded. The result is on every device.
 
@@ -263,12 +263,12 @@ def fit(
       >>> print(result.converged, result.params.f.round(1))
       True [-0.5 -0.5 -0.5 -0.5  2. ]
     """
-    _inputs.check_option(method, "method", get_args(_Method))
+    checks.check_option(method, "method", get_args(_Method))
 
     def run(mesh: Mesh | None, *arrays: Any) -> FitResult[Params]:
         x, y, l2, roughness_penalty, sample_weight, initial, key, tol = arrays
-        x, classes = _inputs.as_matrix(x, "x"), needs_classes(loss)
-        dtype = _inputs.float_dtype(x, initial, l2, roughness_penalty)
+        x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
+        dtype = checks.float_dtype(x, initial, l2, roughness_penalty)
         schedule: Schedule = (
             "alternating" if method == "bnd" or method == "spav" else method
         )
@@ -276,38 +276,36 @@ def fit(
             schedule, loss, optimizer, batch_size, key, max_steps, tol, dtype
         )
         roughness = _roughness(roughness_penalty, method, x.shape[1], dtype)
-        model = FirstOrder(_inputs.as_penalty(l2, "l2", dtype), roughness)
-        labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
+        model = FirstOrder(checks.as_penalty(l2, "l2", dtype), roughness)
+        weight = as_relative_weights(sample_weight, (len(x),), dtype)
+        labels = with_weights(y, weight, classes=classes)
         if initial is not None:
             initial = _checked(initial, "initial", x, dtype, finite=True)
-        blocks, labels = fitting.training_set(x, labels, mesh, descending=descending)
+        groups, labels = fitting.training_set(x, labels, mesh, descending=descending)
         if method == "svd":
             # The singular vector takes its norm and its sign from this target.
             start = _init(np.arange(x.shape[1]), labels, loss)
             start = start if initial is None else initial._replace(f=start.f)
         elif initial is None:
-            start = _init(_median(x, sample_weight, descending, mesh), labels, loss)
+            start = _init(_median(x, weight, descending, mesh), labels, loss)
         else:
             start = initial
         warm = initial is not None
         return fitting.fit(
-            model, blocks, labels, start, options, warm=warm, length=len(x), mesh=mesh
+            model, groups, labels, start, options, warm=warm, length=len(x), mesh=mesh
         )
 
     arrays = x, y, l2, roughness_penalty, sample_weight, initial, key, tol
-    return _mesh.call(run, mesh, *arrays)
+    return meshes.call(run, mesh, *arrays)
 
 
 def _median(
-    x: AnyArray, sample_weight: ArrayLike | None, descending: bool, mesh: Mesh | None
+    x: AnyArray, weight: AnyArray, descending: bool, mesh: Mesh | None
 ) -> AnyArray:
-    if mesh is None:
-        median = quantiles.median(x, sample_weight=sample_weight)
-    else:
-        dtype = _inputs.float_dtype(x)
-        weight = as_relative_weights(sample_weight, (len(x),), dtype)
-        rows = sort_values(x, dtype, mesh=mesh)
-        median = median_on_mesh(rows, _mesh.shard_rows(weight, mesh, fill=0), mesh)
+    rows = sort_values(x, checks.float_dtype(x), mesh=mesh)
+    if mesh is not None:
+        weight = meshes.shard_rows(weight.astype(rows.dtype), mesh, fill=0)
+    median = median_of_sorted(rows, weight, mesh)
     return -median[::-1] if descending else median
 
 
@@ -321,7 +319,7 @@ def _roughness(
         raise ValueError(
             f"`roughness_penalty` needs `method` 'spav' or 'joint', not {method!r}."
         )
-    return _inputs.as_penalty(value, "roughness_penalty", dtype)
+    return checks.as_penalty(value, "roughness_penalty", dtype)
 
 
 def _checked(
@@ -336,7 +334,7 @@ def _checked(
 
 
 def _init(target: AnyArray, labels: Labels, loss: Loss) -> Params:
-    xp = _inputs.module_for(target)
+    xp = checks.module_for(target)
 
     def standard(xp: Any, f: AnyArray) -> AnyArray:
         f = xp.asarray(f).astype(labels.y.dtype)
@@ -357,6 +355,6 @@ def _from_target(f: Array, labels: Labels, loss: Loss) -> Params:
 
 
 @jax.jit
-def _predict(params: Params, blocks: Blocks) -> Array:
-    scores = FirstOrder.scores(params.f, params.w, blocks) + params.b
-    return jnp.where(blocks.has_nan, jnp.nan, scores)
+def _predict(params: Params, groups: TiedGroups) -> Array:
+    scores = FirstOrder.scores(params.f, params.w, groups) + params.b
+    return jnp.where(groups.has_nan, jnp.nan, scores)

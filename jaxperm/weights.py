@@ -7,9 +7,9 @@ array. Its arrays can be differentiated and optimised like any parameters.
 import jax.numpy as jnp
 from jax import Array
 
-from jaxperm import _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._weights import Additive, LowRank, Multiplicative, TopK
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.pair_weights import Additive, LowRank, Multiplicative, TopK
 
 __all__ = [
     "Additive",
@@ -38,7 +38,7 @@ def top_k(k: int) -> TopK:
       >>> print(jaxperm.weighted_kendall(x, y, weights=jaxperm.weights.top_k(3)))
       1.0
     """
-    return TopK(_inputs.as_count(k, "k"))
+    return TopK(checks.as_count(k, "k"))
 
 
 def additive(u: ArrayLike) -> Additive:
@@ -52,7 +52,7 @@ def additive(u: ArrayLike) -> Additive:
       >>> print(jaxperm.weighted_kendall([0, 1, 2], [0, 2, 1], weights=weights))
       12.0
     """
-    return Additive(_inputs.as_finite(u, "u", ndim=1))
+    return Additive(checks.as_finite(u, "u", ndim=1))
 
 
 def multiplicative(u: ArrayLike) -> Multiplicative:
@@ -66,7 +66,7 @@ def multiplicative(u: ArrayLike) -> Multiplicative:
       >>> print(jaxperm.weighted_kendall([0, 1, 2], [0, 2, 1], weights=weights))
       36.0
     """
-    return Multiplicative(_inputs.as_finite(u, "u", ndim=1))
+    return Multiplicative(checks.as_finite(u, "u", ndim=1))
 
 
 def low_rank(left: ArrayLike, right: ArrayLike) -> LowRank:
@@ -81,8 +81,8 @@ def low_rank(left: ArrayLike, right: ArrayLike) -> LowRank:
       >>> print(jaxperm.weighted_kendall([0, 1, 2], [0, 2, 1], weights=weights))
       8.0
     """
-    left = _inputs.as_finite(left, "left", ndim=2)
-    right = _inputs.as_finite(right, "right", ndim=2)
+    left = checks.as_finite(left, "left", ndim=2)
+    right = checks.as_finite(right, "right", ndim=2)
     if left.shape != right.shape or not left.shape[1]:
         raise ValueError(
             "`left` and `right` must have one shape (n, r) with r ≥ 1, "
@@ -100,7 +100,7 @@ def hyperbolic(n: int) -> Array:
       >>> print(jaxperm.weights.hyperbolic(3))
       [0.5        0.33333334 0.25      ]
     """
-    return 1 / (jnp.arange(_inputs.as_count(n, "n"), dtype=float) + 2)
+    return 1 / (jnp.arange(checks.as_count(n, "n"), dtype=float) + 2)
 
 
 def logarithmic(n: int) -> Array:
@@ -112,4 +112,4 @@ def logarithmic(n: int) -> Array:
       >>> print(jaxperm.weights.logarithmic(3).round(2))
       [1.   0.63 0.5 ]
     """
-    return 1 / jnp.log2(jnp.arange(_inputs.as_count(n, "n"), dtype=float) + 2)
+    return 1 / jnp.log2(jnp.arange(checks.as_count(n, "n"), dtype=float) + 2)

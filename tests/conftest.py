@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import re
 import runpy
@@ -8,10 +9,12 @@ import hypothesis
 import jax
 import numpy as np
 import pytest
+from jax.sharding import AxisType, Mesh
 from threadpoolctl import threadpool_limits
 
-from jaxperm._pairs import choose, count, dominance_jax
-from tests import backends
+import jaxperm
+from jaxperm._base import choices
+from tests.paths import BACKENDS
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -56,55 +59,41 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.fixture(scope="module", params=backends.EVERY)
+@pytest.fixture
+def force():
+    """Forces choices until the test ends, and fails it if one was never made."""
+    with contextlib.ExitStack() as stack:
+        forced, unused = set(), set()
+
+        def force(**wanted):
+            nonlocal unused
+            forced.update(wanted)
+            unused = stack.enter_context(choices.force(**wanted))
+
+        yield force
+        assert not forced & unused, "the test did not reach these choices"
+
+
+@pytest.fixture(scope="module", params=BACKENDS)
 def backend(request):
     """Each instruction set of this machine in turn, and then pure JAX."""
-    with backends.use(request.param) as name:
-        yield name
+    with choices.force(backend=request.param):
+        yield request.param
 
 
 @pytest.fixture
 def native():
-    if not backends.NATIVE:
-        pytest.skip("the native library is not built")
-    with backends.use(backends.NATIVE[0]):
-        yield
+    if jaxperm.cpu_backend() == "jax":
+        pytest.skip("the native library is not in use")
 
 
-@pytest.fixture
-def pure_jax():
-    with backends.use("jax"):
-        yield
-
-
-@pytest.fixture(params=count.ALGORITHMS)
-def algorithm(request, monkeypatch, pure_jax):
-    """Forces each pure counting algorithm in turn, whatever the shape and platform."""
-    asked = []
-
-    def forced(*shape, cpu):
-        asked.append(shape)
-        return request.param
-
-    monkeypatch.setattr(choose, "fastest", forced)
-    jax.clear_caches()
-    yield request.param
-    jax.clear_caches()
-    assert asked, "the test ran without choosing an algorithm"
-
-
-@pytest.fixture(params=["native", "products", "blocks", "halving"])
-def weighted_algorithm(request, monkeypatch):
+@pytest.fixture(params=["native", "products", "buckets", "halving"])
+def weighted_algorithm(request, force):
     """Forces each algorithm for structured weights in turn."""
-    request.getfixturevalue("native" if request.param == "native" else "pure_jax")
-    products = request.param == "products"
-    monkeypatch.setattr(choose, "prefers_products", lambda *_, **__: products)
-    monkeypatch.setattr(choose, "native_beats_products", lambda *_, **__: True)
-    if request.param == "halving":
-        monkeypatch.setattr(dominance_jax, "MOST_ITEMS_FOR_BLOCKS", 0)
-    jax.clear_caches()
-    yield request.param
-    jax.clear_caches()
+    if request.param == "native":
+        request.getfixturevalue("native")
+    force(dominance=request.param)
+    return request.param
 
 
 @pytest.fixture
@@ -145,3 +134,27 @@ def run(monkeypatch, capsys):
         }
 
     return run
+
+
+@pytest.fixture
+def mesh():
+    return Mesh(np.array(jax.devices()[:4]), ("rows",))
+
+
+@pytest.fixture
+def explicit_mesh():
+    return jax.make_mesh((2, 2), ("hosts", "cards"), (AxisType.Explicit,) * 2)
+
+
+@pytest.fixture
+def compilations():
+    """A list that gains an entry whenever XLA compiles."""
+    events = []
+
+    def listen(event, seconds, **_):
+        if "backend_compile" in event:
+            events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(listen)

@@ -9,10 +9,8 @@ from unittest import mock
 
 import jax
 import numpy as np
-import optax
 import pytest
 
-from jaxperm import suquan
 from tests.reference import orders as reference
 from tests.test_api import PUBLIC
 
@@ -44,18 +42,8 @@ def several_hosts(script, rng):
     np.testing.assert_allclose(np.vstack(rows), expected, atol=1e-6)
 
 
-def own_loop(script, rng):
-    x = rng.normal(size=(20, 5)).astype(np.float32)
-    y = x.argmax(axis=1) == 0
-    names = {"jax": jax, "optax": optax, "suquan": suquan, "x": x, "y": y}
-    names["batches"] = [(x, y)] * 3
-    with jax.numpy_dtype_promotion("standard"):  # For Optax.
-        exec(script, names)
-    assert np.argmax(names["params"].w) == 0
-
-
 # What runs the `python` block of each page that has one.
-RUNNERS = {"docs/devices.md": several_hosts, "docs/learning.md": own_loop}
+RUNNERS = {"docs/devices.md": several_hosts}
 
 
 @pytest.mark.parametrize(
@@ -76,6 +64,10 @@ def test_every_python_block_is_run(
                 assert doctest.SKIP not in part.options
     else:
         assert language == "sh", "a block is `pycon`, `python` or `sh`"
+
+
+def test_every_runner_has_a_block():
+    assert set(RUNNERS) == {page for page, kind, _ in BLOCKS if kind == "python"}
 
 
 def test_the_reference_has_every_public_module():

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 
 from jaxperm import measures, weights
-from jaxperm._pairs import choose
+from jaxperm._pairs import estimates
 from tests.kernels.catalogue import WEIGHTS, N, assert_close
 from tests.reference import fourier as reference
 from tests.reference.orders import gram, positions
@@ -61,7 +61,7 @@ def test_vigna_of_itself_is_exactly_symmetric(rng):
 @pytest.mark.parametrize(("n", "dense"), [(301, True), (2001, False)])
 def test_long_samples_and_their_gradients(n, dense, rng):
     """Several windows of pairs, and then the O(n log n) method."""
-    assert dense or not choose.prefers_products(1, 1, n, passes=measures._PASSES)
+    assert dense or not estimates.prefers_products(1, 1, n, passes=measures._PASSES)
     x, y = rng.integers(0, n, (2, n))
     u, costs = rng.random((2, n))
     at, to = positions(x), positions(y)

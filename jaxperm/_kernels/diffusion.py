@@ -10,14 +10,15 @@ import numpy as np
 import numpy.typing as npt
 from jax import Array, lax
 
-from jaxperm import _group, _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._kernels.frame import Operands
-from jaxperm._steps import take_rows, vary_with
+from jaxperm._base.xla import take_rows, vary_with
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._kernels.operands import Operands
+from jaxperm._orders import symmetric_group
 
 
 class _Graph(NamedTuple):
-    """The Cayley graph, less its symmetries.
+    """The Cayley graph, with symmetric vertices merged.
 
     The heat at p is also that at p⁻¹ and at their mirror images, so each such class is
     one vertex. The even permutations come first, and every edge changes the parity.
@@ -36,7 +37,14 @@ class _Graph(NamedTuple):
 
 
 class _Walk(NamedTuple):
-    """The sum after k steps, k even: its last term's share and law, and its parts."""
+    """The Poisson mixture of walks of up to k steps, for an even k.
+
+    Attributes:
+      share: the weight of the k-step walk in the mixture.
+      law: that walk's distribution, which lies on the even vertices.
+      even: the mixture on the even vertices.
+      odd: the mixture on the odd ones.
+    """
 
     k: Array
     share: Array
@@ -73,29 +81,31 @@ def diffusion(x: ArrayLike, y: ArrayLike | None = None, *, beta: ArrayLike) -> A
     References:
       Kondor and Barbosa, Ranking with kernels in Fourier space, 2010.
     """
-    x, y = _inputs.as_kernel_samples(x, y)
-    if x.shape[-1] > _group.MOST_ITEMS:
+    x, y = checks.as_kernel_samples(x, y)
+    if x.shape[-1] > (most := symmetric_group.MOST_ITEMS):
         raise ValueError(
-            f"`x` must have at most {_group.MOST_ITEMS} items, but has {x.shape[-1]}. "
+            f"`x` must have at most {most} items, but has {x.shape[-1]}. "
             "`mallows` takes any number."
         )
-    beta = _inputs.as_non_negative(beta, "beta")
+    time = checks.as_kernel_option(beta, "beta")
     operands = Operands.of(x, y, beta)
-    _group.refuse_ties(operands.x, operands.y)
-    return _diffusion(operands, beta)
+    symmetric_group.refuse_ties(operands.x, operands.y)
+    return _diffusion(operands, time)
 
 
 @jax.jit
 def _diffusion(operands: Operands, beta: Array) -> Array:
-    n, beta = operands.n, jnp.asarray(beta, operands.dtype)
+    n, beta = operands.n, beta[0].astype(operands.dtype)
     table = jnp.ones_like(beta, shape=1)
     if n > 1:
         table = take_rows(_heat(n, beta), jnp.asarray(_graph(n).vertex))
-    left, right = operands.each(_group.permutations)
+    left, right = operands.each(symmetric_group.permutations)
     (x, x_tied), (y, y_tied) = left, right or left
     # A product, so that the gradient is NaN too.
-    gram = _group.look_up(table * jnp.where(beta >= 0, 1, jnp.nan), x, y)
-    return operands.finish(_group.mark_ties(gram, x_tied, y_tied))
+    gram = symmetric_group.gram_from_table(
+        table * jnp.where(beta >= 0, 1, jnp.nan), x, y
+    )
+    return operands.finish(symmetric_group.mark_ties(gram, x_tied, y_tied))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -107,7 +117,7 @@ def _heat(n: int, beta: Array) -> Array:
     gap = 2 - 2 * math.cos(math.pi / n)
     mixed = beta > (digits + 2 * math.log(n)) / gap
     rate = (n - 1) * jnp.where(mixed | ~(beta >= 0), 0, beta)
-    # The steps that reach the farthest vertex, and Bernstein's bound on those to spare.
+    # Enough steps to reach the farthest vertex, plus Bernstein's bound on the tail.
     steps = n * (n - 1) / 2 + rate + jnp.sqrt(2 * digits * rate) + 2 * digits / 3
 
     def step(k: Array, share: Array) -> tuple[Array, Array]:
@@ -153,9 +163,9 @@ def _heat_jvp(
 
 @functools.cache
 def _graph(n: int) -> _Graph:
-    group = _group.elements(n)
-    inverse = _group.numbers(_group.inverses(group))
-    mirror = _group.numbers(n - 1 - group[::-1])
+    group = symmetric_group.elements(n)
+    inverse = symmetric_group.numbers(symmetric_group.inverses(group))
+    mirror = symmetric_group.numbers(n - 1 - group[::-1])
     own = np.arange(len(mirror))
     least = np.stack([own, inverse, mirror, mirror[inverse]]).min(axis=0)
 
@@ -169,6 +179,8 @@ def _graph(n: int) -> _Graph:
 
     members, num_even = group[:, chosen], np.count_nonzero(~odd)
     swapped = (members[[*range(k), k + 1, k, *range(k + 2, n)]] for k in range(n - 1))
-    neighbours = np.stack([vertex[_group.numbers(columns)] for columns in swapped])
+    neighbours = np.stack(
+        [vertex[symmetric_group.numbers(columns)] for columns in swapped]
+    )
     of_even, of_odd = np.split(neighbours, [num_even], axis=1)
     return _Graph(vertex, of_even - np.int32(num_even), of_odd, np.bincount(vertex))

@@ -1,6 +1,5 @@
 """Kernels that count concordant and discordant pairs."""
 
-import functools
 from typing import Literal
 
 import jax
@@ -8,13 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxperm import _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._kernels.frame import Operands
-from jaxperm._pairs import products, wide
-from jaxperm._pairs.count import count_pairs
-from jaxperm._pairs.statistics import Statistic, cosine, share_of_pairs, tidy
-from jaxperm._smoothing import Noise, Smoothing
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._kernels.operands import Operands
+from jaxperm._orders.smoothing import Noise, Smoothing
+from jaxperm._pairs import products
+from jaxperm._pairs.count import digits
+from jaxperm._pairs.count.dispatch import count_pairs
+from jaxperm._pairs.statistics import Statistic, cosine, fix_rounding, fraction_of_pairs
 
 
 def concordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
@@ -101,10 +101,8 @@ def kendall(
     References:
       Jiao and Vert, The Kendall and Mallows kernels for permutations, 2015.
     """
-    _inputs.check_option(variant, "variant", ("a", "b"))
-    return _kendall(
-        Operands.of(x, y, smoothing=Smoothing.of(smoothing, noise)), variant
-    )
+    checks.check_option(variant, "variant", ("a", "b"))
+    return _kendall(Operands.of(x, y, smoothing=smoothing, noise=noise), variant)
 
 
 def kendall_distance(
@@ -136,8 +134,8 @@ def kendall_distance(
       >>> print(jaxperm.kendall_distance([1, 2, 3], [[3, 2, 1], [1, 1, 3]]))
       [3.   0.25]
     """
-    _inputs.check_flag(normalize, "normalize")
-    operands = Operands.of(x, y, smoothing=Smoothing.of(smoothing, noise))
+    checks.check_flag(normalize, "normalize")
+    operands = Operands.of(x, y, smoothing=smoothing, noise=noise)
     return _kendall_distance(operands, normalize)
 
 
@@ -174,43 +172,43 @@ def mallows(
     References:
       Jiao and Vert, The Kendall and Mallows kernels for permutations, 2015.
     """
-    _inputs.check_flag(normalize, "normalize")
-    lam = _inputs.as_non_negative(lam, "lam")
-    operands = Operands.of(x, y, lam, smoothing=Smoothing.of(smoothing, noise))
-    return _mallows(operands, lam, normalize)
+    checks.check_flag(normalize, "normalize")
+    rate = checks.as_kernel_option(lam, "lam")
+    operands = Operands.of(x, y, lam, smoothing=smoothing, noise=noise)
+    return _mallows(operands, rate, normalize)
 
 
 def _count_exactly(statistic: Statistic, x: ArrayLike, y: ArrayLike | None) -> Array:
     """The concordant or the discordant pairs, as integers of the default type."""
-    n = _inputs.as_samples(x, "x").shape[-1]
-    if wide.num_pairs(n) > np.iinfo(jax.dtypes.canonicalize_dtype(int)).max:
+    n = checks.as_samples(x, "x").shape[-1]
+    if digits.num_pairs(n) > np.iinfo(jax.dtypes.canonicalize_dtype(int)).max:
         raise ValueError(
             f"`x` has {n} items, whose pairs do not fit in int32. Turn on x64 "
             "(JAX_ENABLE_X64=1), or use `kendall` or `kendall_distance`."
         )
     pairs, has_nan = _pairs_that(statistic, Operands.of(x, y))
     for name, flags in zip("xy", has_nan, strict=True):
-        _inputs.refuse(flags, f"`{name}` holds NaN, which has no order.")
+        checks.raise_if(flags, f"`{name}` holds NaN, which has no order.")
     return pairs
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jax.jit(static_argnums=0)
 def _pairs_that(statistic: Statistic, operands: Operands) -> tuple[Array, list[Array]]:
     dtype = jax.dtypes.canonicalize_dtype(int)
     gram, *has_nan = count_pairs(*operands.rows, statistic, dtype)
     return gram.reshape(operands.shape), has_nan
 
 
-@functools.partial(jax.jit, static_argnums=1)
+@jax.jit(static_argnums=1)
 def _kendall(operands: Operands, variant: str) -> Array:
     if operands.smoothing is None:
         return _from_counts(operands, "tau-a" if variant == "a" else "tau-b")
     sums = products.gram(*_smooth_signs(operands, operands.smoothing))
-    tau = share_of_pairs(sums.gram, operands.n) if variant == "a" else cosine(*sums)
+    tau = fraction_of_pairs(sums.gram, operands.n) if variant == "a" else cosine(*sums)
     return operands.finish(tau)
 
 
-@functools.partial(jax.jit, static_argnums=1)
+@jax.jit(static_argnums=1)
 def _kendall_distance(operands: Operands, normalize: bool) -> Array:
     if operands.smoothing is None:
         return _from_counts(
@@ -219,9 +217,9 @@ def _kendall_distance(operands: Operands, normalize: bool) -> Array:
     return operands.finish(_smoothed_distance(operands, operands.smoothing, normalize))
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@jax.jit(static_argnums=2)
 def _mallows(operands: Operands, lam: Array, normalize: bool) -> Array:
-    lam = jnp.asarray(lam, operands.dtype)
+    lam = lam[0].astype(operands.dtype)
     # Capped, so that an infinite `lam` gives 1 at distance 0 rather than NaN.
     rate = jnp.where(lam > jnp.finfo(lam.dtype).max, jnp.finfo(lam.dtype).max, lam)
 
@@ -232,7 +230,7 @@ def _mallows(operands: Operands, lam: Array, normalize: bool) -> Array:
         return operands.finish(
             decay(_smoothed_distance(operands, operands.smoothing, normalize))
         )
-    # XLA compiles a flat array soonest.
+    # XLA compiles this fastest for a flat array.
     distance = _kendall_distance(operands, normalize).ravel()
     # NaN must stay out of the derivative in `lam`.
     known = ~jnp.isnan(distance)
@@ -250,12 +248,12 @@ def _smoothed_distance(
     operands: Operands, smoothing: Smoothing, normalize: bool
 ) -> Array:
     squared = products.squared_distances(*_smooth_signs(operands, smoothing))
-    distance = tidy(squared, jnp.maximum(squared, 0)) / 4
-    return share_of_pairs(distance, operands.n) if normalize else distance
+    distance = fix_rounding(squared, jnp.maximum(squared, 0)) / 4
+    return fraction_of_pairs(distance, operands.n) if normalize else distance
 
 
 def _smooth_signs(
     operands: Operands, smoothing: Smoothing
 ) -> tuple[products.Embed, Array, Array | None]:
     """The embedding by smooth signs, and the values that it takes."""
-    return lambda a, b: [smoothing.sign(a, b)], *operands.each_smoothed(lambda v: v)
+    return lambda a, b: [smoothing.sign(a, b)], *operands.values_to_smooth()

@@ -12,17 +12,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm import _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._kernels.frame import Operands
-from jaxperm._keys import Orders
-from jaxperm._pairs import choose, products
-from jaxperm._pairs.count import count_pairs
-from jaxperm._pairs.platforms import by_platform
-from jaxperm._pairs.signs import sign
-from jaxperm._pairs.statistics import share_of_pairs
-from jaxperm._sorting import keys_of, sort
-from jaxperm._steps import even_size, map_in_steps, take_rows
+from jaxperm._base.choices import choose
+from jaxperm._base.steps import even_size, map_in_steps
+from jaxperm._base.xla import by_platform, take_rows
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.orders import Orders
+from jaxperm._kernels.operands import Operands
+from jaxperm._pairs import estimates, products
+from jaxperm._pairs.count.dispatch import count_pairs
+from jaxperm._pairs.count.signs import sign
+from jaxperm._pairs.statistics import fraction_of_pairs
+from jaxperm._sorting.sort import keys_of, sort
 
 Missing = Literal["last", "interleave"]
 
@@ -70,18 +71,18 @@ def partial_kendall(
     References:
       Jiao and Vert, The Kendall and Mallows kernels for permutations, 2017.
     """
-    _inputs.check_option(missing, "missing", get_args(Missing))
+    checks.check_option(missing, "missing", get_args(Missing))
     return _partial_kendall(Operands.of(x, y, descending=descending), missing)
 
 
-@functools.partial(jax.jit, static_argnums=1)
+@jax.jit(static_argnums=1)
 def _partial_kendall(operands: Operands, missing: Missing) -> Array:
     x, y = operands.rows
     if missing == "last":
         score = _score(operands, x, y)
     else:
         score = _interleaved_score(operands, x, y)
-    return share_of_pairs(score, operands.n).reshape(operands.shape)
+    return fraction_of_pairs(score, operands.n).reshape(operands.shape)
 
 
 def _score(operands: Operands, x: Orders, y: Orders | None) -> Array:
@@ -101,8 +102,8 @@ def _interleaved_score(operands: Operands, x: Orders, y: Orders | None) -> Array
     m, p = x.shape[0], None if y is None else y.shape[0]
 
     def run(by_products: bool) -> Array:
-        if not by_products:
-            return _mended_score(operands, x, y, left, right)
+        if not choose("partial_by_products", by_products) and 0 not in (m, p):
+            return _corrected_score(operands, x, y, left, right)
         sides = (
             [keys_of(x), left.ranked, left.lead],
             y and [keys_of(y), right.ranked, right.lead],
@@ -112,24 +113,24 @@ def _interleaved_score(operands: Operands, x: Orders, y: Orders | None) -> Array
     return by_platform(
         run,
         *(
-            choose.prefers_products(m, p, operands.n, passes=1, cpu=cpu) or 0 in (m, p)
+            estimates.prefers_products(m, p, operands.n, passes=1, cpu=cpu)
             for cpu in (True, False)
         ),
     )
 
 
-def _mended_score(
+def _corrected_score(
     operands: Operands, x: Orders, y: Orders | None, left: _Partial, right: _Partial
 ) -> Array:
     # Start from the lists with their unranked items last, where every lead is 1,
-    # and mend the pairs that hold a ranked and an unranked item.
-    mend = _signs_times_leads(left, right)
-    mend += (mend if y is None else _signs_times_leads(right, left)).T
-    mend += _leads_times_leads(left, right) - _leads_times_leads(
+    # and correct the pairs that hold a ranked and an unranked item.
+    correction = _signs_times_leads(left, right)
+    correction += (correction if y is None else _signs_times_leads(right, left)).T
+    correction += _leads_times_leads(left, right) - _leads_times_leads(
         left._replace(lead=left.ranked), right._replace(lead=right.ranked)
     )
-    score = _score(operands, x, y) + mend
-    return products.of_itself(score).gram if y is None else score
+    score = _score(operands, x, y) + correction
+    return products.symmetrized(score).gram if y is None else score
 
 
 def _expected_sign(first: list[Array], second: list[Array]) -> list[Array]:

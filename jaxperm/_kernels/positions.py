@@ -1,22 +1,20 @@
 """Kernels that compare each item's position, in O(n) for each pair of samples."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm import _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._kernels.frame import Operands
-from jaxperm._keys import Orders
-from jaxperm._pairs.platforms import by_platform
-from jaxperm._pairs.products import of_itself
+from jaxperm._base.choices import choose
+from jaxperm._base.steps import ceil_div, even_size, sum_over
+from jaxperm._base.xla import by_platform
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.orders import Orders
+from jaxperm._kernels.operands import Operands
+from jaxperm._orders.smoothing import Noise
+from jaxperm._pairs.products import symmetrized
 from jaxperm._pairs.statistics import cosine
-from jaxperm._pairs.windows import sum_over
-from jaxperm._smoothing import Noise, Smoothing
-from jaxperm._sorting import sort
-from jaxperm._steps import ceil_div, even_size
+from jaxperm._sorting.sort import sort
 
 _TERMS_PER_STEP = 2**20
 _ACCELERATOR_TERMS_PER_STEP = 2**28
@@ -47,7 +45,7 @@ def position_kernel(
     References:
       Le Morvan and Vert, Supervised quantile normalisation, 2017.
     """
-    degree = _inputs.as_count(degree, "degree")
+    degree = checks.as_count(degree, "degree")
     return _position_kernel(Operands.of(x, y), degree)
 
 
@@ -77,16 +75,16 @@ def spearman(
       >>> print(f"{jaxperm.spearman([1, 2, 3, 4], [1, 2, 4, 3]):.4f}")
       0.8000
     """
-    return _spearman(Operands.of(x, y, smoothing=Smoothing.of(smoothing, noise)))
+    return _spearman(Operands.of(x, y, smoothing=smoothing, noise=noise))
 
 
-@functools.partial(jax.jit, static_argnums=1)
+@jax.jit(static_argnums=1)
 def _position_kernel(operands: Operands, degree: int) -> Array:
-    def blocks(orders: Orders) -> tuple[Array, Array, Array]:
+    def groups(orders: Orders) -> tuple[Array, Array, Array]:
         start, stop = sort(orders, "start", "stop")
         return start, stop, 1 / (stop - start).astype(operands.dtype)
 
-    left, right = operands.each(blocks)
+    left, right = operands.each(groups)
     start, stop, density = right or left
 
     def row(own: tuple[Array, Array, Array]) -> Array:
@@ -97,7 +95,8 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
         return (overlap.astype(operands.dtype) * (density * own_density)).sum(axis=-1)
 
     def rows_for(terms: int) -> int:
-        return max(min(terms // max(start.size, 1), len(left[0])), 1)
+        rows = max(min(terms // max(start.size, 1), len(left[0])), 1)
+        return choose("step_size", rows)
 
     gram = by_platform(
         # `lax.map` cannot join batches of empty rows.
@@ -105,7 +104,9 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
         rows_for(_TERMS_PER_STEP),
         rows_for(_ACCELERATOR_TERMS_PER_STEP),
     )
-    return operands.finish((of_itself(gram).gram if right is None else gram) ** degree)
+    return operands.finish(
+        (symmetrized(gram).gram if right is None else gram) ** degree
+    )
 
 
 @jax.jit
@@ -117,7 +118,9 @@ def _spearman(operands: Operands) -> Array:
     if operands.smoothing is None:
         x, y = operands.each(centred_ranks)
     else:
-        x, y = operands.each_smoothed(operands.smoothing.centred_ranks)
+        x, y = jax.tree.map(
+            operands.smoothing.centred_ranks, operands.values_to_smooth()
+        )
     return operands.finish(_correlation(x, y))
 
 
@@ -136,5 +139,5 @@ def _correlation(x: Array, y: Array | None) -> Array:
         (stretches(x), stretches(x if y is None else y)),
     )
     if y is None:
-        return cosine(*of_itself(gram))
+        return cosine(*symmetrized(gram))
     return cosine(gram, (x * x).sum(axis=-1), (y * y).sum(axis=-1))

@@ -7,15 +7,22 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxperm import _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._kernels.frame import Operands, T
-from jaxperm._pairs import dominance, products
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.pair_weights import (
+    Weights,
+    as_pair_weights,
+    factors,
+    to_unit_scale,
+)
+from jaxperm._kernels.operands import Operands, T
+from jaxperm._orders.smoothing import Noise
+from jaxperm._pairs import products
+from jaxperm._pairs.dominance.dispatch import dominance_diagonal, dominance_gram
+from jaxperm._pairs.dominance.native import zero_where_nan
 from jaxperm._pairs.products import Products
 from jaxperm._pairs.statistics import cosine
-from jaxperm._smoothing import Noise, Smoothing
-from jaxperm._sorting import starts
-from jaxperm._weights import Weights, as_weights, factors, to_unit_scale
+from jaxperm._sorting.sort import starts
 
 
 def weighted_kendall(
@@ -64,14 +71,11 @@ def weighted_kendall(
       Jiao and Vert, The weighted Kendall and high-order kernels for permutations,
       2018.
     """
-    _inputs.check_flag(normalize, "normalize")
-    x, y = _inputs.as_kernel_samples(x, y)
-    if isinstance(weights, Weights):
-        # They may have been made on another mesh than the one in use here.
-        weights = jax.tree.map(lambda u: _inputs.as_array(u, "weights"), weights)
-    checked = as_weights(weights, x.shape[-1], diagonal=smoothing is not None)
+    checks.check_flag(normalize, "normalize")
+    x, y = checks.as_kernel_samples(x, y)
+    checked = as_pair_weights(weights, x.shape[-1], diagonal=smoothing is not None)
     operands = Operands.of(
-        x, y, checked, smoothing=Smoothing.of(smoothing, noise), descending=descending
+        x, y, checked, smoothing=smoothing, noise=noise, descending=descending
     )
     return _weighted_kendall(operands, checked, normalize)
 
@@ -108,13 +112,13 @@ def average_kendall(
 def _average_kendall(operands: Operands) -> Array:
     n = operands.n
     from_end = jnp.arange(n, 0, -1, dtype=operands.dtype)[:, None]
-    gram = dominance.gram(
+    gram = dominance_gram(
         *operands.rows, jnp.ones_like(from_end), from_end, minimum=True
     )
     return gram.reshape(operands.shape) / n
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@jax.jit(static_argnums=2)
 def _weighted_kendall(
     operands: Operands, weights: Array | Weights, normalize: bool
 ) -> Array:
@@ -128,14 +132,14 @@ def _weighted_kendall(
         sums = _from_smoothed_factors(operands, left, right)
         return operands.finish(cosine(*sums) if normalize else sums.gram)
     x, y = operands.rows
-    gram = dominance.gram(x, y, left, right)
+    gram = dominance_gram(x, y, left, right)
     if not normalize:
         return gram.reshape(operands.shape)
     # NaN would spread through the derivatives of the norms.
-    gram = dominance.without_nan(gram, x, y)
+    gram = zero_where_nan(gram, x, y)
     if y is None:
         return operands.finish(cosine(gram, gram.diagonal(), gram.diagonal()))
-    squares = (dominance.squares(side, left, right) for side in (x, y))
+    squares = (dominance_diagonal(side, left, right) for side in (x, y))
     return operands.finish(cosine(gram, *squares))
 
 
@@ -157,9 +161,9 @@ def _from_matrix(operands: Operands, matrix: Array) -> Products:
 
     def weights(a: Array, b: Array) -> tuple[Array, Array]:
         corners = (
-            a_share * b_share * mirrored[i, j]
-            for i, a_share in _neighbours(a, n)
-            for j, b_share in _neighbours(b, n)
+            a_fraction * b_fraction * mirrored[i, j]
+            for i, a_fraction in _neighbours(a, n)
+            for j, b_fraction in _neighbours(b, n)
         )
         weight = functools.reduce(jnp.add, corners)
         return weight, weight
@@ -187,7 +191,9 @@ def _pair_products(
     if smoothing is None:
         sides = jax.tree.map(lambda start: (start, at(start)), operands.each(starts))
     else:
-        sides = operands.each_smoothed(lambda v: (v, at(smoothing.positions(v))))
+        sides = jax.tree.map(
+            lambda v: (v, at(smoothing.positions(v))), operands.values_to_smooth()
+        )
 
     def before(a: Array, b: Array) -> Array:
         return (
@@ -205,14 +211,14 @@ def _pair_products(
 
 
 def _neighbours(position: Array, n: int) -> list[tuple[Array, Array | int]]:
-    """The whole positions on either side of `position`, each with its share."""
+    """The whole positions on either side of `position`, each with its fraction."""
     if jnp.issubdtype(position.dtype, jnp.integer):
         return [(position, 1)]
     floor = jnp.clip(jnp.floor(position), 0, max(n - 2, 0))
-    below, share = floor.astype(jnp.int32), position - floor
-    return [(below, 1 - share), (jnp.minimum(below + 1, n - 1), share)]
+    below, fraction = floor.astype(jnp.int32), position - floor
+    return [(below, 1 - fraction), (jnp.minimum(below + 1, n - 1), fraction)]
 
 
 def _interpolate(u: Array, position: Array) -> Array:
-    shares = (share * u[i] for i, share in _neighbours(position, len(u)))
-    return functools.reduce(jnp.add, shares)
+    terms = (fraction * u[i] for i, fraction in _neighbours(position, len(u)))
+    return functools.reduce(jnp.add, terms)

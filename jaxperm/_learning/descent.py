@@ -1,135 +1,161 @@
-"""The loop that takes steps until the objective is provably near its least."""
+"""The one loop that runs an Optax optimiser until the optimality gap is small."""
 
-from typing import Any, NamedTuple, Protocol
+import dataclasses
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-import optax  # type: ignore[import-untyped]
+import optax
 from jax import Array, lax
 
-from jaxperm._learning.losses import Multipliers
-from jaxperm._learning.problem import Iterate, Params, Problem, null_objective
+from jaxperm._learning import optimizers
+from jaxperm._learning.losses import Multipliers, losses
+from jaxperm._learning.options import Options
+from jaxperm._learning.problem import Iterate, Problem, null_objective, penalty
 
 # The hinge's multipliers are renewed at least this often.
 _STEPS_PER_RENEWAL = 50
-
-
-class Stepper(Protocol):
-    def init(self, params: Params) -> Any:
-        """Its state."""
-
-    def propose(
-        self, state: Any, at: Iterate, multipliers: Multipliers | None
-    ) -> tuple[Params, Any]:
-        """Feasible parameters to try, and the new state."""
-
-    def judge(
-        self, state: Any, at: Iterate, trial: Iterate
-    ) -> tuple[Array, Array, Any]:
-        """Whether to move to the trial, whether to give up, and the new state."""
-
-
-class Point(NamedTuple):
-    """Parameters, the mean of their scores without the bias, and their objective."""
-
-    params: Params
-    offset: Array
-    objective: Array
-
-    @classmethod
-    def of(cls, at: Iterate) -> "Point":
-        return cls(at.params, at.offset, at.objective)
+# An optimiser with a line search is stopped after so many steps with no progress.
+_PATIENCE = 25
 
 
 class Descent(NamedTuple):
     """The state of the loop.
 
     Attributes:
-      first: the starting point, once it has been evaluated.
-      first_gap: a bound on what was left to gain at `first`.
-      age: steps since the objective was last changed; at 0, `at` is evaluated anew.
+      objective: the true objective, without the penalty on a held factor.
+      first: the objective and the optimality gap at the start.
+      best: the least smooth value and gap since the objective last changed.
+      age: the steps since it last changed. At 0, `at` has yet to be evaluated.
+      idle: the steps since either of `best` last fell.
     """
 
     at: Iterate
-    first: Point
-    first_gap: Array
     multipliers: Multipliers | None
-    stepper: Any
+    optimizer: optax.OptState
+    objective: Array
+    first: Array
+    best: Array
     age: Array
+    idle: Array
     num_steps: Array
     history: Array
     converged: Array
     done: Array
 
 
-def allowance(tol: Array, objective: Array, null: Array) -> Array:
-    """The gain that counts as none. Separable data would drive the objective to 0."""
+def stopping_threshold(tol: Array, objective: Array, null: Array) -> Array:
+    """The smallest improvement that is worth another step.
+
+    The null objective keeps it above 0 on separable data.
+    """
     return tol * (objective + null / 100)
 
 
 def descend(
     problem: Problem,
-    stepper: Stepper,
-    params: Params,
+    options: Options,
     multipliers: Multipliers | None,
     max_steps: int,
-    tol: Array,
-    share: Array | float = 0.0,
+    reduction: Array | float = 0.0,
+    turn: Array | int = 0,
 ) -> Descent:
-    """Steps until the gap is within `tol`, or has fallen to `share` of its first."""
+    """Steps until the gap is within `tol`, or is `reduction` times the first gap.
+
+    For the hinge, it solves a sequence of smooth problems. `turn` varies the shuffles.
+    """
     labels = problem.labels
     null = null_objective(problem.loss, labels)
 
-    # One evaluation in the body, and none outside it, keeps compilation short.
     def step(state: Descent) -> Descent:
-        at, multipliers = state.at, state.multipliers
-        opening, anew = state.num_steps < 0, state.age == 0
-        params, inner = stepper.propose(state.stepper, at, multipliers)
-        trial = problem.evaluate(optax.tree.where(anew, at.params, params), multipliers)
-        accept, stalled, inner = stepper.judge(inner, at, trial)
-        at = optax.tree.where(anew | accept, trial, at)
+        smooth = dataclasses.replace(problem, multipliers=state.multipliers)
+        at, inner, diverged = _next_iterate(smooth, options, state, turn)
+        objective, gap, age = at.value, smooth.gap(at), state.age + 1
+        progress = jnp.stack([at.value, gap])
+        best = jnp.where(state.age == 0, jnp.inf, state.best)
+        idle = jnp.where((progress < best).any(), 0, state.idle + 1)
 
-        gap, age = problem.gap(at), state.age + 1
-        if multipliers is not None:
-            slack = labels.mean(multipliers.slack(at.scores, labels.y))
+        if (multipliers := state.multipliers) is not None:
+            scores = smooth.scores_with_bias(at.params)
+            objective = labels.mean(losses(problem.loss, scores, labels.y))
+            objective += penalty(problem.model, at.params)
+            slack = labels.mean(multipliers.slack(scores, labels.y))
             due = (gap < slack) | (age > _STEPS_PER_RENEWAL)
-            renewed = multipliers.renewed(at.scores, labels.y)
+            renewed = multipliers.renewed(scores, labels.y)
             multipliers = optax.tree.where(due, renewed, multipliers)
             gap, age = gap + slack, jnp.where(due, 0, age)
 
-        first, first_gap = optax.tree.where(
-            opening, (Point.of(at), gap), (state.first, state.first_gap)
-        )
         num_steps = state.num_steps + 1
-        converged = gap <= allowance(tol, at.objective, null)
-        enough = (gap <= share * first_gap) & (at.objective < first.objective)
-        failed = stalled & ~anew | ~jnp.isfinite(at.value)
+        first = jnp.where(num_steps == 0, jnp.stack([objective, gap]), state.first)
+        converged = gap <= stopping_threshold(options.tol, objective, null)
+        reduced = (gap <= reduction * first[1]) & (objective < first[0])
+        stalled = (idle >= _PATIENCE) & optimizers.has_line_search(inner)
         return Descent(
             at,
-            first,
-            first_gap,
             multipliers,
-            optax.tree.where(anew, state.stepper, inner),
+            inner,
+            objective,
+            first,
+            jnp.minimum(best, progress),
             age,
+            idle,
             num_steps,
-            state.history.at[jnp.maximum(num_steps - 1, 0)].set(at.objective),
+            state.history.at[jnp.maximum(num_steps - 1, 0)].set(objective),
             converged,
-            converged | enough | failed | (num_steps >= max_steps),
+            converged | reduced | stalled | diverged | (num_steps >= max_steps),
         )
 
-    zero, no = jnp.zeros_like(null), jnp.bool_(False)
-    blank = jax.tree.map(jnp.zeros_like, params)
-    at = Iterate(params, zero, blank, jnp.zeros_like(labels.y), zero, zero)
+    params, zero, no = (
+        problem.free(problem.start),
+        jnp.zeros_like(null),
+        jnp.bool_(False),
+    )
     start = Descent(
-        at=at,
-        first=Point.of(at),
-        first_gap=zero,
+        at=Iterate(params, zero, optax.tree.zeros_like(params)),
         multipliers=multipliers,
-        stepper=stepper.init(params),
+        optimizer=optimizers.for_problem(problem, options, turn).init(params),
+        objective=zero,
+        first=jnp.zeros(2, null.dtype),
+        best=jnp.zeros(2, null.dtype),
         age=jnp.int32(0),
+        idle=jnp.int32(0),
         num_steps=jnp.int32(-1),
         history=jnp.zeros(max_steps, null.dtype),
         converged=no,
         done=no,
     )
     return lax.while_loop(lambda state: ~state.done, step, start)
+
+
+def _next_iterate(
+    problem: Problem, options: Options, state: Descent, turn: Array | int
+) -> tuple[Iterate, optax.OptState, Array]:
+    """The next iterate, the optimiser's state, and whether the value is not finite.
+
+    A step of length 0 evaluates a new objective, which spares compiling it twice.
+    """
+    optimizer, fresh = optimizers.for_problem(problem, options, turn), state.age == 0
+    at = state.at
+    if options.optimizer is None and options.batch_size is None:
+        unknown = Iterate(at.params, at.value + jnp.inf, optax.tree.zeros_like(at.grad))
+        at = optax.tree.where(fresh, unknown, at)
+        params, inner = optimizers.take_step(
+            problem, optimizer, state.optimizer, at, problem.value
+        )
+        # The line search, which ends the default's chain, has just evaluated them.
+        trial = Iterate(params, inner[-1].value, inner[-1].grad)
+    else:
+        moved = optimizers.take_step(
+            problem, optimizer, state.optimizer, at, problem.value
+        )
+        params, inner = optax.tree.where(fresh, (at.params, state.optimizer), moved)
+        trial = problem.evaluate(params)
+
+    accept = jnp.isfinite(trial.value)
+    if not optimizers.has_line_search(inner):
+        return optax.tree.where(fresh | accept, trial, at), inner, ~accept
+    accept &= trial.value <= at.value + optimizers.rounding(at.value) * abs(at.value)
+    # A new objective, a projection or negative curvature spoils what L-BFGS remembers.
+    downhill = optax.tree.vdot(optax.tree.sub(params, at.params), at.grad) < 0
+    inner = optax.tree.where(accept & downhill, inner, optimizer.init(params))
+    at = optax.tree.where(fresh | accept, trial, at)
+    return at, inner, ~jnp.isfinite(at.value)

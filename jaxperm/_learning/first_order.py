@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._dot import dot
-from jaxperm._isotonic import fit_blocks, fit_row
-from jaxperm._learning.problem import ITEMS, Face
-from jaxperm._sorting import Blocks
-from jaxperm._steps import even_size, map_in_steps, take_rows
-from jaxperm._targets import block_means, look_up
+from jaxperm._base.steps import even_size, map_in_steps
+from jaxperm._base.xla import dot, look_up, take_rows
+from jaxperm._learning.problem import ITEMS
+from jaxperm._orders.isotonic import fit_row
+from jaxperm._orders.targets import group_means
+from jaxperm._sorting.rows import TiedGroups
 
 # Few enough that a scatter and its indices stay in cache.
 _VALUES_PER_STEP = 2**16
@@ -26,13 +26,13 @@ class FirstOrder:
     roughness: Array | None
 
     @staticmethod
-    def scores(f: Array, w: Array, rows: Blocks) -> Array:
-        values = block_means(f, rows.start, rows.stop)
+    def scores(f: Array, w: Array, rows: TiedGroups) -> Array:
+        values = group_means(f, rows.start, rows.stop)
         return dot(values, w)
 
-    def features(self, side: int, other: Array, rows: Blocks) -> Array:
+    def features(self, side: int, other: Array, rows: TiedGroups) -> Array:
         if side == ITEMS:
-            return block_means(other, rows.start, rows.stop)
+            return group_means(other, rows.start, rows.stop)
 
         def some(numbers: Array) -> Array:
             start, stop, first = (take_rows(a, numbers) for a in rows[:3])
@@ -59,47 +59,17 @@ class FirstOrder:
         return 8 * self.roughness / f.size**2, 8 * self.roughness
 
     def project(self, f: Array) -> Array:
-        return into_ball(fit_row(f, None))
+        return project_into_ball(fit_row(f, None))
 
     def restrict(self, f: Array) -> Array:
         return f
 
-    def face(self, f: Array) -> Face:
-        n, (rising, block) = f.size, fit_blocks(f, None)
-        point = into_ball(rising)
-        bend = jnp.maximum(jnp.sqrt(jnp.mean(rising**2)) - 1, 0)
-        size = jnp.zeros_like(f).at[block].add(1)
-
-        def sums(vectors: Array) -> Array:
-            return jax.ops.segment_sum(vectors.T, block, n, indices_are_sorted=True)
-
-        def along(vectors: Array) -> Array:
-            means = sums(vectors)[block].T / size[block][None]
-            radial = (means * point[None]).mean(axis=1, keepdims=True)
-            return means - jnp.where(bend > 0, radial, 0) * point[None]
-
-        def solve(vectors: Array, curvature: Array) -> Array:
-            if self.roughness is None:
-                return vectors / curvature
-            joined = jnp.arange(n, dtype=jnp.int32) < block[-1]
-            above = jnp.where(joined, -2 * self.roughness, 0)
-            below = jnp.roll(above, 1)
-            # The floor keeps the matrix from rounding to a singular one.
-            curvature += 16 * jnp.finfo(f.dtype).eps * self.roughness
-            diagonal = curvature * jnp.maximum(size, 1) - above - below
-            solution = lax.linalg.tridiagonal_solve(
-                below, diagonal, above, sums(vectors)
-            )
-            return solution[block].T
-
-        return Face(point, along, bend, solve)
-
-    def room(self, f: Array) -> Array:
+    def largest_multiple(self, f: Array) -> Array:
         return lax.rsqrt(jnp.mean(f**2))
 
 
 @jax.jit
-def into_ball(f: Array) -> Array:
+def project_into_ball(f: Array) -> Array:
     """The nearest vector with mean(f²) ≤ 1."""
     # Scaling first keeps the squares within range.
     largest = lax.stop_gradient(jnp.maximum(jnp.abs(f).max(), 1))

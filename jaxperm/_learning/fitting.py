@@ -7,38 +7,39 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax  # type: ignore[import-untyped]
+import optax
 from jax import Array, lax
 from jax.sharding import Mesh
 
-from jaxperm import _mesh
-from jaxperm._inputs import AnyArray, is_traced
-from jaxperm._labels import Labels, without_nan
+from jaxperm._base import meshes
+from jaxperm._inputs.checks import AnyArray, is_traced
+from jaxperm._inputs.labels import Labels, without_nan
 from jaxperm._learning.options import Options
+from jaxperm._learning.params import FitResult
 from jaxperm._learning.problem import (
+    BIAS,
     ITEMS,
     POSITIONS,
     Model,
     Params,
     Rows,
+    add_to_bias,
     null_objective,
-    shifted,
 )
-from jaxperm._learning.result import FitResult
 from jaxperm._learning.schedules import alternate, descend_once
 from jaxperm._learning.shards import Shard, on_devices
 from jaxperm._learning.svd import discriminating_factor
-from jaxperm._sorting import Blocks, sort_blocks
+from jaxperm._sorting.rows import TiedGroups, find_groups
 
 
 def training_set(
     x: AnyArray, labels: Labels, mesh: Mesh | None, *, descending: bool = False
-) -> tuple[Blocks, Labels]:
+) -> tuple[TiedGroups, Labels]:
     """Sorted samples and their labels. On a mesh, they gain rows of no weight."""
-    blocks = sort_blocks(x, descending=descending, mesh=mesh)
+    groups = find_groups(x, descending=descending, mesh=mesh)
     if mesh is not None:
-        labels = _mesh.shard_rows(labels, mesh, fill=0)
-    return blocks, without_nan(labels, blocks.has_nan)
+        labels = meshes.shard_rows(labels, mesh, fill=0)
+    return groups, without_nan(labels, groups.has_nan)
 
 
 def fit(
@@ -52,12 +53,12 @@ def fit(
     length: int,
     mesh: Mesh | None,
 ) -> FitResult[Params]:
-    """Fits from `params`, whose scores are all the bias unless they are `warm`.
+    """Fits from `params`: the user's if `warm`, and else with an items' factor of 0.
 
     On a mesh, `rows` and `labels` are `length` rows, padded and split.
     """
     if mesh is not None:
-        model, params = _mesh.replicate((model, params), mesh)
+        model, params = meshes.replicate((model, params), mesh)
 
     # Each stage compiles alone, so that fits which differ in one share the others.
     def run(stage: Callable[..., Any], *shared: Any) -> Any:
@@ -69,11 +70,13 @@ def fit(
         params = params._make((positions, *params[1:]))
         options = dataclasses.replace(options, schedule="fixed")
     if warm:
-        params = run(_resume_held if options.schedule == "fixed" else _resume, params)
+        params = run(
+            _warm_start_held if options.schedule == "fixed" else _warm_start, params
+        )
     free = options.schedule != "fixed"
     if free and is_traced(*jax.tree.leaves((labels, rows, model, params, options))):
         return run(_fit_past_saddle, params, options)
-    # The same as that, but it compiles the second start only if it is needed.
+    # As `_fit_past_saddle`, but the second start is compiled only if it is needed.
     result, at_null = run(_fit, params, options, found)
     if free and at_null:
         second, _ = run(_fit, run(_second_start, result.params), options, found)
@@ -84,16 +87,21 @@ def fit(
 _compiled = jax.jit(on_devices, static_argnums=(0, 1, 2))
 
 
-def _resume(labels: Shard, rows: Rows, model: Model, params: Params) -> Params:
+def _warm_start(labels: Shard, rows: Rows, model: Model, params: Params) -> Params:
     """Makes given parameters feasible, with the mean score as their bias."""
     params = params._make((model.project(params[POSITIONS]), *params[1:]))
-    return _resume_held(labels, rows, model, params)
+    return _warm_start_held(labels, rows, model, params)
 
 
-def _resume_held(labels: Shard, rows: Rows, model: Model, params: Params) -> Params:
-    factors = model.restrict(params[POSITIONS]), params[ITEMS]
-    offset = labels.mean(model.scores(*labels.own(factors), rows))
-    return shifted(params._make((*factors, params[2])), offset)
+def _warm_start_held(labels: Shard, rows: Rows, model: Model, params: Params) -> Params:
+    params = params._make((model.restrict(params[POSITIONS]), *params[1:]))
+    return add_to_bias(params, _mean_score(labels, rows, model, params))
+
+
+def _mean_score(labels: Shard, rows: Rows, model: Model, params: Params) -> Array:
+    """The mean score without the bias."""
+    factors = params[POSITIONS], params[ITEMS]
+    return labels.mean(model.scores(*labels.per_device(factors), rows))
 
 
 def _fit(
@@ -106,19 +114,21 @@ def _fit(
 ) -> tuple[FitResult[Params], Array]:
     """The fit, and whether it has converged to no better than a constant score."""
     run = alternate if options.schedule == "alternating" else descend_once
-    if options.loss != "squared":
-        result = run(model, rows, labels, params, options)
-    else:
-        # An offset in y would round away the digits that show convergence.
-        offset = labels.mean(labels.y)
-        labels = dataclasses.replace(labels, y=labels.y - offset)
-        result = run(model, rows, labels, shifted(params, -offset), options)
-        result = result._replace(params=shifted(result.params, offset))
+    # An offset in real targets would round away the digits that show convergence.
+    offset = (
+        labels.mean(labels.y)
+        if options.loss == "squared"
+        else jnp.zeros_like(params[BIAS])
+    )
+    labels = dataclasses.replace(labels, y=labels.y - offset)
+    result = run(model, rows, labels, add_to_bias(params, -offset), options)
+    offset -= _mean_score(labels, rows, model, result.params)
+    params = add_to_bias(result.params, offset)
     last = result.history[jnp.maximum(result.num_steps - 1, 0)]
     taken = jnp.arange(options.max_steps, dtype=jnp.int32) < result.num_steps
     good = jnp.isfinite(last)
     result = FitResult(
-        jax.tree.map(lambda p: jnp.where(good, p, jnp.nan), result.params),
+        jax.tree.map(lambda p: jnp.where(good, p, jnp.nan), params),
         result.converged & found & good,
         result.num_steps,
         jnp.where(taken, result.history, last),
@@ -128,12 +138,12 @@ def _fit(
 
 
 def _second_start(labels: Shard, rows: Rows, model: Model, stuck: Params) -> Params:
-    """Where the scores are constant, no gradient shows a way down, but the SVD can."""
+    """A start from the SVD, for a fit that ended at a saddle with constant scores."""
     usual = jnp.where(stuck[POSITIONS].any(), stuck[POSITIONS], 1)
     usual /= jnp.abs(usual).max()
     positions, _ = discriminating_factor(labels, rows, model, usual)
     return stuck._make(
-        (model.project(positions), jnp.zeros_like(stuck[ITEMS]), stuck[2])
+        (model.project(positions), jnp.zeros_like(stuck[ITEMS]), stuck[BIAS])
     )
 
 

@@ -8,15 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._dot import dot
-from jaxperm._learning.problem import ITEMS, Face
-from jaxperm._pairs.products import of_itself
-from jaxperm._pairs.windows import sum_over
-from jaxperm._steps import even_size, map_in_steps
-from jaxperm._targets import look_up
+from jaxperm._base.choices import choose
+from jaxperm._base.steps import even_size, map_in_steps, sum_over
+from jaxperm._base.xla import dot, look_up
+from jaxperm._learning.problem import ITEMS
+from jaxperm._pairs.products import symmetrized
 
-MOST_STORED_FEATURES = 2**26
-TERMS_PER_STEP = 2**20
+_MOST_STORED_FEATURES = 2**26
+_TERMS_PER_STEP = 2**20
 _TERMS_IN_CACHE = 2**16
 
 
@@ -35,15 +34,14 @@ class HigherOrder:
         def some(rows: Array) -> Array:
             return dot(embed(u, rows), beta.ravel())
 
-        if len(rows) * u.size <= TERMS_PER_STEP:
+        size = even_size(max(len(rows), 1), _TERMS_PER_STEP // u.size)
+        if (size := choose("step_size", size)) >= len(rows):
             return some(rows)
         step = jax.checkpoint(lambda numbers: some(rows[numbers]), prevent_cse=False)
-        return map_in_steps(
-            step, len(rows), even_size(len(rows), TERMS_PER_STEP // u.size)
-        )
+        return map_in_steps(step, len(rows), size)
 
     def features(self, side: int, other: Array, rows: Array) -> Array | None:
-        if len(rows) * other.size > MOST_STORED_FEATURES:
+        if len(rows) * other.size > choose("stored_features", _MOST_STORED_FEATURES):
             return None
         if side == ITEMS:
             return embed(other, rows)
@@ -64,13 +62,7 @@ class HigherOrder:
     def restrict(self, u: Array) -> Array:
         return upper(u) if self.triangular else u
 
-    def face(self, u: Array) -> Face:
-        def along(vectors: Array) -> Array:
-            return vectors * self.restrict(jnp.ones_like(u)).reshape(1, -1)
-
-        return Face(self.project(u).ravel(), along, 0.0, lambda v, c: v / (c + self.l2))
-
-    def room(self, u: Array) -> float:
+    def largest_multiple(self, u: Array) -> float:
         return jnp.inf
 
 
@@ -100,7 +92,7 @@ def gram(u: Array, x: Array, y: Array | None) -> Array:
         return jnp.inner(left, right, precision=lax.Precision.HIGHEST)
 
     total = sum_over(product, jnp.arange(n))
-    return of_itself(total).gram if y is None else total
+    return symmetrized(total).gram if y is None else total
 
 
 def _by_position(beta: Array, rows: Array) -> Array:

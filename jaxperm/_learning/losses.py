@@ -1,13 +1,13 @@
-"""The losses, and the smooth stand-in through which the hinge is minimised."""
+"""The losses, and the smooth approximation through which the hinge is minimised."""
 
 from typing import Literal, NamedTuple, get_args
 
 import jax.numpy as jnp
-import optax  # type: ignore[import-untyped]
+import optax
 from jax import Array, lax
 
-from jaxperm import _inputs
-from jaxperm._labels import Labels
+from jaxperm._inputs import checks
+from jaxperm._inputs.labels import Labels
 from jaxperm._learning.shards import Shard
 
 Loss = Literal["logistic", "hinge", "squared"]
@@ -17,7 +17,7 @@ _NARROWEST = 0.01
 
 def needs_classes(loss: Loss) -> bool:
     """Checks the option, and says whether `y` holds class labels."""
-    _inputs.check_option(loss, "loss", get_args(Loss))
+    checks.check_option(loss, "loss", get_args(Loss))
     return loss != "squared"
 
 

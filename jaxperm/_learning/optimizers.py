@@ -1,4 +1,4 @@
-"""Projected steps from an Optax transformation, on all rows or on minibatches."""
+"""The Optax transformation that takes a fit's steps: the default, or the user's."""
 
 import dataclasses
 from collections.abc import Callable
@@ -6,129 +6,233 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax  # type: ignore[import-untyped]
+import optax
 from jax import Array, lax
 
-from jaxperm._learning.losses import Multipliers
-from jaxperm._learning.problem import POSITIONS, Iterate, Params, Problem
+from jaxperm._learning.first_order import FirstOrder
+from jaxperm._learning.options import Options
+from jaxperm._learning.problem import (
+    BIAS,
+    ITEMS,
+    POSITIONS,
+    Iterate,
+    Params,
+    Problem,
+    penalty,
+)
+from jaxperm._learning.projected_lbfgs import MEMORY, scale_by_projected_lbfgs
+
+_MOST_BACKTRACKS = 20
+_LINE_SEARCHES = (
+    optax.ScaleByZoomLinesearchState,
+    optax.ScaleByBacktrackingLinesearchState,
+)
 
 
-@dataclasses.dataclass(frozen=True)
-class FullBatch:
-    """One update for each step."""
+def for_problem(
+    problem: Problem, options: Options, turn: Array | int
+) -> optax.GradientTransformationExtraArgs:
+    """The optimiser that the options ask for. `turn` varies the shuffles."""
+    if options.batch_size is not None and options.key is not None:
+        key = jax.random.fold_in(options.key, turn)
+        return _passes(problem, options.optimizer, options.batch_size, key)
+    if options.optimizer is not None:
+        return _within_constraints(problem, options.optimizer)
+    return _lbfgs(problem)
 
-    problem: Problem
-    optimizer: optax.GradientTransformation
 
-    def init(self, params: Params) -> Any:
-        return self.optimizer.init(params)
+def take_step(
+    problem: Problem,
+    optimizer: optax.GradientTransformationExtraArgs,
+    state: optax.OptState,
+    at: Iterate,
+    value_fn: Callable[[Params], Array],
+) -> tuple[Params, optax.OptState]:
+    """One update and its projection. A line search sees only feasible points."""
 
-    def propose(
-        self, state: Any, at: Iterate, multipliers: Multipliers | None
-    ) -> tuple[Params, Any]:
-        def value_fn(params: Params) -> Array:
-            return self.problem.value(params, multipliers)[0]
+    @jax.custom_jvp
+    def at_projection(params: Params) -> Array:
+        return value_fn(problem.project(params))
 
-        return _update(
-            self.problem, self.optimizer, state, at.params, at.value, at.grad, value_fn
+    # The gradient is that at the projected point. Taken with the value, it also spares
+    # a line search from storing what it would need to take it later.
+    @at_projection.defjvp
+    def _(primals: tuple[Params], tangents: tuple[Params]) -> tuple[Array, Array]:
+        value, grad = jax.value_and_grad(value_fn)(problem.project(*primals))
+        return value, optax.tree.vdot(grad, *tangents)
+
+    # Optax mixes types that strict promotion refuses.
+    with jax.numpy_dtype_promotion("standard"):
+        updates, new_state = optimizer.update(
+            at.grad,
+            state,
+            at.params,
+            value=at.value,
+            grad=at.grad,
+            value_fn=at_projection,
         )
+        params = optax.apply_updates(at.params, updates)
+    return problem.project(params), optax.tree.cast_like(new_state, state)
 
-    def judge(
-        self, state: Any, at: Iterate, trial: Iterate
-    ) -> tuple[Array, Array, Any]:
-        accept = jnp.isfinite(trial.value)
-        if not _searches(state):
-            return accept, ~accept, state
-        # A projection can spoil a quasi-Newton direction. Starting afresh mends it.
-        noise = 16 * jnp.finfo(at.value.dtype).eps * jnp.abs(at.value)
-        accept &= trial.value <= at.value + noise
-        falls = trial.value < at.value
-        return (
-            accept,
-            jnp.bool_(False),
-            optax.tree.where(falls, state, self.init(at.params)),
+
+def has_line_search(state: optax.OptState) -> bool:
+    """Whether the optimiser promises that the value falls at every step."""
+    if isinstance(state, PassesState):  # It would judge only a minibatch.
+        return False
+    parts = jax.tree.leaves(state, lambda part: isinstance(part, _LINE_SEARCHES))
+    return any(isinstance(part, _LINE_SEARCHES) for part in parts)
+
+
+def rounding(value: Array) -> float:
+    """The relative change of an objective that rounding alone can cause."""
+    return 16 * float(jnp.finfo(value.dtype).eps)
+
+
+def _lbfgs(problem: Problem) -> optax.GradientTransformationExtraArgs:
+    """The chain of `optax.lbfgs`, with a direction that suits the problem."""
+    model = problem.model
+    if isinstance(model, FirstOrder) and problem.side != ITEMS:
+        direction = scale_by_projected_lbfgs(problem, model.roughness)
+    else:
+        curvatures = problem.start._make(problem.curvatures(problem.start))
+        direction = _preconditioned(
+            optax.scale_by_lbfgs(MEMORY),
+            problem.free(curvatures),
         )
+    # The gap may need steps whose gain is too small for the value to show.
+    line_search = optax.scale_by_backtracking_linesearch(
+        _MOST_BACKTRACKS,
+        slope_rtol=0,
+        decrease_factor=0.25,
+        increase_factor=4.0**_MOST_BACKTRACKS,
+        rtol=rounding(model.l2),
+        store_grad=True,
+    )
+    return optax.chain(direction, optax.scale(-1), line_search)
 
 
-class Passes(NamedTuple):
-    optimizer: Any
+def _preconditioned(
+    inner: optax.GradientTransformation, curvatures: Params
+) -> optax.GradientTransformation:
+    """Runs `inner` in units in which each parameter's curvature is 1."""
+    units = jax.tree.map(lax.rsqrt, curvatures)
+
+    def update(grad: Params, state: Any, params: Params) -> tuple[Params, Any]:
+        step, state = inner.update(
+            optax.tree.mul(grad, units), state, optax.tree.div(params, units)
+        )
+        return optax.tree.mul(step, units), state
+
+    return optax.GradientTransformation(inner.init, update)
+
+
+def _within_constraints(
+    problem: Problem, inner: optax.GradientTransformation
+) -> optax.GradientTransformationExtraArgs:
+    """Shows `inner` only the part of the gradient that the constraints let it follow.
+
+    Adam, which rescales each coordinate, would otherwise settle at the wrong point.
+    """
+    inner = optax.with_extra_args_support(inner)
+
+    def update(grad: Params, state: Any, params: Params, /, **extra: Any) -> Any:
+        if params[POSITIONS] is not None:
+            curvature = 10 * problem.curvatures(params)[POSITIONS]
+            moved = params[POSITIONS] - grad[POSITIONS] / curvature
+            infeasible = curvature * (moved - problem.model.project(moved))
+            grad = grad._make((grad[POSITIONS] + infeasible, *grad[1:]))
+        return inner.update(grad, state, params, **extra | {"grad": grad})
+
+    return optax.GradientTransformationExtraArgs(inner.init, update)
+
+
+class PassesState(NamedTuple):
+    """The state of the user's optimiser, or else the rate of the default one."""
+
+    inner: Any
     key: Array
-    rate: Array
 
 
-@dataclasses.dataclass(frozen=True)
-class Minibatches:
-    """A pass over the shuffled rows for each step, with SVRG's corrected gradients.
+def _passes(
+    problem: Problem,
+    optimizer: optax.GradientTransformation | None,
+    batch_size: int,
+    key: Array,
+) -> optax.GradientTransformationExtraArgs:
+    """Makes each update a whole pass of `optimizer` over shuffled minibatches.
 
-    Each batch's gradient is shifted by its error at the start of the pass (Johnson
-    and Zhang, 2013), so a constant rate can converge. With no optimiser, steps have
-    momentum, and their rate grows until a pass fails to lower the objective.
+    By default the steps have momentum, and their rate grows until a pass fails to lower
+    the objective. That pass is then undone.
     """
 
-    problem: Problem
-    optimizer: optax.GradientTransformation | None
-    batch_size: int
-    key: Array
-
-    def init(self, params: Params) -> Passes:
-        state = None if self.optimizer is None else self.optimizer.init(params)
-        return Passes(state, self.key, jnp.full_like(params[2], 0.01))
-
-    def propose(
-        self, state: Passes, at: Iterate, multipliers: Multipliers | None
-    ) -> tuple[Params, Passes]:
-        problem, optimizer, inner = self.problem, self.optimizer, state.optimizer
-        labels, m = problem.labels, problem.labels.length
+    def init(params: Params) -> PassesState:
         if optimizer is None:
-            optimizer = _momentum(problem, state.rate)
-            inner = optimizer.init(at.params)
-        offset_slope = jax.grad(lambda p: labels.mean(problem.scores(p, problem.rows)))(
-            at.params
-        )
+            return PassesState(jnp.full_like(params[BIAS], 0.01), key)
+        return PassesState(optimizer.init(params), key)
 
-        def step(carry: tuple[Params, Any], batch: Array) -> tuple[Any, None]:
-            places, weight = labels.members(batch)
-            rows, y = jax.tree.map(lambda a: a[places], (problem.rows, labels.y))
-            local = multipliers and multipliers._replace(
-                slopes=multipliers.slopes[places]
-            )
-
-            def estimate(params: Params) -> Array:
-                moved = optax.tree.sub(params, at.params)
-                offset = at.offset + optax.tree.vdot(offset_slope, moved)
-                scores = problem.scores(params, rows) + (params[2] - offset)
-                total = jnp.sum(weight * problem.smooth_losses(scores, y, local))
-                return labels.total(total) * (m / len(batch)) + problem.penalty(params)
-
-            shift = optax.tree.sub(at.grad, jax.grad(estimate)(at.params))
-
-            def value_fn(params: Params) -> Array:
-                moved = optax.tree.sub(params, at.params)
-                return estimate(params) + optax.tree.vdot(shift, moved)
-
-            params, inner = carry
-            value, grad = jax.value_and_grad(value_fn)(params)
-            return _update(
-                problem, optimizer, inner, params, value, grad, value_fn
-            ), None
-
+    def update(
+        grad: Params, state: PassesState, params: Params, /, value: Array, **_: Any
+    ) -> tuple[Params, PassesState]:
         key, shuffle = jax.random.split(state.key)
-        size = min(self.batch_size, m)
+        m, at = problem.labels.length, Iterate(params, value, grad)
+        size = min(batch_size, m)
         batches = jax.random.permutation(shuffle, m)[: m - m % size].reshape(-1, size)
-        (params, inner), _ = lax.scan(step, (at.params, inner), batches)
-        return params, Passes(
-            None if self.optimizer is None else inner, key, state.rate
-        )
+        if optimizer is not None:
+            moved, inner = _one_pass(problem, optimizer, state.inner, at, batches)
+            return optax.tree.sub(moved, params), PassesState(inner, key)
+        momentum = _momentum(problem, state.inner)
+        moved, _state = _one_pass(problem, momentum, momentum.init(params), at, batches)
+        falls = problem.value(moved) <= value + rounding(value) / 4 * abs(value)
+        updates = optax.tree.sub(optax.tree.where(falls, moved, params), params)
+        return updates, PassesState(state.inner * jnp.where(falls, 1.2, 0.3), key)
 
-    def judge(
-        self, state: Passes, at: Iterate, trial: Iterate
-    ) -> tuple[Array, Array, Passes]:
-        if self.optimizer is not None:
-            return jnp.isfinite(trial.value), ~jnp.isfinite(trial.value), state
-        noise = 4 * jnp.finfo(at.value.dtype).eps * jnp.abs(at.value)
-        accept = trial.value <= at.value + noise
-        rate = state.rate * jnp.where(accept, 1.2, 0.3)
-        return accept, rate < 1e-12, state._replace(rate=rate)
+    return optax.GradientTransformationExtraArgs(init, update)
+
+
+def _one_pass(
+    problem: Problem,
+    optimizer: optax.GradientTransformation,
+    state: optax.OptState,
+    start: Iterate,
+    batches: Array,
+) -> tuple[Params, optax.OptState]:
+    """A step for each batch of row numbers, with SVRG's corrected gradients.
+
+    Each batch's gradient is shifted by its error at the start of the pass (Johnson and
+    Zhang, 2013), so a constant rate can converge.
+    """
+    labels, optimizer = problem.labels, _within_constraints(problem, optimizer)
+    mean_score, mean_slope = jax.value_and_grad(
+        lambda params: labels.mean(problem.scores(params, problem.rows))
+    )(start.params)
+
+    def linear(slope: Params, params: Params) -> Array:
+        return optax.tree.vdot(slope, optax.tree.sub(params, start.params))
+
+    def step(carry: tuple[Params, Any], batch: Array) -> tuple[Any, None]:
+        places, weight = labels.local_batch(batch)
+        rows, y = jax.tree.map(lambda a: a[places], (problem.rows, labels.y))
+        local = problem
+        if (multipliers := problem.multipliers) is not None:
+            multipliers = multipliers._replace(slopes=multipliers.slopes[places])
+            local = dataclasses.replace(problem, multipliers=multipliers)
+
+        def estimate(params: Params) -> Array:
+            bias = params[BIAS] - (mean_score + linear(mean_slope, params))
+            each = local.smooth_losses(problem.scores(params, rows) + bias, y)
+            mean = labels.total(jnp.sum(weight * each)) * (labels.length / len(batch))
+            return mean + penalty(problem.model, params)
+
+        error = optax.tree.sub(start.grad, jax.grad(estimate)(start.params))
+
+        def corrected(params: Params) -> Array:
+            return estimate(params) + linear(error, params)
+
+        params, state = carry
+        at = Iterate(params, *jax.value_and_grad(corrected)(params))
+        return take_step(problem, optimizer, state, at, corrected), None
+
+    return lax.scan(step, (start.params, state), batches)[0]
 
 
 def _momentum(problem: Problem, rate: Array) -> optax.GradientTransformation:
@@ -137,39 +241,3 @@ def _momentum(problem: Problem, rate: Array) -> optax.GradientTransformation:
         return updates._make(None if u is None else -rate / c * u for u, c in pairs)
 
     return optax.chain(optax.trace(0.9), optax.stateless(scale))
-
-
-def _update(
-    problem: Problem,
-    optimizer: optax.GradientTransformation,
-    state: Any,
-    params: Params,
-    value: Array,
-    grad: Params,
-    value_fn: Callable[[Params], Array],
-) -> tuple[Params, Any]:
-    positions = params[POSITIONS]
-    if positions is not None:
-        # The optimiser sees only the part of the gradient that the constraints let it
-        # follow. Adam, which rescales each coordinate, would else settle elsewhere.
-        curvature = 10 * problem.curvatures(params)[POSITIONS]
-        moved = positions - grad[POSITIONS] / curvature
-        blocked = curvature * (moved - problem.model.project(moved))
-        grad = grad._make((grad[POSITIONS] + blocked, *grad[1:]))
-    updates, new_state = optax.with_extra_args_support(optimizer).update(
-        grad,
-        state,
-        params,
-        value=value,
-        grad=grad,
-        value_fn=lambda params: value_fn(problem.project(params)),
-    )
-    params = problem.project(optax.apply_updates(params, updates))
-    return params, optax.tree.cast_like(new_state, state)
-
-
-def _searches(state: Any) -> bool:
-    """Whether the optimiser has a line search, and so promises descent."""
-    kinds = optax.ScaleByZoomLinesearchState, optax.ScaleByBacktrackingLinesearchState
-    parts = jax.tree.leaves(state, is_leaf=lambda part: isinstance(part, kinds))
-    return any(isinstance(part, kinds) for part in parts)

@@ -1,20 +1,16 @@
-"""What a fit is told."""
+"""The checked options of a fit."""
 
 import dataclasses
 from typing import Literal, Self
 
 import jax
-import optax  # type: ignore[import-untyped]
+import optax
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxperm import _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._learning.descent import Stepper
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
 from jaxperm._learning.losses import Loss
-from jaxperm._learning.optimizers import FullBatch, Minibatches
-from jaxperm._learning.problem import Problem
-from jaxperm._learning.quasi_newton import QuasiNewton
 
 Schedule = Literal["fixed", "svd", "alternating", "joint"]
 
@@ -56,8 +52,8 @@ class Options:
         if (batch_size is None) != (key is None):
             raise ValueError("`batch_size` and `key` must be given together.")
         if batch_size is not None:
-            _inputs.check_key(key)
-            batch_size = _inputs.as_count(batch_size, "batch_size")
+            checks.check_key(key)
+            batch_size = checks.as_count(batch_size, "batch_size")
         if max_steps is None:
             passes = _HINGE_PASSES if loss == "hinge" else _PASSES
             max_steps = _STEPS if batch_size is None else passes
@@ -65,19 +61,11 @@ class Options:
         if tol is None:
             tol = 1e-4 if loss == "hinge" else 1e-5
         return cls(
-            _inputs.as_penalty(tol, "tol", dtype),
+            checks.as_penalty(tol, "tol", dtype),
             key,
             schedule,
             loss,
             optimizer,
             batch_size,
-            _inputs.as_count(max_steps, "max_steps"),
+            checks.as_count(max_steps, "max_steps"),
         )
-
-    def stepper(self, problem: Problem, turn: Array | int = 0) -> Stepper:
-        if self.batch_size is not None and self.key is not None:
-            key = jax.random.fold_in(self.key, turn)
-            return Minibatches(problem, self.optimizer, self.batch_size, key)
-        if self.optimizer is None:
-            return QuasiNewton(problem)
-        return FullBatch(problem, self.optimizer)

@@ -1,12 +1,13 @@
-"""Checks the parameters that a user gives to either model."""
+"""The parameters of either model: checks on the way in, and a fit's result."""
 
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax.numpy as jnp
+from jax import Array
 from jax.typing import DTypeLike
 
-from jaxperm import _inputs
-from jaxperm._inputs import AnyArray, module_for
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import AnyArray, module_for
 
 
 def as_params(
@@ -25,7 +26,7 @@ def as_params(
             f"`{name}` must be a `{kind.__module__}.Params`, such as the `params` of "
             f"a fit, but is a {type(params).__name__}."
         )
-    arrays = [_inputs.as_array(part, name) for part in params]
+    arrays = [checks.as_array(part, name) for part in params]
     positions, items, bias = shapes = [array.shape for array in arrays]
     square = len(positions) in orders and len(set(positions)) == 1
     if not square or positions != items or bias:
@@ -35,7 +36,26 @@ def as_params(
             f"{shapes}. Use `jax.vmap` for several models."
         )
     if x is not None:
-        _inputs.check_same_items(**{"x": x, name: arrays[0]})
+        checks.check_same_items(**{"x": x, name: arrays[0]})
     for array in arrays if finite else ():
-        _inputs.refuse(~module_for(array).isfinite(array), f"`{name}` must be finite.")
+        checks.raise_if(~module_for(array).isfinite(array), f"`{name}` must be finite.")
     return kind(*(jnp.asarray(array, dtype) for array in arrays))
+
+
+Params = TypeVar("Params")
+
+
+class FitResult(NamedTuple, Generic[Params]):
+    """The result of `suquan.fit` or `learned_kendall.fit`.
+
+    Attributes:
+      params: the model's `Params`; NaN for bad input under `jit`.
+      converged: whether the optimality gap was shown to be within `tol`.
+      num_steps: the steps, passes or rounds taken.
+      history: the objective after each, `(max_steps,)`, with the last one repeated.
+    """
+
+    params: Params
+    converged: Array
+    num_steps: Array
+    history: Array

@@ -2,7 +2,7 @@
 
 Parameters are a named tuple of three: the factor on positions (f or U), the factor on
 items (w or β), and the bias. Within a fit, the bias is the mean score of the rows,
-which keeps it from competing with the factors.
+so that a step in a factor does not move the best bias.
 """
 
 import dataclasses
@@ -13,39 +13,22 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxperm._dot import dot
-from jaxperm._labels import Labels
+from jaxperm._base.xla import dot
+from jaxperm._inputs.labels import Labels
 from jaxperm._learning.losses import Loss, Multipliers, best_constant, losses
 from jaxperm._learning.shards import Shard
 
 Params: TypeAlias = Any
 Rows: TypeAlias = Any
 
-POSITIONS, ITEMS = 0, 1
+POSITIONS, ITEMS, BIAS = 0, 1, 2
 
 # A typical second derivative of the losses.
 _LOSS_CURVATURE = 0.1
-# Where no penalty makes the objective strongly convex, `gap` assumes these shares of
+# Where no penalty makes the objective strongly convex, `gap` assumes these fractions of
 # the typical curvature.
 _LEAST_CURVATURE = 1e-4
 _LEAST_BIAS_CURVATURE = 0.1
-
-
-class Face(NamedTuple):
-    """The part of the feasible set on which a projection lands.
-
-    Attributes:
-      point: the projection, flattened.
-      along: projects `(k, d)` vectors onto the directions that stay on the face.
-      bend: the distance projected over the face's radius of curvature.
-      solve: given vectors along the face and c, divides by c·I plus the Hessian of
-        any penalty other than `l2`.
-    """
-
-    point: Array
-    along: Callable[[Array], Array]
-    bend: Array | float
-    solve: Callable[[Array, Array], Array]
 
 
 class Model(Protocol):
@@ -73,48 +56,38 @@ class Model(Protocol):
     def restrict(self, positions: Array) -> Array:
         """Zeroes the entries that the model does not use."""
 
-    def face(self, positions: Array) -> Face:
-        """Where `project` lands."""
-
-    def room(self, positions: Array) -> Array | float:
+    def largest_multiple(self, positions: Array) -> Array | float:
         """The largest multiple of a feasible factor that is feasible."""
 
 
 class Iterate(NamedTuple):
-    """Parameters and what one pass over the rows says of them.
-
-    Attributes:
-      params: with `None` for a factor that is held.
-      value: the objective that steps descend, in which the hinge is smoothed.
-      grad: its gradient.
-      scores: `(m,)`.
-      offset: the mean score without the bias.
-      objective: the true objective, without the penalty on a held factor.
-    """
+    """Parameters, with `None` for a held factor; the smooth objective; its gradient."""
 
     params: Params
     value: Array
     grad: Params
-    scores: Array
-    offset: Array
-    objective: Array
 
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """What to minimise.
+    """The objective as a function of the free parameters.
 
     Attributes:
-      held: `None` for the parameters that are free.
+      rows: the ranked rows, or their features if one factor is held.
+      start: the parameters at the start, the held factor among them.
+      side: the factor that is free; `None` if both are.
       scores: maps the free parameters and some of `rows` to scores without the bias.
+      multipliers: for the hinge, how it is smoothed at present.
     """
 
     model: Model
     loss: Loss
     labels: Shard
     rows: Rows
-    held: Params
+    start: Params
+    side: int | None
     scores: Callable[[Params, Rows], Array]
+    multipliers: Multipliers | None = None
 
     @classmethod
     def of(
@@ -123,63 +96,50 @@ class Problem:
         loss: Loss,
         labels: Shard,
         rows: Rows,
-        params: Params,
+        start: Params,
         side: int | None,
-    ) -> tuple[Self, Params]:
-        """The problem in the factor on one side, or on both, and its starting point."""
-        frees = [side != ITEMS, side != POSITIONS, True]
-        free, held = (
-            params._make(
-                p if f == keep else None for p, f in zip(params, frees, strict=True)
-            )
-            for keep in (True, False)
-        )
+    ) -> Self:
         features = None
         if side is not None:
-            features = model.features(side, labels.own(params[1 - side]), rows)
+            features = model.features(side, labels.per_device(start[1 - side]), rows)
 
         def scores(free: Params, rows: Rows) -> Array:
+            positions, items, _ = _join(free, start)
+            # The unused entries then get no gradient, and need no projection.
+            factors = model.restrict(positions), items
             if side is None or features is None:
-                positions, items, _ = _join(free, held)
-                return model.scores(*labels.own((positions, items)), rows)
-            factor = labels.own(free[side].ravel())
-            return dot(rows, factor)
+                return model.scores(*labels.per_device(factors), rows)
+            return dot(rows, labels.per_device(factors[side].ravel()))
 
         rows = rows if features is None else features
-        return cls(model, loss, labels, rows, held, scores), free
+        return cls(model, loss, labels, rows, start, side, scores)
+
+    def free(self, params: Params) -> Params:
+        """The same parameters, with `None` for the held factor."""
+        if self.side is None:
+            return params
+        return params._replace(**{params._fields[1 - self.side]: None})
 
     def whole(self, params: Params) -> Params:
-        return _join(params, self.held)
+        """Undoes `free`."""
+        return _join(params, self.start)
 
-    def penalty(self, params: Params) -> Array:
-        return penalty(self.model, params)
-
-    def smooth_losses(
-        self, scores: Array, y: Array, multipliers: Multipliers | None
-    ) -> Array:
-        if multipliers is None:
+    def smooth_losses(self, scores: Array, y: Array) -> Array:
+        if self.multipliers is None:
             return losses(self.loss, scores, y)
-        return multipliers.losses(scores, y)
+        return self.multipliers.losses(scores, y)
 
-    def value(
-        self, params: Params, multipliers: Multipliers | None
-    ) -> tuple[Array, tuple[Array, Array]]:
-        """The smooth objective, with the scores and their offset."""
+    def scores_with_bias(self, params: Params) -> Array:
         scores = self.scores(params, self.rows)
-        offset = self.labels.mean(scores)
-        scores = scores + (params[2] - offset)
-        mean = self.labels.mean(self.smooth_losses(scores, self.labels.y, multipliers))
-        return mean + self.penalty(params), (scores, offset)
+        return scores + (params[BIAS] - self.labels.mean(scores))
 
-    def evaluate(self, params: Params, multipliers: Multipliers | None) -> Iterate:
-        (value, (scores, offset)), grad = jax.value_and_grad(self.value, has_aux=True)(
-            params, multipliers
-        )
-        objective = value
-        if multipliers is not None:
-            mean = self.labels.mean(losses(self.loss, scores, self.labels.y))
-            objective = mean + self.penalty(params)
-        return Iterate(params, value, grad, scores, offset, objective)
+    def value(self, params: Params) -> Array:
+        """The smooth objective, without the penalty on a held factor."""
+        each = self.smooth_losses(self.scores_with_bias(params), self.labels.y)
+        return self.labels.mean(each) + penalty(self.model, params)
+
+    def evaluate(self, params: Params) -> Iterate:
+        return Iterate(params, *jax.value_and_grad(self.value)(params))
 
     def project(self, params: Params) -> Params:
         if params[POSITIONS] is None:
@@ -200,14 +160,14 @@ class Problem:
         return positions + greatest, items + self.model.l2, bias
 
     def gap(self, at: Iterate) -> Array:
-        """A bound on what solving for each free factor in turn could gain.
+        """The optimality gap: a bound on what solving for each free factor could gain.
 
-        The smooth objective lies above its tangent plus its least curvature, and this
-        is the depth of that bowl within the feasible set.
+        The smooth objective lies above a quadratic with its gradient and its least
+        curvature. This is the largest decrease that the quadratic allows.
         """
         (positions, _, _), grad = at.params, at.grad
         curvatures = self.loss_curvatures(at.params)
-        gap = grad[2] ** 2 / (2 * _LEAST_BIAS_CURVATURE * curvatures[2])
+        gap = grad[BIAS] ** 2 / (2 * _LEAST_BIAS_CURVATURE * curvatures[BIAS])
         if grad[ITEMS] is not None:
             least = jnp.maximum(self.model.l2, _LEAST_CURVATURE * curvatures[ITEMS])
             gap += jnp.sum(grad[ITEMS] ** 2) / (2 * least)
@@ -248,20 +208,19 @@ def null_objective(loss: Loss, labels: Shard) -> Array:
 
 
 def balance(model: Model, params: Params) -> Params:
-    """Trades scale between the factors: the same scores, at the least penalty."""
+    """Rescales the two factors to give the same scores at the least penalty."""
     positions, items, bias = params
     on_items = model.l2 / 2 * jnp.sum(items**2)
     scale = (on_items / model.penalty(positions)) ** 0.25
-    scale = jnp.minimum(scale, model.room(positions))
+    scale = jnp.minimum(scale, model.largest_multiple(positions))
     scale = jnp.where(jnp.isfinite(scale) & (scale > 0), scale, 1)
     return params._make((positions * scale, items / scale, bias))
 
 
-def shifted(params: Params, offset: Array) -> Params:
-    """With `offset` added to the bias."""
+def add_to_bias(params: Params, offset: Array) -> Params:
     positions, items, bias = params
     return params._make((positions, items, bias + offset))
 
 
-def _join(free: Params, held: Params) -> Params:
-    return free._make(h if f is None else f for f, h in zip(free, held, strict=True))
+def _join(free: Params, whole: Params) -> Params:
+    return free._make(w if f is None else f for f, w in zip(free, whole, strict=True))

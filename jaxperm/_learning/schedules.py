@@ -1,17 +1,15 @@
-"""The two ways down from a start: all free factors at once, or each in turn."""
+"""The two schedules of a fit: all free factors at once, or each in turn."""
 
-import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
-import optax  # type: ignore[import-untyped]
+import optax
 from jax import Array, lax
 
-from jaxperm._learning.descent import Point, allowance, descend
-from jaxperm._learning.either import Either
+from jaxperm._learning.descent import descend, stopping_threshold
 from jaxperm._learning.losses import Multipliers
 from jaxperm._learning.options import Options
+from jaxperm._learning.params import FitResult
 from jaxperm._learning.problem import (
     ITEMS,
     POSITIONS,
@@ -22,32 +20,30 @@ from jaxperm._learning.problem import (
     balance,
     null_objective,
     penalty,
-    shifted,
 )
-from jaxperm._learning.result import FitResult
 from jaxperm._learning.shards import Shard
 
 _STEPS_PER_HALF, _PASSES_PER_HALF = 500, 50
-# Until the rounds gain little, a half-step need only cut its gap to this share.
-_LOOSE_SHARE = 0.03
+# Until the rounds gain little, a half-step need only reduce its gap by this factor.
+_LOOSE_REDUCTION = 0.03
 
 
 def descend_once(
     model: Model, rows: Rows, labels: Shard, params: Params, options: Options
 ) -> FitResult[Params]:
+    """Solves for the items' factor alone, or for both factors together."""
     side = None if options.schedule == "joint" else ITEMS
-    problem, free = Problem.of(model, options.loss, labels, rows, params, side)
-    end = descend(
-        problem,
-        options.stepper(problem),
-        free,
-        Multipliers.of(options.loss, labels.y),
-        options.max_steps,
-        options.tol,
-    )
+    problem = Problem.of(model, options.loss, labels, rows, params, side)
+    multipliers = Multipliers.of(options.loss, labels.y)
+    end = descend(problem, options, multipliers, options.max_steps)
     held = 0 if side is None else model.penalty(params[POSITIONS])
-    params = shifted(problem.whole(end.at.params), -end.at.offset)
+    params = problem.whole(end.at.params)
     return FitResult(params, end.converged, end.num_steps, end.history + held)
+
+
+class _Point(NamedTuple):
+    params: Params
+    objective: Array
 
 
 class _Rounds(NamedTuple):
@@ -55,15 +51,15 @@ class _Rounds(NamedTuple):
 
     Attributes:
       last_positions: what the last half-step on the positions' factor gave.
-      run: the rounds since carrying that factor further last failed.
+      streak: the rounds since extrapolating that factor last failed.
       strict: whether the next round must solve its halves to `tol`.
       number: the rounds done.
     """
 
-    point: Point
+    point: _Point
     multipliers: Multipliers | None
     last_positions: Array
-    run: Array
+    streak: Array
     strict: Array
     number: Array
     history: Array
@@ -71,118 +67,65 @@ class _Rounds(NamedTuple):
     done: Array
 
 
-class _Half(NamedTuple):
-    """The state within a round.
-
-    Attributes:
-      before: the point from which the last half-step started.
-      positions: that point's factor, balanced but not yet carried further.
-      solved: whether every half-step of the round has converged.
-    """
-
-    point: Point
-    before: Point
-    multipliers: Multipliers | None
-    positions: Array
-    solved: Array
-
-
-def _half_step(
-    model: Model,
-    rows: Rows,
-    labels: Shard,
-    params: Params,
-    options: Options,
-    multipliers: Multipliers | None,
-    turn: Array,
-    share: Array,
-) -> tuple[Point, Multipliers | None, Array]:
-    """Solves for the positions' factor in even turns, and the items' in odd ones."""
-    most = _STEPS_PER_HALF if options.batch_size is None else _PASSES_PER_HALF
-    on_items = turn % 2 == ITEMS
-
-    def solve(model: Model, params: Params, side: int) -> Any:
-        problem, free = Problem.of(model, options.loss, labels, rows, params, side)
-        stepper = options.stepper(problem, turn)
-        end = descend(problem, stepper, free, multipliers, most, options.tol, share)
-        falls = end.at.objective <= end.first.objective
-        free, offset, value = optax.tree.where(falls, Point.of(end.at), end.first)
-        return problem.whole(free), offset, value, end.multipliers, end.converged
-
-    if options.optimizer is None:
-        either = Either(model, on_items)
-        params, *rest = solve(either, either.swap(params), POSITIONS)
-        params = either.swap(params)
-    else:
-        # A user's optimiser may go by the names of the factors, so each gets a solver.
-        ways = (functools.partial(solve, model, params, s) for s in (ITEMS, POSITIONS))
-        params, *rest = lax.cond(on_items, *ways)
-    offset, value, multipliers, solved = rest
-    held = jnp.where(
-        on_items,
-        model.penalty(params[POSITIONS]),
-        penalty(model, params._make((None, *params[1:]))),
-    )
-    return Point(params, offset, value + held), multipliers, solved
-
-
 def alternate(
     model: Model, rows: Rows, labels: Shard, params: Params, options: Options
 ) -> FitResult[Params]:
     """Solves for the items' factor, and then in each round for both in turn.
 
-    Between the two, the positions' factor is carried further along its last move, as
-    in Nesterov's method. A round is spared that if it may be the last, and a round that
-    it spoils ends after its first half.
+    Between the halves, the positions' factor is extrapolated along its last move, as in
+    Nesterov's method. A round that may be the last does not extrapolate, and a round
+    that extrapolation makes worse keeps only its first half.
     """
     null = null_objective(options.loss, labels)
+    steps = _STEPS_PER_HALF if options.batch_size is None else _PASSES_PER_HALF
 
     def one_round(state: _Rounds) -> _Rounds:
         strict = state.strict | (state.number == options.max_steps - 1)
-        run, share = jnp.where(strict, 0, state.run), jnp.where(strict, 0, _LOOSE_SHARE)
-        started = state.number > 0
+        streak, started = jnp.where(strict, 0, state.streak), state.number > 0
 
-        def solve(side: Array, last: _Half) -> _Half:
-            params = last.point.params
-            params = optax.tree.where(started, balance(model, params), params)
-            positions = params[POSITIONS]
-            ahead = positions + run / (run + 3) * (positions - state.last_positions)
-            ahead = jnp.where(
-                (side == ITEMS) & (run > 0), model.project(ahead), positions
-            )
-            params = params._make((ahead, *params[1:]))
+        def solve(
+            side: int, params: Params, multipliers: Multipliers | None
+        ) -> tuple[_Point, Multipliers | None, Array]:
+            problem = Problem.of(model, options.loss, labels, rows, params, side)
+            reduction = jnp.where(strict, 0, _LOOSE_REDUCTION)
             turn = 2 * state.number + side
-            point, multipliers, solved = _half_step(
-                model, rows, labels, params, options, last.multipliers, turn, share
+            end = descend(problem, options, multipliers, steps, reduction, turn)
+            moved = _Point(problem.whole(end.at.params), end.objective)
+            params, value = optax.tree.where(
+                end.objective <= end.first[0], moved, _Point(params, end.first[0])
             )
-            return _Half(
-                point, last.point, multipliers, positions, last.solved & solved
-            )
+            held = penalty(model, params._replace(**{params._fields[side]: None}))
+            return _Point(params, value + held), end.multipliers, end.converged
 
-        def visit(side: Array, last: _Half) -> _Half:
-            due = started | (side == ITEMS)
-            return lax.cond(due, solve, lambda _, last: last, side, last)
+        half, multipliers, first_solved = lax.cond(
+            started,
+            lambda: solve(
+                POSITIONS, balance(model, state.point.params), state.multipliers
+            ),
+            lambda: (state.point, state.multipliers, started),
+        )
+        params = optax.tree.where(started, balance(model, half.params), half.params)
+        positions = params[POSITIONS]
+        ahead = positions + streak / (streak + 3) * (positions - state.last_positions)
+        ahead = jnp.where(streak > 0, model.project(ahead), positions)
+        point, multipliers, solved = solve(
+            ITEMS, params._make((ahead, *params[1:])), multipliers
+        )
 
-        first = _Half(
-            state.point, state.point, state.multipliers, state.last_positions, started
-        )
-        point, half, multipliers, positions, solved = lax.fori_loop(
-            np.int32(POSITIONS), np.int32(ITEMS + 1), visit, first
-        )
-        spoiled = (run > 0) & (point.objective > half.objective)
-        point = optax.tree.where(spoiled, half, point)
+        overshot = (streak > 0) & (point.objective > half.objective)
+        point = optax.tree.where(overshot, half, point)
         gain = state.point.objective - point.objective
         # Rounding alone can make a round lose.
         point = optax.tree.where(gain < 0, state.point, point)
-        little = allowance(options.tol, point.objective, null)
-        converged = solved & ~spoiled & (gain <= little)
+        settled = gain <= stopping_threshold(options.tol, point.objective, null)
+        converged = first_solved & solved & ~overshot & settled
         stuck = strict & (gain <= 0) | ~jnp.isfinite(point.objective)
         return _Rounds(
             point,
             multipliers,
             positions,
-            jnp.where(spoiled | (state.number == 0), 0, run + 1),
-            gain <= little,
+            jnp.where(overshot | ~started, 0, streak + 1),
+            settled,
             state.number + 1,
             state.history.at[state.number].set(point.objective),
             converged,
@@ -191,10 +134,10 @@ def alternate(
 
     no = jnp.bool_(False)
     start = _Rounds(
-        Point(params, jnp.zeros_like(null), jnp.full_like(null, jnp.inf)),
+        _Point(params, jnp.full_like(null, jnp.inf)),
         Multipliers.of(options.loss, labels.y),
         last_positions=params[POSITIONS],
-        run=jnp.zeros_like(null),
+        streak=jnp.zeros_like(null),
         strict=no,
         number=jnp.int32(0),
         history=jnp.zeros(options.max_steps, null.dtype),
@@ -202,5 +145,4 @@ def alternate(
         done=no,
     )
     end = lax.while_loop(lambda state: ~state.done, one_round, start)
-    params = shifted(end.point.params, -end.point.offset)
-    return FitResult(params, end.converged, end.number, end.history)
+    return FitResult(end.point.params, end.converged, end.number, end.history)

@@ -14,8 +14,8 @@ from jax import Array, lax
 from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
-from jaxperm import _mesh
-from jaxperm._labels import Labels
+from jaxperm._base import meshes
+from jaxperm._inputs.labels import Labels
 
 Tree = TypeVar("Tree")
 
@@ -43,14 +43,14 @@ class Shard:
         """The weighted mean over the rows of all devices."""
         return self.total(Labels(self.y, self.weight).mean(values))
 
-    def own(self, tree: Tree) -> Tree:
+    def per_device(self, tree: Tree) -> Tree:
         """Each device's copy of shared values. Their gradients are summed here, once.
 
         JAX would otherwise sum them wherever they meet the rows, even within a loop.
         """
         return lax.pcast(tree, self.axes, to="varying") if self.axes else tree
 
-    def members(self, batch: Array) -> tuple[Array, Array]:
+    def local_batch(self, batch: Array) -> tuple[Array, Array]:
         """The places and weights of this device's rows, from row numbers of all."""
         if not self.axes:
             return batch, self.weight[batch]
@@ -60,9 +60,9 @@ class Shard:
         # By Bernstein's bound, fewer than one batch in 10^10 overflows this. It then
         # loses a few rows, which leaves its corrected gradient a fair estimate.
         expected = len(batch) * rows / self.length
-        room = min(len(batch), rows, math.ceil(expected + 8 * expected**0.5 + 16))
-        slots = jnp.where(here, here.cumsum(dtype=batch.dtype) - 1, room)
-        places = jnp.full_like(places[:room], -1).at[slots].set(places, mode="drop")
+        capacity = min(len(batch), rows, math.ceil(expected + 8 * expected**0.5 + 16))
+        slots = jnp.where(here, here.cumsum(dtype=batch.dtype) - 1, capacity)
+        places = jnp.full_like(places[:capacity], -1).at[slots].set(places, mode="drop")
         return places, jnp.where(places < 0, 0, self.weight[places])
 
 
@@ -81,8 +81,8 @@ def on_devices(
     def local(labels: Labels, rows: Any, shared: Any) -> Tree:
         return function(Shard(*labels, length, mesh.axis_names), rows, *shared)
 
-    # Unlike `_mesh.on_shards`, this tracks what varies, so `jax.grad` is right inside.
-    split = _mesh.row_spec(mesh)
+    # Unlike `meshes.on_shards`, this tracks what varies, so `jax.grad` is right inside.
+    split = meshes.row_spec(mesh)
     return jax.shard_map(local, mesh=mesh, in_specs=(split, split, P()), out_specs=P())(
         labels, rows, shared
     )

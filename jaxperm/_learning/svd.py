@@ -4,61 +4,64 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array, lax
 
-from jaxperm._dot import dot
 from jaxperm._learning.problem import ITEMS, POSITIONS, Model, Rows
 from jaxperm._learning.shards import Shard
 
-_BASIS = 24
 _MOST_STEPS = 500
 _TOLERANCE = 1e-4
 
 
 def top_vector(gram: Callable[[Array], Array], like: Array) -> tuple[Array, Array]:
-    """The top eigenvector of M Mᵀ by restarted Lanczos steps, and if they converged.
+    """The top eigenvector of M Mᵀ, of norm 1, and whether it has converged.
+
+    L-BFGS maximises the Rayleigh quotient, whose line search has a closed form. A step
+    takes one product, where `lobpcg_standard` takes four for as many steps.
 
     Args:
-      gram: multiplies by M Mᵀ.
+      gram: multiplies by M Mᵀ. If M is 0, so is the result.
       like: an array with the shape and type of the vector.
-
-    Returns:
-      A vector of norm 1, or of zeros if M is 0.
     """
-    State = tuple[Array, Array, Array, Array, Array, Array]
-
-    def unit(vector: Array) -> Array:
-        # In two steps, since the square of a product of four can underflow.
-        largest = jnp.abs(vector).max()
-        vector = vector / jnp.where(largest > 0, largest, 1)
-        return vector / jnp.maximum(jnp.linalg.norm(vector), 1)
+    State = tuple[Array, Array, Array, optax.OptState, Array]
+    optimizer = optax.scale_by_lbfgs()
 
     def step(state: State) -> State:
-        count, basis, images, residual, _, _ = state
-        for _ in range(2):
-            residual = unit(residual - dot(dot(basis, residual), basis))
-        place = 1 + count % (_BASIS - 1)
-        basis = basis.at[place].set(residual)
-        images = images.at[place].set(gram(residual.reshape(like.shape)).ravel())
-        values, vectors = jnp.linalg.eigh(dot(basis, images.T))
-        best, image = dot(vectors[:, -1], basis), dot(vectors[:, -1], images)
-        residual = image / jnp.where(values[-1] > 0, values[-1], 1) - best
-        converged = (jnp.linalg.norm(residual) <= _TOLERANCE) | ~(values[-1] > 0)
-        basis, images = (
-            jnp.where(place == _BASIS - 1, jnp.zeros_like(rows).at[0].set(kept), rows)
-            for rows, kept in ((basis, best), (images, image))
+        count, vector, image, inner, _ = state
+        quotient = jnp.sum(vector * image)
+        residual = vector - image / quotient
+        with jax.numpy_dtype_promotion("standard"):
+            direction, inner = optimizer.update(residual, inner, vector)
+        direction = _unit(direction - jnp.sum(direction * vector) * vector)
+        other = gram(direction)
+        # The best rotation in the plane of the two.
+        spread = quotient - jnp.sum(direction * other)
+        angle = jnp.arctan2(2 * jnp.sum(vector * other), spread) / 2
+        converged = ~(jnp.sum(residual**2) > _TOLERANCE**2)
+        turned = (
+            jnp.cos(angle) * vector + jnp.sin(angle) * direction,
+            jnp.cos(angle) * image + jnp.sin(angle) * other,
         )
-        return count + 1, basis, images, residual, unit(image), converged
+        vector, image = optax.tree.where(converged, (vector, image), turned)
+        return count + 1, vector, image, inner, converged
 
     # A start with no pattern is orthogonal to nothing that data would give.
-    start = jnp.sin(jnp.arange(1, like.size + 1, dtype=like.dtype) ** 1.5)
-    blank = jnp.zeros((_BASIS, like.size), like.dtype)
-    *_, vector, converged = lax.while_loop(
+    start = _unit(jnp.sin(jnp.arange(1, like.size + 1, dtype=like.dtype) ** 1.5))
+    start = start.reshape(like.shape)
+    _, _, image, _, converged = lax.while_loop(
         lambda state: ~state[-1] & (state[0] < _MOST_STEPS),
         step,
-        (jnp.int32(0), blank, blank, start, start, jnp.bool_(False)),
+        (jnp.int32(0), start, gram(start), optimizer.init(start), jnp.bool_(False)),
     )
-    return vector.reshape(like.shape), converged
+    return _unit(image), converged
+
+
+def _unit(vector: Array) -> Array:
+    # In two steps, since the square of a product of four can underflow.
+    largest = jnp.abs(vector).max()
+    vector = vector / jnp.where(largest > 0, largest, 1)
+    return vector / jnp.maximum(jnp.linalg.norm(vector.ravel()), 1)
 
 
 def discriminating_factor(
@@ -67,8 +70,8 @@ def discriminating_factor(
     """The top singular vector, on positions, of the embeddings' covariance with y.
 
     For two classes, that covariance is a multiple of the difference of their means.
-    The vector has the norm of `usual` and points its way. If the covariance is 0, it
-    is `usual`.
+    The vector has the norm of `usual`, and a positive inner product with it. If the
+    covariance is 0, it is `usual`.
     """
     centred = labels.y - labels.mean(labels.y)
     # Twice, since the mean of large targets is rounded.
@@ -77,7 +80,9 @@ def discriminating_factor(
     contrast /= jnp.maximum(size, jnp.finfo(contrast.dtype).tiny)
 
     def form(positions: Array, items: Array) -> Array:
-        scores = model.scores(*labels.own((model.restrict(positions), items)), rows)
+        scores = model.scores(
+            *labels.per_device((model.restrict(positions), items)), rows
+        )
         return labels.total(jnp.sum(contrast * scores))
 
     def gram(positions: Array) -> Array:

@@ -116,7 +116,7 @@ def _run_eagerly(*leaves: Array, routine: _Routine, axes: int) -> list[Array]:
         return _compiled(leaves, routine, axes)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
+@jax.jit(static_argnums=(1, 2))
 def _compiled(leaves: Sequence[Array], routine: _Routine, axes: int) -> list[Array]:
     return _call.bind(*leaves, routine=routine, axes=axes)
 

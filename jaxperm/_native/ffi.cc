@@ -14,7 +14,7 @@ namespace jaxperm {
 namespace {
 
 // Changes whenever a handler's arguments do. jaxperm/_native/library.py has it too.
-constexpr int kInterface = 1;
+constexpr int kInterface = 2;
 
 std::atomic<const Backend*> selected{&kScalar};
 
@@ -60,7 +60,16 @@ void Count(const Call& call) {
   const Formula formula(Statistic(statistic), n, gram.bytes());
   const CountJob job{gram.jobs(), gram.Length(0), gram.Length(1), x,
                      y,           sides == 1,     formula,        gram.data<void>()};
-  CountPairs(call.machine, job, FastestMethod(call.machine.backend, job));
+  // 0 asks for the fastest method, and any other number forces one.
+  const int32_t forced = call.Option(3 * sides + 1);
+  if (forced == 0) {
+    return CountPairs(call.machine, job, FastestMethod(call.machine.backend, job));
+  }
+  Require(forced > 0 && forced <= 3, "unknown method");
+  const auto method = CountMethod(forced - 1);
+  Require(method == CountMethod::kSplits || n <= kMaxItemsInLanes,
+          "too many items for this method");
+  CountPairs(call.machine, job, method);
 }
 
 // The operands that both dominance handlers start with: x and its left and right

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import jax
 
+from jaxperm._base.choices import choose
+
 BACKENDS = ("avx512vbmi2", "avx512", "avx2", "neon", "scalar", "jax")
 _ROUTINES = (
     "sort",
@@ -21,7 +23,7 @@ _ROUTINES = (
     "mean_quantiles",
 )
 # `kInterface` in ffi.cc.
-_INTERFACE = 1
+_INTERFACE = 2
 
 
 def cpu_backend() -> str:
@@ -50,9 +52,13 @@ def is_active() -> bool:
     return _backend() != "jax"
 
 
-@functools.cache
 def _backend() -> str:
-    return select(os.environ.get("JAXPERM_CPU") or None)
+    return _selected(choose("backend", _requested()))
+
+
+@functools.cache
+def _requested() -> str | None:
+    return os.environ.get("JAXPERM_CPU") or None
 
 
 def select(wanted: str | None) -> str:
@@ -79,6 +85,10 @@ def select(wanted: str | None) -> str:
             stacklevel=2,
         )
     return "jax"
+
+
+# The library has one back end at a time, so a change must select again.
+_selected = functools.lru_cache(maxsize=1)(select)
 
 
 def supported() -> list[str]:

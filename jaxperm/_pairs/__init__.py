@@ -1,1 +1,1 @@
-"""Exact counts of item pairs: one file an algorithm, and `choose` to pick one."""
+"""Exact counts of item pairs: one file an algorithm, and `dispatch` to pick one."""

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.steps import even_size
 from jaxperm._pairs.windows import sum_over_pairs
-from jaxperm._steps import even_size
 
 WINDOW = 2**20
 _FEWEST_SLOTS = 256
@@ -48,7 +48,7 @@ def gram(
       cpu: as for `sum_over_pairs`.
     """
     if y is None:
-        return of_itself(_of_strips(_inner, embed, x, window, most_slots, cpu))
+        return symmetrized(_of_strips(_inner, embed, x, window, most_slots, cpu))
 
     def products(own: Array, other: Array) -> list[Array]:
         return [_inner(own, other), _squares(own), _squares(other)]
@@ -60,7 +60,7 @@ def squared_distances(embed: Embed, x: Any, y: Any | None) -> Array:
     """The squared distances between the embeddings that `gram` would multiply.
 
     Those of near samples are small differences of large products. So they are taken
-    within each window, and about one of the samples, where less cancels.
+    within each window, with one sample as the origin, which leaves less to cancel.
     """
 
     def distances(own: Array, other: Array) -> Array:
@@ -76,7 +76,7 @@ def squared_distances(embed: Embed, x: Any, y: Any | None) -> Array:
         return _sum_windows(
             lambda a, b: [distances(a, b)], embed, [x, y], WINDOW, _MOST_SLOTS
         )[0]
-    whole, error, _ = of_itself(_of_strips(distances, embed, x, WINDOW, _MOST_SLOTS))
+    whole, error, _ = symmetrized(_of_strips(distances, embed, x, WINDOW, _MOST_SLOTS))
     return whole - (error[..., :, None] + error[..., None, :]) / 2
 
 
@@ -124,10 +124,10 @@ def _sum_windows(
     leaves = [jax.tree.leaves(side)[0] for side in sides]
     samples = max(sum(leaf.size for leaf in leaves) // leaves[0].shape[-1], 1)
 
-    def term(firsts: list[Any], seconds: list[Any], live: Array) -> list[Array]:
-        live = lax.broadcast(live, (1,) * (leaves[0].ndim - 1))
+    def term(firsts: list[Any], seconds: list[Any], valid: Array) -> list[Array]:
+        valid = lax.broadcast(valid, (1,) * (leaves[0].ndim - 1))
         parts = [
-            products(*(jnp.where(live, side, 0) for side in coordinates))
+            products(*(jnp.where(valid, side, 0) for side in coordinates))
             for coordinates in zip(*map(embed, firsts, seconds), strict=True)
         ]
         return [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
@@ -137,7 +137,7 @@ def _sum_windows(
     )
 
 
-def of_itself(grams: Array) -> Products:
+def symmetrized(grams: Array) -> Products:
     """The products for Grams of x with itself, made exactly symmetric."""
     if jnp.issubdtype(grams.dtype, jnp.floating):
         # Selecting one triangle instead makes JAX 0.10 compile for minutes.

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxperm._pairs import wide
+from jaxperm._pairs.count import digits
 
 # In the order of `Statistic` in that header. The score is n_c - n_d.
 Statistic = Literal[
@@ -26,23 +26,23 @@ INTEGERS = ("concordant", "discordant")
 
 
 def from_counts(
-    counts: wide.Counts, statistic: Statistic, n: int, dtype: DTypeLike
+    counts: digits.Counts, statistic: Statistic, n: int, dtype: DTypeLike
 ) -> Array:
     """A `(b, m, p)` Gram of samples with n items. Only `INTEGERS` use `untied`."""
     score, untied, x_untied, y_untied = counts
     if statistic in INTEGERS:
         sign = 1 if statistic == "concordant" else -1
-        return wide.halve_to_integer(cast(Array, untied) + sign * score, dtype)
+        return digits.halve_to_integer(cast(Array, untied) + sign * score, dtype)
     if statistic == "tau-b":
-        return cosine(*(wide.to_float(c, dtype) for c in (score, x_untied, y_untied)))
+        return cosine(*(digits.to_float(c, dtype) for c in (score, x_untied, y_untied)))
     if statistic in ("score", "tau-a"):
-        gram = wide.to_float(score, dtype)
+        gram = digits.to_float(score, dtype)
     else:
         gram = (
-            wide.to_float(x_untied[:, :, None] + y_untied[:, None] - 2 * score, dtype)
+            digits.to_float(x_untied[:, :, None] + y_untied[:, None] - 2 * score, dtype)
             / 4
         )
-    return gram if statistic in ("score", "distance") else share_of_pairs(gram, n)
+    return gram if statistic in ("score", "distance") else fraction_of_pairs(gram, n)
 
 
 def mark_nan(gram: Array, x_has_nan: Array, y_has_nan: Array) -> Array:
@@ -58,26 +58,26 @@ def cosine(gram: Array, x_squared: Array, y_squared: Array) -> Array:
     ratio = gram * (x_scale * y_scale)
     # Rounding must not keep a sample from matching itself exactly.
     same = (jnp.abs(gram) == x_squared) & (x_squared == y_squared)
-    ratio = tidy(ratio, jnp.where(same, jnp.sign(gram), jnp.clip(ratio, -1, 1)))
+    ratio = fix_rounding(ratio, jnp.where(same, jnp.sign(gram), jnp.clip(ratio, -1, 1)))
     return jnp.where((x_squared > 0) & (y_squared > 0), ratio, jnp.nan)
 
 
 @jax.custom_jvp
-def tidy(value: Array, corrected: Array) -> Array:
-    """`corrected`, which differs only by rounding, with the derivatives of `value`."""
+def fix_rounding(value: Array, corrected: Array) -> Array:
+    """Returns `corrected`, a rounding away from `value`, with `value`'s derivatives."""
     return corrected
 
 
-tidy.defjvp(lambda primals, tangents: (tidy(*primals), tangents[0]))
+fix_rounding.defjvp(lambda primals, tangents: (fix_rounding(*primals), tangents[0]))
 
 
-def share_of_pairs(count: Array, n: int) -> Array:
+def fraction_of_pairs(count: Array, n: int) -> Array:
     """`count` divided by n(n - 1)/2; NaN if there is no pair."""
     pairs = n * (n - 1) / 2
     if not pairs:
         return jnp.full_like(count, jnp.nan)
-    # XLA multiplies by the reciprocal, which can miss ±1.
+    # XLA multiplies by the reciprocal, which may not give exactly ±1.
     share = count / pairs
-    return tidy(
+    return fix_rounding(
         share, jnp.where(jnp.abs(count) == pairs, jnp.sign(count), share.clip(-1, 1))
     )

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._keys import Orders
-from jaxperm._steps import Tree, ceil_div, map_in_steps, take_rows
+from jaxperm._base.steps import ceil_div, map_in_steps
+from jaxperm._base.xla import Tree, take_rows
+from jaxperm._inputs.orders import Orders
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Tiling:
         )
 
     def assemble(self, tiles: Array) -> Array:
-        """`(num_tiles, *tile, ...)` to `(b, m, p, ...)`, exactly symmetric if due."""
+        """`(num_tiles, *tile, ...)` to `(b, m, p, ...)`, mirroring a symmetric Gram."""
         (m, p), (height, width), (rows, columns) = self.shape, self.tile, self.grid
         rest = tiles.shape[3:]
         if self.symmetric:

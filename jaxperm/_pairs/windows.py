@@ -13,15 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxperm._pairs import wide
-from jaxperm._pairs.platforms import by_platform
-from jaxperm._steps import Tree, ceil_div, even_size, keep_threads
+from jaxperm._base.choices import choose
+from jaxperm._base.steps import ceil_div, even_size, sum_over
+from jaxperm._base.xla import Tree, by_platform, keep_threads
+from jaxperm._pairs.count import digits
 
 _ACCELERATOR_VALUES = 2**26
 _ACCELERATOR_TURNS = 64
 _MATRIX_UNIT = 128
 
-# From a window's place in each circle, to its first items, second items and live slots.
+# From a window's place in each circle, to its first and second items and valid slots.
 _Windows: TypeAlias = Callable[[Array, Array], tuple[Any, Any, Array]]
 
 
@@ -47,16 +48,17 @@ def sum_over_pairs(
     """
     leaves = jax.tree.leaves(items)
     n = leaves[0].shape[-1]
-    num_slots = max(wide.num_pairs(n) + (n - 1) // 2, 0)
+    num_slots = max(digits.num_pairs(n) + (n - 1) // 2, 0)
     width = max(width, n)
 
     def run(cpu: bool) -> Tree:
         if cpu:
             size = even_size(max(num_slots, 1), width, 16)
             return _sum(term, _sliced_windows(items, n, size), n, num_slots, size)
-        # The cap on turns holds under `vmap` too, which hides the other samples.
+        # Under `vmap` the shape omits the mapped samples, so turns are capped too.
         rows = max(sum(leaf.size for leaf in leaves) // n, 1)
-        large = max(min(_ACCELERATOR_VALUES // rows, _ACCELERATOR_TURNS * n), width)
+        turns = choose("window_turns", _ACCELERATOR_TURNS)
+        large = max(min(_ACCELERATOR_VALUES // rows, turns * n), width)
         size = even_size(max(num_slots, 1), large, _MATRIX_UNIT)
         return _sum(term, _repeated_windows(items, n, size), n, num_slots, size)
 
@@ -110,29 +112,14 @@ def _sum(
     width: int,
 ) -> Tree:
     def window(place: Array) -> Tree:
-        firsts, seconds, live = windows(place[0], place[1])
+        firsts, seconds, valid = windows(place[0], place[1])
         return term(
-            firsts, seconds, live & (jnp.arange(width, dtype=jnp.int32) < place[2])
+            firsts, seconds, valid & (jnp.arange(width, dtype=jnp.int32) < place[2])
         )
 
-    # On the host, where slot numbers cannot wrap.
+    # In NumPy's int64, since slot numbers can overflow int32.
     starts = np.arange(0, max(num_slots, 1), width, dtype=np.int64)
     places = np.stack(
         [starts % (n + 1), starts % n, np.minimum(num_slots - starts, width)], 1
     )
     return sum_over(window, jnp.asarray(places, jnp.int32))
-
-
-def sum_over(term: Callable[[Any], Tree], steps: Any) -> Tree:
-    """Adds up `term` along the first axis of `steps`, storing nothing for each."""
-    first = jax.tree.map(lambda leaf: leaf[0], steps)
-    if len(jax.tree.leaves(steps)[0]) == 1:
-        return term(first)
-    term = jax.checkpoint(term, prevent_cse=False)
-
-    def add(total: Tree, step: Any) -> tuple[Tree, None]:
-        return jax.tree.map(jnp.add, total, term(step)), None
-
-    return lax.scan(
-        add, jax.tree.map(jnp.zeros_like, jax.eval_shape(term, first)), steps
-    )[0]

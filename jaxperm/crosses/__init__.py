@@ -4,22 +4,22 @@ The theory is that of Chen, Esfandiari, Fu, Mirrokni and Yu, Feature cross searc
 submodular optimization, 2021.
 """
 
-from jaxperm.crosses._auc import (
+from jaxperm.crosses._data.encode import Encoding, encode
+from jaxperm.crosses._data.hardness import hardness_instance
+from jaxperm.crosses._metrics.auc import (
     commutator_tv,
     log_likelihood_ratio,
     max_auc,
     mutual_information,
     roc_auc,
 )
-from jaxperm.crosses._beam import Progress
-from jaxperm.crosses._cross_auc import cross_auc
-from jaxperm.crosses._encode import Encoding, encode
-from jaxperm.crosses._fit import Cross, fit_cross
-from jaxperm.crosses._greedy import GreedyResult, greedy
-from jaxperm.crosses._hardness import hardness_instance
-from jaxperm.crosses._naive_bayes import class_conditionals, naive_bayes_auc
-from jaxperm.crosses._product import Bounds
-from jaxperm.crosses._search import SearchResult, exhaustive, search
+from jaxperm.crosses._metrics.cross_auc import cross_auc
+from jaxperm.crosses._metrics.fit import Cross, fit_cross
+from jaxperm.crosses._naive_bayes.auc import class_conditionals, naive_bayes_auc
+from jaxperm.crosses._naive_bayes.product import Bounds
+from jaxperm.crosses._search.beam import Progress
+from jaxperm.crosses._search.greedy import GreedyResult, greedy
+from jaxperm.crosses._search.search import SearchResult, exhaustive, search
 
 __all__ = [
     "Bounds",

@@ -1,19 +1,28 @@
-"""The sizes and places of the blocks that a Gram is taken in."""
+"""The blocks of a Gram: their sizes, and checks on what a kernel gives."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
+from jax import Array
 
-from jaxperm import _inputs
-from jaxperm._steps import even_size
+from jaxperm._base import meshes
+from jaxperm._base.steps import even_size
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import AnyArray, ArrayLike, as_matrix
 
+Kernel: TypeAlias = Callable[[Any, Any], Array]
+
+# Wide enough for a kernel in bfloat16 products.
+_SYMMETRY_TOLERANCE = 1e-2
 _CPU_BLOCK = 1024
 _ACCELERATOR_BLOCK = 8192
 
 
 def as_block_size(block_size: Any) -> int:
     if block_size is not None:
-        return _inputs.as_count(block_size, "block_size")
+        return checks.as_count(block_size, "block_size")
     return _CPU_BLOCK if jax.default_backend() == "cpu" else _ACCELERATOR_BLOCK
 
 
@@ -22,3 +31,70 @@ def slices(length: int, most: int) -> list[slice]:
     size = even_size(length, most)
     starts = (min(start, length - size) for start in range(0, length, size))
     return [slice(start, start + size) for start in starts]
+
+
+def as_matrices(
+    kernel: Any, x: ArrayLike, y: ArrayLike | None
+) -> tuple[AnyArray, AnyArray | None]:
+    """Checks the three arguments that all functions here share."""
+    if not callable(kernel):
+        raise TypeError(
+            f"`kernel` must be a function, like `jaxperm.kendall`, but is {kernel!r}."
+        )
+    left = as_matrix(x, "x")
+    if y is None:
+        return left, None
+    right = as_matrix(y, "y")
+    checks.check_same_items(x=left, y=right)
+    checks.check_same_labels(x=x, y=y)
+    return left, right
+
+
+def check_block(block: Any, shape: tuple[int, int]) -> None:
+    if getattr(block, "shape", None) != shape:
+        raise ValueError(
+            f"`kernel` must give an array of shape {shape} for {shape[0]} and "
+            f"{shape[1]} samples, but gives {getattr(block, 'shape', block)}."
+        )
+
+
+def is_asymmetric(block: Any) -> Any:
+    """Whether the Gram of some samples with themselves is clearly not symmetric."""
+    block = block.astype(jnp.float32)
+    return abs(block - block.T).max() > _SYMMETRY_TOLERANCE * abs(block).max()
+
+
+def require_symmetric(result: Any, asymmetric: Any) -> Any:
+    """Raises if an asymmetric kernel was mirrored; if traced, gives NaN or -1."""
+    checks.raise_if(asymmetric, "`kernel` is not symmetric, so pass `x` as `y` too.")
+    if not isinstance(asymmetric, jax.core.Tracer):
+        return result
+    return jnp.where(asymmetric, jnp.nan if result.dtype.kind == "f" else -1, result)
+
+
+def is_marked(values: Array) -> Array:
+    """Where a traced kernel may have met a bad value: at NaN, or -1 in integers."""
+    if jnp.issubdtype(values.dtype, jnp.signedinteger):
+        return values == -1
+    return jnp.isnan(values)
+
+
+def raise_as_kernel_would(marked: Array, kernel: Kernel, x: Any, y: Any) -> None:
+    """Raises the errors that a traced kernel could report only as NaN or -1.
+
+    Only the kernel knows whether a mark stands for an error, as for ties in
+    `diffusion`, or for a result. So it sees each sample once more, eagerly.
+    """
+    leaves = jax.tree.leaves((marked, x, y))
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves) or not marked:
+        return
+    x, y = meshes.to_host((x, y))
+
+    def take(samples: Any, rows: slice) -> Any:
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf[rows]), samples)
+
+    most, first = as_block_size(None), slice(1)
+    for rows in slices(len(x), most):
+        kernel(take(x, rows), take(x if y is None else y, first))
+    for rows in () if y is None else slices(len(y), most):
+        kernel(take(x, first), take(y, rows))

@@ -10,16 +10,16 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 from jax.typing import DTypeLike
 
-from jaxperm import _inputs, _mesh
-from jaxperm._dot import dot
-from jaxperm._inputs import ArrayLike
+from jaxperm._base import meshes
+from jaxperm._base.steps import ceil_div, even_size
+from jaxperm._base.xla import dot
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
 from jaxperm._pairs.tiles import Tiling
-from jaxperm._steps import ceil_div, even_size
-from jaxperm.distributed import _checks
-from jaxperm.distributed._blocks import as_block_size
-from jaxperm.distributed._checks import Kernel
+from jaxperm.distributed import _blocks
+from jaxperm.distributed._blocks import Kernel, as_block_size
 from jaxperm.distributed._narrowing import narrow
-from jaxperm.distributed._staging import Staged, stage
+from jaxperm.distributed._tracing import TracedKernel, trace
 
 
 def gram_matvec(
@@ -61,8 +61,8 @@ def gram_matvec(
     most = as_block_size(block_size)
 
     def product(mesh: Mesh | None, x: Any, y: Any, v: Any) -> Array:
-        x, y = jax.tree.map(narrow, _checks.as_matrices(kernel, x, y))
-        v = _inputs.to_parameter(_inputs.as_array(v, "v"))
+        x, y = jax.tree.map(narrow, _blocks.as_matrices(kernel, x, y))
+        v = checks.to_parameter(checks.as_array(v, "v"))
         other = x if y is None else y
         m, p = len(x), len(other)
         if v.ndim not in (1, 2) or len(v) != p:
@@ -74,73 +74,73 @@ def gram_matvec(
         share = m if mesh is None else ceil_div(m, mesh.size)
         height = even_size(m, min(most, share))
         width = height if y is None else even_size(p, most)
-        staged = stage(kernel, mesh, (x, height), (other, width))
+        traced = trace(kernel, mesh, (x, height), (other, width))
         if mesh is not None:
-            x, y, v = _mesh.replicate((x, y, v), mesh)
+            x, y, v = meshes.replicate((x, y, v), mesh)
         tiling = Tiling(1, (m, p), (height, width), y is None)
-        total, marked, lopsided = _matvec(staged, x, y, v, tiling, mesh)
-        _checks.raise_as_kernel_would(marked, kernel, x, y)
-        return _checks.unless_lopsided(total, lopsided)
+        total, marked, asymmetric = _matvec(traced, x, y, v, tiling, mesh)
+        _blocks.raise_as_kernel_would(marked, kernel, x, y)
+        return _blocks.require_symmetric(total, asymmetric)
 
-    return _mesh.call(product, mesh, x, y, v)
+    return meshes.call(product, mesh, x, y, v)
 
 
-@functools.partial(jax.jit, static_argnums=(4, 5))
+@jax.jit(static_argnums=(4, 5))
 def _matvec(
-    kernel: Staged, x: Any, y: Any, v: Array, tiling: Tiling, mesh: Mesh | None
+    kernel: TracedKernel, x: Any, y: Any, v: Array, tiling: Tiling, mesh: Mesh | None
 ) -> tuple[Array, Array, Array]:
     (m, p), (height, width), (rows, columns) = tiling.shape, tiling.tile, tiling.grid
     devices = 1 if mesh is None else mesh.size
-    dtype = _inputs.float_dtype(kernel.result, v)
+    dtype = checks.float_dtype(kernel.trace.jaxpr.out_avals, v)
 
     def strips(samples: Any, side: int) -> Any:
         return tiling.split(jax.tree.map(lambda leaf: leaf[None], samples), side)
 
-    def local(kernel: Staged, x: Any, y: Any, v: Array) -> tuple[Array, Array]:
+    def local(kernel: TracedKernel, x: Any, y: Any, v: Array) -> tuple[Array, Array]:
         left, right = strips(x, 0), strips(x if y is None else y, 1)
         v = jnp.pad(v.astype(dtype).reshape(p, -1), [(0, columns * width - p), (0, 0)])
         v = v.reshape(columns, width, v.shape[1])
 
         @functools.partial(jax.checkpoint, prevent_cse=False)
         def add(total: Array, tile: Array) -> tuple[Array, Array]:
-            # The last devices may have a step to spare.
-            live = tile < tiling.num_tiles
-            row, column = tiling.strips(jnp.where(live, tile, 0))
+            # In the last step, some devices may have no tile left.
+            valid = tile < tiling.num_tiles
+            row, column = tiling.strips(jnp.where(valid, tile, 0))
             block = _float_block(
                 kernel,
                 jax.tree.map(lambda leaf: leaf[row], left),
                 jax.tree.map(lambda leaf: leaf[column], right),
                 dtype,
             )
-            total = total.at[row].add(jnp.where(live, dot(block, v[column]), 0))
+            total = total.at[row].add(jnp.where(valid, dot(block, v[column]), 0))
             if tiling.symmetric:
                 below = dot(v[row].T, block).T
                 total = total.at[column].add(
-                    jnp.where(live & (row != column), below, 0)
+                    jnp.where(valid & (row != column), below, 0)
                 )
-                return total, (row == column) & _checks.is_lopsided(block)
+                return total, (row == column) & _blocks.is_asymmetric(block)
             return total, jnp.bool_(False)
 
         tiles = jnp.arange(0, tiling.num_tiles, devices, dtype=jnp.int32)
         if mesh is not None:
             tiles += lax.axis_index(mesh.axis_names)
-        total, lopsided = lax.scan(
+        total, asymmetric = lax.scan(
             add, jnp.zeros_like(v, shape=(rows, height, v.shape[2])), tiles
         )
         total = lax.collapse(total, 0, 2)[:m]
-        sums = total, lopsided.sum()
+        sums = total, asymmetric.sum()
         return sums if mesh is None else lax.psum(sums, mesh.axis_names)
 
-    run = local if mesh is None else _mesh.on_shards(local, mesh, P(), P())
-    total, lopsided = run(kernel, x, y, v)
-    return total.reshape(m, *v.shape[1:]), jnp.isnan(total).any(), lopsided > 0
+    run = local if mesh is None else meshes.on_shards(local, mesh, P(), P())
+    total, asymmetric = run(kernel, x, y, v)
+    return total.reshape(m, *v.shape[1:]), jnp.isnan(total).any(), asymmetric > 0
 
 
-def _float_block(kernel: Staged, x: Any, y: Any, dtype: DTypeLike) -> Array:
-    """A count of -1 for a sample with NaN becomes NaN, which a sum cannot hide."""
+def _float_block(kernel: TracedKernel, x: Any, y: Any, dtype: DTypeLike) -> Array:
+    """A count of -1 for a sample with NaN becomes NaN, so that it shows in a sum."""
     block = kernel(x, y)
     if jnp.issubdtype(block.dtype, jnp.floating):
         return block.astype(dtype)
     rows, columns = (jnp.isnan(jnp.asarray(side)).any(axis=1) for side in (x, y))
-    bad = _checks.is_marked(block) & (rows[:, None] | columns[None, :])
+    bad = _blocks.is_marked(block) & (rows[:, None] | columns[None, :])
     return jnp.where(bad, jnp.nan, block.astype(dtype))

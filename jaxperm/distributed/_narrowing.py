@@ -11,9 +11,9 @@ import jax
 import numpy as np
 import numpy.typing as npt
 
-from jaxperm import _inputs
-from jaxperm._inputs import AnyArray
-from jaxperm._proxies import Shifted
+from jaxperm._base.proxies import Shifted
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import AnyArray
 
 # An offset of this many times a sample's range costs its differences four bits.
 _FAR = 16
@@ -21,10 +21,10 @@ _FAR = 16
 
 def narrow(x: AnyArray) -> AnyArray | Shifted:
     """`(m, n)` samples in a type that JAX takes, with their order and differences."""
-    if not _inputs.would_narrow(x):
+    if not checks.would_narrow(x):
         return x
     x = np.asarray(x, x.dtype.newbyteorder("="))
-    if not _inputs.would_narrow(x):
+    if not checks.would_narrow(x):
         return x
     limits = np.iinfo(np.int32)
     if x.dtype.kind != "f" and limits.min <= x.min() and x.max() <= limits.max:

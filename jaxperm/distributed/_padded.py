@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from jaxperm._proxies import Proxy
+from jaxperm._base.proxies import Proxy
 
 
 @dataclasses.dataclass(frozen=True)

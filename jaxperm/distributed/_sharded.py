@@ -1,6 +1,5 @@
 """A Gram whose rows are split among devices."""
 
-import functools
 from typing import Any
 
 import jax
@@ -9,13 +8,13 @@ from jax import Array, lax
 from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
-from jaxperm import _mesh
-from jaxperm._inputs import ArrayLike
-from jaxperm.distributed import _checks
-from jaxperm.distributed._checks import Kernel
+from jaxperm._base import meshes
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm.distributed import _blocks
+from jaxperm.distributed._blocks import Kernel
 from jaxperm.distributed._narrowing import narrow
 from jaxperm.distributed._padded import PaddedGram
-from jaxperm.distributed._staging import Staged, stage
+from jaxperm.distributed._tracing import TracedKernel, trace
 
 
 def gram(
@@ -25,8 +24,8 @@ def gram(
 
     Each of D devices holds ⌈m / D⌉ rows and computes them against all of y. Without
     `y` it computes about half of them, and trades blocks with the others. A new
-    `lambda`, or new values of its real options, do not recompile. Derivatives pass to
-    the samples and to the options.
+    `lambda`, or new values of its options and of the arrays that it reads, do not
+    recompile. Derivatives pass to the samples and to the options.
 
     Args:
       kernel: a function from `(a, n)` and `(b, n)` samples to their `(a, b)` Gram.
@@ -53,44 +52,46 @@ def gram(
     """
 
     def on_mesh(mesh: Mesh, x: Any, y: Any) -> Array | PaddedGram:
-        x, y = jax.tree.map(narrow, _checks.as_matrices(kernel, x, y))
-        m, shards = len(x), _mesh.shard_rows(x, mesh)
+        x, y = jax.tree.map(narrow, _blocks.as_matrices(kernel, x, y))
+        m, shards = len(x), meshes.shard_rows(x, mesh)
         rows = len(shards) // mesh.size
         if y is None:
-            own = stage(kernel, mesh, (x, rows))
+            own = trace(kernel, mesh, (x, rows))
             others = rows * (mesh.size // 2)
-            across = stage(kernel, mesh, (x, rows), (x, others)) if others else None
-            padded, marked, lopsided = _symmetric(own, across, shards, m, mesh)
-            padded = _checks.unless_lopsided(padded, lopsided)
+            across = trace(kernel, mesh, (x, rows), (x, others)) if others else None
+            padded, marked, asymmetric = _symmetric(own, across, shards, m, mesh)
+            padded = _blocks.require_symmetric(padded, asymmetric)
         else:
-            across = stage(kernel, mesh, (x, rows), (y, len(y)))
-            y = _mesh.replicate(y, mesh)
+            across = trace(kernel, mesh, (x, rows), (y, len(y)))
+            y = meshes.replicate(y, mesh)
             padded, marked = _rectangular(across, shards, y, mesh)
-        _checks.raise_as_kernel_would(marked, kernel, x, y)
+        _blocks.raise_as_kernel_would(marked, kernel, x, y)
         return padded if len(padded) == m else PaddedGram(padded, m)
 
-    return _mesh.call(on_mesh, _mesh.as_mesh(mesh), x, y, by_rows=True)
+    return meshes.call(on_mesh, meshes.as_mesh(mesh), x, y, by_rows=True)
 
 
-@functools.partial(jax.jit, static_argnums=3)
-def _rectangular(kernel: Staged, x: Any, y: Any, mesh: Mesh) -> tuple[Array, Array]:
-    def local(kernel: Staged, x: Any, y: Any) -> tuple[Array, Array]:
+@jax.jit(static_argnums=3)
+def _rectangular(
+    kernel: TracedKernel, x: Any, y: Any, mesh: Mesh
+) -> tuple[Array, Array]:
+    def local(kernel: TracedKernel, x: Any, y: Any) -> tuple[Array, Array]:
         block = kernel(x, y)
         # A bad sample marks the whole of its row or column.
         edges = jnp.concatenate([block[0], block[:, 0]])
-        return block, _anywhere(_checks.is_marked(edges), mesh)
+        return block, _anywhere(_blocks.is_marked(edges), mesh)
 
-    rows = _mesh.row_spec(mesh)
-    return _mesh.on_shards(local, mesh, (P(), rows, P()), (rows, P()))(kernel, x, y)
+    rows = meshes.row_spec(mesh)
+    return meshes.on_shards(local, mesh, (P(), rows, P()), (rows, P()))(kernel, x, y)
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4))
+@jax.jit(static_argnums=(3, 4))
 def _symmetric(
-    own: Staged, across: Staged | None, x: Any, m: int, mesh: Mesh
+    own: TracedKernel, across: TracedKernel | None, x: Any, m: int, mesh: Mesh
 ) -> tuple[Array, ...]:
-    """Each device meets those up to half way round a ring, and mails them the block.
+    """Each device computes blocks with the next half of a ring, and sends them on.
 
-    The Gram comes with two flags: whether it holds a mark, and whether it is lopsided.
+    It also says whether the Gram holds NaN or -1, and whether it is asymmetric.
     """
     count, size = mesh.size, len(x) // mesh.size
     shifts = range(1, count // 2 + 1)
@@ -99,12 +100,14 @@ def _symmetric(
         ring = [(device, (device + shift) % count) for device in range(count)]
         return lax.ppermute(tree, mesh.axis_names, ring)
 
-    def local(own: Staged, across: Staged | None, x: Any) -> tuple[Array, ...]:
+    def local(
+        own: TracedKernel, across: TracedKernel | None, x: Any
+    ) -> tuple[Array, ...]:
         blocks = {0: own(x)}
-        marked = _anywhere(_checks.is_marked(blocks[0].diagonal()), mesh)
-        lopsided = _anywhere(_checks.is_lopsided(blocks[0]), mesh)
+        marked = _anywhere(_blocks.is_marked(blocks[0].diagonal()), mesh)
+        asymmetric = _anywhere(_blocks.is_asymmetric(blocks[0]), mesh)
         if across is None:
-            return blocks[0], marked, lopsided
+            return blocks[0], marked, asymmetric
         device = lax.axis_index(mesh.axis_names)
         partners = (send(x, -shift) for shift in shifts)
         ahead = across(x, jax.tree.map(lambda *a: jnp.concatenate(a), *partners))
@@ -119,10 +122,10 @@ def _symmetric(
         for shift, block in blocks.items():
             start = (device + shift) % count * size
             whole = lax.dynamic_update_slice_in_dim(whole, block, start, 1)
-        return whole[:, :m], marked, lopsided
+        return whole[:, :m], marked, asymmetric
 
-    rows = _mesh.row_spec(mesh)
-    run = _mesh.on_shards(local, mesh, (P(), P(), rows), (rows, P(), P()))
+    rows = meshes.row_spec(mesh)
+    run = meshes.on_shards(local, mesh, (P(), P(), rows), (rows, P(), P()))
     return run(own, across, x)
 
 

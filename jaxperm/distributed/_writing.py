@@ -7,10 +7,9 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxperm._inputs import ArrayLike
-from jaxperm.distributed import _checks
-from jaxperm.distributed._blocks import as_block_size, slices
-from jaxperm.distributed._checks import Kernel
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm.distributed import _blocks
+from jaxperm.distributed._blocks import Kernel, as_block_size, slices
 
 Out = TypeVar("Out")
 
@@ -51,7 +50,7 @@ def write_gram(
        [3 2 0]]
     """
     most = as_block_size(block_size)
-    left, right = _checks.as_matrices(kernel, x, y)
+    left, right = _blocks.as_matrices(kernel, x, y)
     symmetric = right is None
     right = left if right is None else right
     target: Any = out
@@ -67,7 +66,7 @@ def write_gram(
         own = left[rows]
         other = own if symmetric and rows == columns else right[columns]
         block = kernel(own, other)
-        _checks.check_block(block, (len(own), len(other)))
+        _blocks.check_block(block, (len(own), len(other)))
         if isinstance(block, jax.core.Tracer):
             raise TypeError("`write_gram` runs on the host, and cannot be traced.")
         return rows, columns, block
@@ -88,7 +87,7 @@ def _write(
 ) -> None:
     values = np.asarray(block)
     if mirror and rows == columns:
-        _checks.unless_lopsided(values, _checks.is_lopsided(values))
+        _blocks.require_symmetric(values, _blocks.is_asymmetric(values))
     if out.dtype.kind != "f" and not (
         values.dtype.kind != "f" and np.array_equal(values.astype(out.dtype), values)
     ):

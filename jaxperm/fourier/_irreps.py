@@ -11,11 +11,13 @@ import numpy.typing as npt
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxperm import _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._permutations import as_permutations
-from jaxperm._steps import even_size, keep_threads, map_in_steps, take_rows, vary_with
-from jaxperm.fourier._partitions import Partition, as_partition, branches, dimension
+from jaxperm._base.steps import even_size, map_in_steps
+from jaxperm._base.xla import keep_threads, take_rows, vary_with
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.partitions import Partition, as_partition, dimension
+from jaxperm._orders.permutations import as_permutations
+from jaxperm.fourier._partitions import branches
 
 _MOST_ITEMS = 256
 _MOST_ITEMS_TIMES_DIMENSION = 2**16
@@ -58,7 +60,7 @@ def irrep(p: ArrayLike, partition: Sequence[int]) -> Array:
     References:
       Diaconis, Group representations in probability and statistics, 1988.
     """
-    n = _inputs.as_samples(p, "p").shape[-1]
+    n = checks.as_samples(p, "p").shape[-1]
     if n > _MOST_ITEMS:
         raise ValueError(f"`p` must have at most {_MOST_ITEMS} items, but has {n}.")
     shape = as_partition(partition, "`partition`", n)
@@ -75,9 +77,9 @@ def check_dimension(partition: Partition, name: str) -> None:
         )
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@jax.jit(static_argnums=2)
 def _irrep(p: Array, valid: Array, partition: Partition) -> Array:
-    flat = matrices(p.reshape(-1, p.shape[-1]), partition, _inputs.float_dtype())
+    flat = matrices(p.reshape(-1, p.shape[-1]), partition, checks.float_dtype())
     shaped = flat.reshape(*valid.shape, *flat.shape[1:])
     return jnp.where(valid[..., None, None], shaped, jnp.nan)
 

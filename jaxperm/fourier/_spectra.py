@@ -9,12 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxperm import _group, _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._kernels.frame import Operands
-from jaxperm._pairs.statistics import tidy
+from jaxperm._base.choices import choose
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.partitions import Partition, as_blocks
+from jaxperm._kernels.operands import Operands
+from jaxperm._orders import symmetric_group
+from jaxperm._pairs.statistics import fix_rounding
 from jaxperm.fourier._irreps import check_dimension, matrices
-from jaxperm.fourier._partitions import Partition, as_blocks
 from jaxperm.fourier._transform import synthesize, transform
 
 # Beyond this, 1/n! leaves the range of float32.
@@ -53,21 +55,23 @@ def spectrum(
     """
     if not callable(kernel):
         raise TypeError(f"`kernel` must be a function k(x, y), but is {kernel!r}.")
-    n = _inputs.as_count(n, "n")
-    if n > _group.MOST_ITEMS:
-        raise ValueError(f"`n` must be at most {_group.MOST_ITEMS}, but is {n}.")
-    group, renaming = _group.elements(n), np.roll(np.arange(n), 1)
+    n = checks.as_count(n, "n")
+    if n > symmetric_group.MOST_ITEMS:
+        raise ValueError(
+            f"`n` must be at most {symmetric_group.MOST_ITEMS}, but is {n}."
+        )
+    group, renaming = symmetric_group.elements(n), np.roll(np.arange(n), 1)
     x, y = (jnp.asarray(np.array(a, int)) for a in (group.T, [np.arange(n), renaming]))
-    gram = _inputs.as_array(kernel(x, y), "kernel(x, y)")
+    gram = checks.as_array(kernel(x, y), "kernel(x, y)")
     if gram.shape != (len(x), 2):
         raise ValueError(
             f"`kernel` must give the ({len(x)}, 2) Gram of ({len(x)}, {n}) and "
             f"(2, {n}) samples, but gave shape {gram.shape}."
         )
     values, varies = _compare(
-        _inputs.to_parameter(gram), _group.numbers(group[renaming])
+        checks.to_parameter(gram), symmetric_group.numbers(group[renaming])
     )
-    _inputs.refuse(
+    checks.raise_if(
         varies, "`kernel` is not right-invariant: renaming the items changes it."
     )
     return transform(values)
@@ -76,7 +80,7 @@ def spectrum(
 @jax.jit
 def _compare(gram: Array, renamed: Array) -> tuple[Array, Array]:
     """κ, and whether the second column shows that the kernel is not right-invariant."""
-    gram = gram.astype(_inputs.float_dtype(gram))
+    gram = gram.astype(checks.float_dtype(gram))
     change = jnp.abs(gram[renamed, 1] - gram[:, 0]).max()
     rounding = _ROUNDINGS * jnp.finfo(gram.dtype).eps * jnp.abs(gram).max()
     varies = change > _INVARIANCE_TOLERANCE * jnp.ptp(gram) + rounding
@@ -114,37 +118,37 @@ def spectral_kernel(
       >>> print(f"{k:.4f}")
       -1.0000
     """
-    x, y = _inputs.as_kernel_samples(x, y)
+    x, y = checks.as_kernel_samples(x, y)
     checked = {}
     for partition, block in as_blocks(blocks, _MOST_ITEMS, x.shape[-1]).items():
         check_dimension(partition, "blocks")
         checked[partition] = _as_matrix(block, f"blocks[{partition}]")
     operands = Operands.of(x, y, checked, descending=descending)
-    _group.refuse_ties(operands.x, operands.y)
+    symmetric_group.refuse_ties(operands.x, operands.y)
     return _spectral_kernel(operands, checked)
 
 
-def _as_matrix(block: _inputs.AnyArray, name: str) -> Array:
+def _as_matrix(block: checks.AnyArray, name: str) -> Array:
     if block.ndim != 2:
         raise ValueError(
             f"`{name}` must be one matrix, but has shape {block.shape}. Use "
             "`jax.vmap` for further axes."
         )
-    matrix = _inputs.to_parameter(block)
+    matrix = checks.to_parameter(block)
     # On the host, since `as_finite` would compile for each block's shape.
     if not isinstance(matrix, jax.core.Tracer):
-        _inputs.refuse(~np.isfinite(np.asarray(matrix)), f"`{name}` must be finite.")
+        checks.raise_if(~np.isfinite(np.asarray(matrix)), f"`{name}` must be finite.")
     return matrix
 
 
 @jax.jit
 def _spectral_kernel(operands: Operands, blocks: dict[Partition, Array]) -> Array:
     blocks = jax.tree.map(lambda block: block.astype(operands.dtype), blocks)
-    left, right = operands.each(_group.permutations)
+    left, right = operands.each(symmetric_group.permutations)
     (x, x_tied), (y, y_tied) = left, right or left
     entries = sum(block.size for block in blocks.values())
-    if prefers_table(len(x), len(y), operands.n, entries):
-        gram = _group.look_up(synthesize(blocks), x, y)
+    if choose("spectral_by_table", _prefers_table(len(x), len(y), operands.n, entries)):
+        gram = symmetric_group.gram_from_table(synthesize(blocks), x, y)
     else:
         parts = (
             _of_one_block(x, None if right is None else y, *item)
@@ -152,16 +156,18 @@ def _spectral_kernel(operands: Operands, blocks: dict[Partition, Array]) -> Arra
         )
         gram = functools.reduce(jnp.add, parts)
     if right is None:
-        gram = tidy(gram, jnp.where(_are_symmetric(blocks), (gram + gram.T) / 2, gram))
-    return operands.finish(_group.mark_ties(gram, x_tied, y_tied))
+        gram = fix_rounding(
+            gram, jnp.where(_are_symmetric(blocks), (gram + gram.T) / 2, gram)
+        )
+    return operands.finish(symmetric_group.mark_ties(gram, x_tied, y_tied))
 
 
-def prefers_table(m: int, p: int, n: int, entries: int) -> bool:
+def _prefers_table(m: int, p: int, n: int, entries: int) -> bool:
     """Whether κ over the whole group costs less than each sample's matrices do."""
     # Nanoseconds on a CPU.
     table = 60 * math.factorial(n) + 5 * m * p
     direct = entries * ((m + p) * n * n / 4 + 0.03 * m * p)
-    return n <= _group.MOST_ITEMS and table < direct
+    return n <= symmetric_group.MOST_ITEMS and table < direct
 
 
 def _of_one_block(

@@ -18,22 +18,18 @@ import numpy as np
 import numpy.typing as npt
 from jax import Array, lax
 
-from jaxperm import _group, _inputs
-from jaxperm._inputs import ArrayLike
-from jaxperm._steps import take_rows
+from jaxperm._base.xla import take_rows
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.partitions import Partition, as_blocks, dimension
+from jaxperm._orders import symmetric_group
 from jaxperm.fourier._irreps import swaps
-from jaxperm.fourier._partitions import (
-    Partition,
-    as_blocks,
-    branches,
-    dimension,
-    partitions,
-)
+from jaxperm.fourier._partitions import branches, partitions
 
 Indices: TypeAlias = npt.NDArray[np.int32]
 Matrices: TypeAlias = npt.NDArray[np.float64]
 
-# The levels up to here are one dense product, which compiles sooner.
+# The levels up to here are one dense product, which compiles faster.
 _DENSE_ITEMS = 5
 
 
@@ -80,17 +76,17 @@ def transform(values: ArrayLike) -> dict[Partition, Array]:
     References:
       Clausen, Fast generalized Fourier transforms, 1989.
     """
-    array = _inputs.as_array(values, "values")
+    array = checks.as_array(values, "values")
     sizes: dict[tuple[int, ...], int] = {
-        (math.factorial(n),): n for n in range(1, _group.MOST_ITEMS + 1)
+        (math.factorial(n),): n for n in range(1, symmetric_group.MOST_ITEMS + 1)
     }
     if array.shape[-1:] not in sizes:
         raise ValueError(
             "`values` needs a last axis of length n!, with n at most "
-            f"{_group.MOST_ITEMS}, but has shape {array.shape}."
+            f"{symmetric_group.MOST_ITEMS}, but has shape {array.shape}."
         )
     n = sizes[array.shape[-1:]]
-    blocks = _transform(_inputs.to_parameter(array), n)
+    blocks = _transform(checks.to_parameter(array), n)
     return dict(zip(partitions(n), blocks, strict=True))
 
 
@@ -111,19 +107,19 @@ def inverse_transform(blocks: Mapping[Partition, ArrayLike]) -> Array:
       >>> print(jaxperm.fourier.inverse_transform({(2,): [[4]], (1, 1): [[2]]}))
       [3. 1.]
     """
-    checked = as_blocks(blocks, _group.MOST_ITEMS)
+    checked = as_blocks(blocks, symmetric_group.MOST_ITEMS)
     leading = {block.shape[:-2] for block in checked.values()}
     if len(leading) > 1:
         raise ValueError(
             f"`blocks` must share their leading axes, but have {sorted(leading)}."
         )
-    return synthesize(jax.tree.map(_inputs.to_parameter, checked))
+    return synthesize(jax.tree.map(checks.to_parameter, checked))
 
 
-@functools.partial(jax.jit, static_argnums=1)
+@jax.jit(static_argnums=1)
 def _transform(values: Array, n: int) -> list[Array]:
     plan, batch = _plan(n), values.shape[:-1]
-    rows = values.astype(_inputs.float_dtype(values)).reshape(-1, values.shape[-1]).T
+    rows = values.astype(checks.float_dtype(values)).reshape(-1, values.shape[-1]).T
     rows = _reorder(rows, plan.first)
     for level in plan.levels:
         rows = _multiply(level, _reorder(rows, level.order), "sij,sjc->sic")
@@ -137,7 +133,7 @@ def _transform(values: Array, n: int) -> list[Array]:
 def synthesize(blocks: dict[Partition, Array]) -> Array:
     """`inverse_transform` of checked blocks: the transposed levels, in reverse."""
     some, block = next(iter(blocks.items()))
-    n, batch, dtype = sum(some), block.shape[:-2], _inputs.float_dtype(blocks)
+    n, batch, dtype = sum(some), block.shape[:-2], checks.float_dtype(blocks)
     plan, size = _plan(n), math.factorial(n)
 
     def entries(partition: Partition) -> Array:
@@ -199,7 +195,7 @@ def _plan(n: int) -> _Plan:
 
 def _by_cosets(n: int) -> Indices:
     """The permutations, by each letter's place among those before it, in turn."""
-    columns = _group.elements(n)
+    columns = symmetric_group.elements(n)
     number = np.zeros(columns.shape[1], np.int32)
     for k in range(1, n):
         number *= k + 1

@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxperm._steps import ceil_div, even_size, keep_threads, vary_with
+from jaxperm._base.choices import choose
+from jaxperm._base.steps import ceil_div, even_size
+from jaxperm._base.xla import keep_threads, vary_with
 
 _TILE = 384
 
@@ -15,8 +17,8 @@ _TILE = 384
 def contrasts(left: Array, right: Array, contrast: Array) -> Array:
     """The sums for items i from `(m, a)` ranks and j from `(m, b)` ones, `(a, b)`.
 
-    They are taken in integers, and are 0 if only rounding keeps them from it: the sign
-    of a sum is a vote.
+    They are summed as integers. A sum within rounding error of 0 becomes 0, since its
+    sign decides a vote.
     """
     limits, size = jnp.finfo(contrast.dtype), jnp.abs(contrast).sum()
     unit = jnp.ldexp(jnp.ones_like(size), jnp.frexp(size)[1] - (limits.bits - 2))
@@ -45,7 +47,7 @@ def row_maxima(ranks: Array, contrast: Array) -> Array:
     size, corners = _tiles(ranks.shape[1])
 
     def visit(best: Array, corner: Array) -> tuple[Array, None]:
-        # The last tiles overlap their neighbours, which a maximum does not mind.
+        # The last tiles overlap their neighbours, which does not change a maximum.
         i, j = jnp.minimum(corner, len(best) - size)
         left, right = (lax.dynamic_slice_in_dim(ranks, k, size, 1) for k in (i, j))
         sums = contrasts(left, right, contrast)
@@ -86,7 +88,7 @@ def total_votes(ranks: Array, contrast: Array, new: Array) -> Array:
 
 def _tiles(n: int) -> tuple[int, Array]:
     """The side of the square tiles that cover i ≤ j, and their first items."""
-    size = even_size(n, _TILE)
+    size = even_size(n, choose("vote_tile", _TILE))
     corners = np.stack(np.triu_indices(ceil_div(n, size)), axis=1) * size
     return size, jnp.asarray(corners, jnp.int32)
 

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxperm import _inputs
-from jaxperm._dot import dot
-from jaxperm._inputs import ArrayLike
-from jaxperm._labels import Labels, as_labels, without_nan
+from jaxperm._base.xla import dot
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.labels import Labels, as_labels, without_nan
 
-# As a share of the spread of the targets.
+# The most rounding error in the scores, as a fraction of the spread of the targets.
 _MOST_NOISE = 0.05
 
 
@@ -58,8 +58,8 @@ def kernel_ridge(
       >>> print(*(f"{s:.3f}" for s in jaxperm.machines.predict(model, gram)))
       3.000 1.000
     """
-    _inputs.check_flag(intercept, "intercept")
-    return _resolved(
+    checks.check_flag(intercept, "intercept")
+    return _require_precision(
         *_ridge(*_checked(gram, y, l2, sample_weight, classes=False), intercept)
     )
 
@@ -96,17 +96,19 @@ def kernel_fisher(
       Mika, Rätsch, Weston, Schölkopf and Müller, Fisher discriminant analysis with
       kernels, 1999.
     """
-    return _resolved(*_fisher(*_checked(gram, y, l2, sample_weight, classes=True)))
+    return _require_precision(
+        *_fisher(*_checked(gram, y, l2, sample_weight, classes=True))
+    )
 
 
 def expansion_scores(model: KernelExpansion, x: ArrayLike) -> Array:
-    x = _inputs.as_samples(x, "x", by_order=False)
+    x = checks.as_samples(x, "x", by_order=False)
     if x.shape[-1:] != np.shape(model.alpha):
         raise ValueError(
             "`x` must hold the kernel with each training sample on its last axis, but "
             f"has shape {x.shape} for a model of shape {np.shape(model.alpha)}."
         )
-    dtype = _inputs.float_dtype(x, model)
+    dtype = checks.float_dtype(x, model)
     return _predict(
         KernelExpansion(*(jnp.asarray(a, dtype) for a in model)), jnp.asarray(x, dtype)
     )
@@ -120,15 +122,17 @@ def _checked(
     *,
     classes: bool,
 ) -> tuple[Array, Labels, Array]:
-    gram, y = _inputs.as_matrix(gram, "gram"), _inputs.as_array(y, "y")
+    gram, y = checks.as_matrix(gram, "gram"), checks.as_array(y, "y")
     if len(gram) != gram.shape[1]:
         raise ValueError(f"`gram` must be square, but has shape {gram.shape}.")
-    dtype = _inputs.float_dtype(gram, l2, None if classes else y)
+    dtype = checks.float_dtype(gram, l2, None if classes else y)
     labels = as_labels(y, sample_weight, len(gram), dtype, classes=classes)
-    penalty = _inputs.as_penalty(l2, "l2", dtype)
-    _inputs.refuse(penalty == 0, "`l2` must be positive, since a Gram may be singular.")
-    usable, spoiled = _usable(jnp.asarray(gram, dtype), labels.weight)
-    return usable, without_nan(labels, spoiled, "gram"), penalty
+    penalty = checks.as_penalty(l2, "l2", dtype)
+    checks.raise_if(
+        penalty == 0, "`l2` must be positive, since a Gram may be singular."
+    )
+    usable, unusable = _usable(jnp.asarray(gram, dtype), labels.weight)
+    return usable, without_nan(labels, unusable, "gram"), penalty
 
 
 @jax.jit
@@ -138,9 +142,9 @@ def _usable(gram: Array, weight: Array) -> tuple[Array, Array]:
     return jnp.where(finite, gram, 0), (~finite & (weight > 0)[None]).any(axis=1)
 
 
-def _resolved(model: KernelExpansion, drowned: Array) -> KernelExpansion:
-    _inputs.refuse(
-        drowned,
+def _require_precision(model: KernelExpansion, too_noisy: Array) -> KernelExpansion:
+    checks.raise_if(
+        too_noisy,
         f"`l2` is too small for this `gram` in {model.alpha.dtype}: the scores would "
         "be mostly rounding error. Raise `l2`, scale the kernel down, or turn on x64.",
     )
@@ -151,14 +155,14 @@ def _resolved(model: KernelExpansion, drowned: Array) -> KernelExpansion:
 def _ridge(
     gram: Array, labels: Labels, l2: Array, intercept: bool
 ) -> tuple[KernelExpansion, Array]:
-    """The model, and whether rounding drowns its scores, which are then NaN."""
+    """The model, and whether its scores are mostly rounding error; it is then NaN."""
     model = _solve(gram, labels, l2, intercept)
     y = labels.y - labels.mean(labels.y) if intercept else labels.y
     terms = jnp.finfo(gram.dtype).eps * gram * model.alpha[None]
-    drowned = labels.mean((terms**2).sum(axis=1)) > _MOST_NOISE**2 * labels.mean(y**2)
+    too_noisy = labels.mean((terms**2).sum(axis=1)) > _MOST_NOISE**2 * labels.mean(y**2)
     return jax.tree.map(
-        lambda part: part * jnp.where(drowned, jnp.nan, 1), model
-    ), drowned
+        lambda part: part * jnp.where(too_noisy, jnp.nan, 1), model
+    ), too_noisy
 
 
 def _solve(gram: Array, labels: Labels, l2: Array, intercept: bool) -> KernelExpansion:
@@ -178,7 +182,7 @@ def _solve(gram: Array, labels: Labels, l2: Array, intercept: bool) -> KernelExp
 @jax.jit
 def _fisher(gram: Array, labels: Labels, l2: Array) -> tuple[KernelExpansion, Array]:
     # Regression on the labels has the same direction.
-    (alpha, _), drowned = _ridge(gram, labels, l2, True)
+    (alpha, _), too_noisy = _ridge(gram, labels, l2, True)
     scores = dot(gram, alpha)
     high, low = (
         labels.mean(member * scores) / labels.mean(member)
@@ -188,7 +192,7 @@ def _fisher(gram: Array, labels: Labels, l2: Array) -> tuple[KernelExpansion, Ar
     # Classes with the same mean have no direction between them.
     apart = high - low > labels.mean(rounding)
     scale = jnp.where(apart, 2 / jnp.where(apart, high - low, 1), 0)
-    return KernelExpansion(scale * alpha, -scale * (high + low) / 2), drowned
+    return KernelExpansion(scale * alpha, -scale * (high + low) / 2), too_noisy
 
 
 @jax.jit
@@ -197,5 +201,5 @@ def _predict(model: KernelExpansion, x: Array) -> Array:
     scores = dot(jnp.where(missing, 0, x), model.alpha) + model.b
     # A training sample of no weight may have been one with NaN.
     counts = jnp.broadcast_to(model.alpha != 0, x.shape)
-    spoiled = (missing & counts).any(axis=-1) | missing.all(axis=-1)
-    return jnp.where(spoiled, jnp.nan, scores)
+    unusable = (missing & counts).any(axis=-1) | missing.all(axis=-1)
+    return jnp.where(unusable, jnp.nan, scores)

@@ -2,7 +2,7 @@
 
 from jax import Array
 
-from jaxperm._inputs import ArrayLike
+from jaxperm._inputs.checks import ArrayLike
 from jaxperm.machines._kernel import KernelExpansion, expansion_scores
 from jaxperm.machines._votes import AllPairs, TopPairs, mean_votes
 

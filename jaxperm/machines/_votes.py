@@ -1,20 +1,23 @@
 """Classifiers in which pairs of items vote by their order."""
 
 import dataclasses
-import functools
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxperm import _inputs
-from jaxperm._dot import dot
-from jaxperm._inputs import AnyArray, ArrayLike
-from jaxperm._labels import Labels, as_labels, as_relative_weights, without_nan
-from jaxperm._pairs.wide import num_pairs
-from jaxperm._sorting import Blocks, sort_blocks
-from jaxperm._steps import vary_with
+from jaxperm._base.xla import dot, vary_with
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import AnyArray, ArrayLike
+from jaxperm._inputs.labels import (
+    Labels,
+    as_relative_weights,
+    with_weights,
+    without_nan,
+)
+from jaxperm._pairs.count.digits import num_pairs
+from jaxperm._sorting.rows import TiedGroups, find_groups
 from jaxperm.machines._contrasts import contrasts, row_maxima, total_votes
 
 
@@ -92,8 +95,8 @@ def top_scoring_pairs(
       Tan, Naiman, Xu, Winslow and Geman, Simple decision rules for classifying human
       cancers from gene expression profiles, 2005.
     """
-    _inputs.check_flag(disjoint, "disjoint")
-    x, k = _inputs.as_matrix(x, "x"), _inputs.as_count(k, "k")
+    checks.check_flag(disjoint, "disjoint")
+    x, k = checks.as_matrix(x, "x"), checks.as_count(k, "k")
     most = x.shape[1] // 2 if disjoint else num_pairs(x.shape[1])
     if k > most:
         raise ValueError(
@@ -124,14 +127,14 @@ def majority_vote(
       >>> print(f"{jaxperm.machines.predict(model, [1, 3, 2]):.3f}")
       0.333
     """
-    x = _inputs.as_matrix(x, "x")
+    x = checks.as_matrix(x, "x")
     if x.shape[1] < 2:
         raise ValueError("`x` needs at least two items to make a pair.")
     return _training_set(x, y, sample_weight)
 
 
 def mean_votes(model: TopPairs | AllPairs, x: ArrayLike) -> Array:
-    x = _inputs.as_samples(x, "x")
+    x = checks.as_samples(x, "x")
     if x.shape[-1] != model.num_items:
         raise ValueError(
             f"`x` must have the {model.num_items} items of the model, "
@@ -139,21 +142,21 @@ def mean_votes(model: TopPairs | AllPairs, x: ArrayLike) -> Array:
         )
     if isinstance(model, TopPairs):
         model = _checked(model)
-    return _vote(model, sort_blocks(x), _inputs.float_dtype(x, model))
+    return _vote(model, find_groups(x), checks.float_dtype(x, model))
 
 
 def _checked(model: TopPairs) -> TopPairs:
-    """Users may write a model down, as from a paper."""
-    pairs = _inputs.as_indices(model.pairs, "model.pairs")
-    scores = _inputs.to_parameter(_inputs.as_array(model.scores, "model.scores"))
+    """Checks a model, which a user may have typed in from a paper."""
+    pairs = checks.as_indices(model.pairs, "model.pairs")
+    scores = checks.to_parameter(checks.as_array(model.scores, "model.scores"))
     if scores.ndim != 1 or pairs.shape != (len(scores), 2):
         raise ValueError(
             "`model` must hold (k, 2) pairs and (k,) scores, but has shapes "
             f"{pairs.shape} and {scores.shape}."
         )
     last = model.num_items - 1
-    _inputs.refuse(
-        _inputs.readable(pairs) > last, f"`model.pairs` must be at most {last}."
+    checks.raise_if(
+        checks.on_host(pairs) > last, f"`model.pairs` must be at most {last}."
     )
     return TopPairs(pairs, scores, model.num_items)
 
@@ -161,27 +164,25 @@ def _checked(model: TopPairs) -> TopPairs:
 def _training_set(
     x: AnyArray, y: ArrayLike, sample_weight: ArrayLike | None
 ) -> AllPairs:
-    dtype = _inputs.float_dtype(x)
-    labels = as_labels(y, sample_weight, len(x), dtype, classes=True)
-    blocks = sort_blocks(x)
-    weight = as_relative_weights(sample_weight, (len(x),), dtype)
-    return _contrast(blocks, without_nan(labels, blocks.has_nan), weight)
+    weight = as_relative_weights(sample_weight, (len(x),), checks.float_dtype(x))
+    labels, groups = with_weights(y, weight, classes=True), find_groups(x)
+    return _contrast(groups, without_nan(labels, groups.has_nan), weight)
 
 
-def _ranks(blocks: Blocks, dtype: DTypeLike) -> Array:
-    return blocks.start.astype(dtype) + blocks.stop.astype(dtype) - 1
+def _ranks(groups: TiedGroups, dtype: DTypeLike) -> Array:
+    return groups.start.astype(dtype) + groups.stop.astype(dtype) - 1
 
 
 @jax.jit
-def _contrast(blocks: Blocks, labels: Labels, weight: Array) -> AllPairs:
+def _contrast(groups: TiedGroups, labels: Labels, weight: Array) -> AllPairs:
     # With no division, sums over integer weights are exact and equal scores tie.
     ones, zeros = (jnp.where(labels.y == c, weight, 0) for c in (1, -1))
     contrast = ones * zeros.sum() - zeros * ones.sum()
     contrast = jnp.where(labels.is_bad, jnp.nan, contrast)
-    return AllPairs(_ranks(blocks, weight.dtype), contrast)
+    return AllPairs(_ranks(groups, weight.dtype), contrast)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
+@jax.jit(static_argnums=(1, 2))
 def _top_pairs(data: AllPairs, k: int, disjoint: bool) -> TopPairs:
     """Lazy greedy choice: each item keeps an upper bound on its best pair."""
     State = tuple[Array, Array, Array, Array, Array]
@@ -227,9 +228,9 @@ def _top_pairs(data: AllPairs, k: int, disjoint: bool) -> TopPairs:
     return TopPairs(jnp.where(bad, -1, pairs), scores, n)
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _vote(model: TopPairs | AllPairs, blocks: Blocks, dtype: DTypeLike) -> Array:
-    new = _ranks(blocks, dtype).reshape(-1, model.num_items)
+@jax.jit(static_argnums=2)
+def _vote(model: TopPairs | AllPairs, groups: TiedGroups, dtype: DTypeLike) -> Array:
+    new = _ranks(groups, dtype).reshape(-1, model.num_items)
     if isinstance(model, TopPairs):
         signs = jnp.sign(new[:, model.pairs[:, 1]] - new[:, model.pairs[:, 0]])
         votes = (signs * jnp.sign(model.scores).astype(dtype)[None]).mean(axis=1)
@@ -238,4 +239,4 @@ def _vote(model: TopPairs | AllPairs, blocks: Blocks, dtype: DTypeLike) -> Array
     else:
         ranks, contrast = model.ranks.astype(dtype), model.contrast.astype(dtype)
         votes = total_votes(ranks, contrast, new) / float(num_pairs(model.num_items))
-    return jnp.where(blocks.has_nan, jnp.nan, votes.reshape(blocks.present.shape))
+    return jnp.where(groups.has_nan, jnp.nan, votes.reshape(groups.present.shape))

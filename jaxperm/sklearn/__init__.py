@@ -1,7 +1,7 @@
 """scikit-learn estimators over the functional core. They need `jaxperm[sklearn]`."""
 
-from jaxperm._extras import needs as _needs
-from jaxperm._public import publish as _publish
+from jaxperm._base.packaging import needs as _needs
+from jaxperm._base.packaging import publish as _publish
 
 with _needs("sklearn", "`jaxperm.sklearn`"):
     from jaxperm.sklearn._crosses import CrossFeatures

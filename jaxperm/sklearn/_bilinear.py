@@ -3,31 +3,39 @@
 import abc
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+import optax
 from scipy.special import log_expit, log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from tqdm.auto import tqdm
 
-from jaxperm import _inputs
-from jaxperm._learning.result import FitResult
-from jaxperm.sklearn._rows import Rows, labelled_rows
+from jaxperm import FitResult
+from jaxperm.sklearn._core import checks
+from jaxperm.sklearn._rows import TrainingRows, labelled_rows
 from jaxperm.sklearn._samples import Values, new_samples, training_samples
 from jaxperm.sklearn._scoring import ScoringClassifier
 
+Optimizer: TypeAlias = (
+    optax.GradientTransformation | Callable[[], optax.GradientTransformation] | None
+)
+
 
 def fit_each(
-    estimator: Any, fit: Callable[[Any], FitResult[Any]], tasks: Sequence[Any]
+    estimator: Any,
+    fit: Callable[[Any, Optimizer], FitResult[Any]],
+    tasks: Sequence[Any],
 ) -> list[Values]:
     """Each parameter, stacked over the tasks. Sets `n_iter_`, and may warn."""
     if estimator.max_iter is not None:
-        _inputs.as_count(estimator.max_iter, "max_iter")
-    name = type(estimator).__name__
+        checks.as_count(estimator.max_iter, "max_iter")
+    name, optimizer = type(estimator).__name__, estimator.optimizer
+    optimizer = optimizer() if callable(optimizer) else optimizer
     params, steps, failures = [], [], 0
     for task in tqdm(tasks, name, disable=not estimator.verbose):
-        result = fit(task)
+        result = fit(task, optimizer)
         params.append(result.params)
         steps.append(int(result.num_steps))
         failures += not result.converged
@@ -56,13 +64,16 @@ def _is_logistic(estimator: Any) -> bool:
 class OneVersusRest(ScoringClassifier):
     """One model for two classes, or else one for each class against the rest."""
 
+    optimizer: Optimizer = None  # For pickles that are older than the option.
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns from the order of each row of `X`, and its class in `y`."""
         rows, classes = labelled_rows(self, training_samples(self, X), y, sample_weight)
         rows = rows.padded(self._order())
 
-        def fit_class(number: int) -> FitResult[Any]:
-            return self._fit_one(rows._replace(y=np.where(rows.y == number, 1, -1)))
+        def fit_class(number: int, optimizer: Optimizer) -> FitResult[Any]:
+            y = np.where(rows.y == number, 1, -1)
+            return self._fit_one(rows._replace(y=y), optimizer)
 
         numbers = range(len(classes) == 2, len(classes))
         positions, self.coef_, self.intercept_ = fit_each(self, fit_class, numbers)
@@ -93,7 +104,7 @@ class OneVersusRest(ScoringClassifier):
         return 1
 
     @abc.abstractmethod
-    def _fit_one(self, rows: Rows) -> FitResult[Any]: ...
+    def _fit_one(self, rows: TrainingRows, optimizer: Optimizer) -> FitResult[Any]: ...
 
     @abc.abstractmethod
     def _keep_positions(self, factor: Values) -> None: ...

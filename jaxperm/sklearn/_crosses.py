@@ -13,11 +13,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from jaxperm import _inputs
-from jaxperm._codes import distinct_cells, find_cells
 from jaxperm.crosses import encode
-from jaxperm.crosses._several import Criterion, choose_crosses
-from jaxperm.sklearn._rows import as_row_weights, as_targets
+from jaxperm.sklearn._core import (
+    Criterion,
+    as_host_weights,
+    checks,
+    choose_crosses,
+    distinct_cells,
+    find_cells,
+)
+from jaxperm.sklearn._rows import as_targets
 from jaxperm.sklearn._samples import Values, has_names
 
 
@@ -108,7 +113,7 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
             sample_weight=sample_weight,
         )
         codes, names = encoding.codes, encoding.names
-        weights = as_row_weights(sample_weight, len(codes))
+        weights = as_host_weights(sample_weight, len(codes))
         counted, found = weights > 0, []
         if self.n_crosses:
             y = as_targets(self, y, None)
@@ -118,7 +123,9 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         self.crosses_ = [tuple(names[j] for j in columns) for columns, _ in found]
         self.scores_ = np.array([score for _, score in found])
         self.encoding_ = dataclasses.replace(encoding, codes=codes[:0].copy())
-        self.cells_ = [distinct_cells(codes[:, b][counted])[0] for b in self._blocks()]
+        self.cells_ = [
+            distinct_cells(codes[:, b][counted])[0] for b in self._column_sets()
+        ]
         self.n_features_in_ = len(names)
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in names):
@@ -140,8 +147,8 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         codes = self.encoding_.transform(table)
         places = np.column_stack(
             [
-                find_cells(cells, codes[:, block])
-                for cells, block in zip(self.cells_, self._blocks(), strict=True)
+                find_cells(cells, codes[:, columns])
+                for cells, columns in zip(self.cells_, self._column_sets(), strict=True)
             ]
         )
         widths = np.array([len(cells) for cells in self.cells_])
@@ -164,9 +171,9 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
             [
                 " & ".join(
                     f"{names[j]}={levels[j][c]}"
-                    for j, c in zip(block, cell, strict=True)
+                    for j, c in zip(columns, cell, strict=True)
                 )
-                for block, cells in zip(self._blocks(), self.cells_, strict=True)
+                for columns, cells in zip(self._column_sets(), self.cells_, strict=True)
                 for cell in cells.tolist()
             ],
             object,
@@ -179,10 +186,10 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         return tags
 
     def _check_options(self) -> None:
-        _inputs.check_option(self.objective, "objective", get_args(Criterion))
+        checks.check_option(self.objective, "objective", get_args(Criterion))
         for name, least in (("n_crosses", 0), ("max_order", 2), ("folds", 2)):
-            _inputs.as_count(getattr(self, name), name, least)
-        if not 0 < _inputs.as_non_negative(self.alpha, "alpha") < np.inf:
+            checks.as_count(getattr(self, name), name, least)
+        if not 0 < checks.as_non_negative(self.alpha, "alpha") < np.inf:
             raise ValueError(f"`alpha` must be above 0 and finite, not {self.alpha}.")
 
     def _choose(
@@ -202,8 +209,8 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         )
         return [*tqdm(crosses, "Crosses", self.n_crosses, disable=not self.verbose)]
 
-    def _blocks(self) -> list[list[int]]:
-        """The column numbers behind each block of features."""
+    def _column_sets(self) -> list[list[int]]:
+        """The column numbers of each column and then of each cross."""
         number = {name: j for j, name in enumerate(self.encoding_.names)}
         singles = [(name,) for name in number]
         return [[number[name] for name in names] for names in singles + self.crosses_]

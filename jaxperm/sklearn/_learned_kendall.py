@@ -3,12 +3,10 @@
 import functools
 from typing import Any
 
-from jaxperm import _inputs, learned_kendall
-from jaxperm._learning.losses import Loss
-from jaxperm._learning.options import Schedule
-from jaxperm._learning.result import FitResult
-from jaxperm.sklearn._bilinear import OneVersusRest
-from jaxperm.sklearn._rows import Rows, map_rows
+from jaxperm import FitResult, learned_kendall
+from jaxperm.sklearn._bilinear import OneVersusRest, Optimizer
+from jaxperm.sklearn._core import Loss, Schedule, checks
+from jaxperm.sklearn._rows import TrainingRows, map_rows
 from jaxperm.sklearn._samples import Values
 
 
@@ -29,8 +27,11 @@ class LearnedKendallClassifier(OneVersusRest):
       triangular: whether the weights stay strictly upper triangular, as
         `weighted_kendall` takes them.
       descending: whether position 0 goes to the largest cell, not the smallest.
+      optimizer: an Optax transformation to take the steps in place of L-BFGS, or a
+        function of no arguments that makes one. Only the second can be pickled, as
+        in `functools.partial(optax.adam, 0.01)`.
       max_iter: the most steps or rounds; by default, as in `learned_kendall.fit`.
-      tol: the share of the objective that may be left to gain. The default is looser
+      tol: the relative tolerance on the optimality gap. The default is looser
         than that of `learned_kendall.fit`.
       verbose: whether to show a progress bar over the models.
 
@@ -61,6 +62,7 @@ class LearnedKendallClassifier(OneVersusRest):
         order: int = 2,
         triangular: bool = False,
         descending: bool = False,
+        optimizer: Optimizer = None,
         max_iter: int | None = None,
         tol: float = 1e-3,
         verbose: bool = False,
@@ -71,15 +73,16 @@ class LearnedKendallClassifier(OneVersusRest):
         self.order = order
         self.triangular = triangular
         self.descending = descending
+        self.optimizer = optimizer
         self.max_iter = max_iter
         self.tol = tol
         self.verbose = verbose
 
     def _order(self) -> int:
-        _inputs.check_option(self.order, "order", (2, 3))
-        return _inputs.as_count(self.order, "order")
+        checks.check_option(self.order, "order", (2, 3))
+        return checks.as_count(self.order, "order")
 
-    def _fit_one(self, rows: Rows) -> FitResult[Any]:
+    def _fit_one(self, rows: TrainingRows, optimizer: Optimizer) -> FitResult[Any]:
         return learned_kendall.fit(
             rows.x,
             rows.y,
@@ -89,6 +92,7 @@ class LearnedKendallClassifier(OneVersusRest):
             order=self.order,
             triangular=self.triangular,
             descending=self.descending,
+            optimizer=optimizer,
             sample_weight=rows.weight,
             max_steps=self.max_iter,
             tol=self.tol,

@@ -5,10 +5,9 @@ from typing import Any, Self, get_args
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 
-from jaxperm import _inputs, quantiles
-from jaxperm._inputs import ArrayLike
-from jaxperm._normalize import Ties, quantile_normalize
-from jaxperm.sklearn._rows import Rows, map_rows
+from jaxperm import quantile_normalize, quantiles
+from jaxperm.sklearn._core import ArrayLike, Ties, checks
+from jaxperm.sklearn._rows import TrainingRows, map_rows
 from jaxperm.sklearn._samples import Values, new_samples, training_samples
 
 _LEARNED = ("mean", "median")
@@ -50,9 +49,9 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learns the target from the rows of `X`. `y` is ignored."""
-        _inputs.check_option(self.ties, "ties", get_args(Ties))
+        checks.check_option(self.ties, "ties", get_args(Ties))
         x = training_samples(self, X)
-        rows = Rows.of(x, np.zeros(len(x)), sample_weight)
+        rows = TrainingRows.of(x, np.zeros(len(x)), sample_weight)
         self.target_ = np.array(self._target(rows), float)
         return self
 
@@ -70,27 +69,27 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _target(self, rows: Rows) -> ArrayLike:
+    def _target(self, rows: TrainingRows) -> ArrayLike:
         if not isinstance(self.target, str):
-            target = _inputs.as_array(self.target, "target")
-            _inputs.as_finite(target, "target", ndim=1)
-            _inputs.check_same_items(X=rows.x, target=target)
+            target = checks.as_array(self.target, "target")
+            checks.as_finite(target, "target", ndim=1)
+            checks.check_same_items(X=rows.x, target=target)
             return target
-        _inputs.check_option(self.target, "target", _LEARNED + _FIXED)
+        checks.check_option(self.target, "target", _LEARNED + _FIXED)
         if self.target in _FIXED:
             return getattr(quantiles, self.target)(rows.x.shape[1])
-        _inputs.refuse(np.isnan(rows.x).all(), "`X` holds only missing values.")
+        checks.raise_if(np.isnan(rows.x).all(), "`X` holds only missing values.")
         offset = _shared_offset(rows.x)
         x, _, weight = rows._replace(x=rows.x - offset).padded()
         target = getattr(quantiles, self.target)(x, sample_weight=weight)
-        _inputs.refuse(
+        checks.raise_if(
             ~np.isfinite(target), f"`X` holds values too large for {target.dtype}."
         )
         return np.asarray(target, float) + offset
 
 
 def _shared_offset(values: Values) -> np.float64:
-    """What all values share, as timestamps do, and which would cost float32 digits."""
+    """An offset common to all values, as in timestamps, or 0 if there is none."""
     low, high = (np.float64(end(values)) for end in (np.nanmin, np.nanmax))
     nearest = np.clip(0.0, low, high)
     return nearest if abs(nearest) > high - low else np.float64(0)

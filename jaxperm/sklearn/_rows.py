@@ -8,15 +8,14 @@ from jax import Array
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from jaxperm import _labels
-from jaxperm._tables import is_present
+from jaxperm.sklearn._core import as_column, as_host_weights, is_present, lacks_a_class
 from jaxperm.sklearn._samples import Values
 
 # Padding up to both of these limits takes far less time than one compilation.
 _FREE_ROWS, _FREE_WORK = 2**9, 2**16
 
 
-class Rows(NamedTuple):
+class TrainingRows(NamedTuple):
     """Samples `(m, n)`, with their targets and weights `(m,)`."""
 
     x: Values
@@ -27,10 +26,10 @@ class Rows(NamedTuple):
     def of(cls, x: Values, y: Values, sample_weight: Any) -> Self:
         """The distinct rows that count, sorted, each with the weight of its copies.
 
-        So not even rounding tells a weight from repeats, or depends on the rows' order.
+        A fit is then identical for a weight and for repeats, in any order of the rows.
         """
-        _labels.as_column(y, "y", len(x))
-        weight = as_row_weights(sample_weight, len(x))
+        as_column(y, "y", len(x))
+        weight = as_host_weights(sample_weight, len(x))
         x, y, weight = (a[weight > 0] for a in (x, y, weight))
         keys = np.hstack(
             [np.ascontiguousarray(a).view(np.uint8) for a in (x, y[:, None])]
@@ -52,27 +51,21 @@ def map_rows(function: Callable[[Values], Array], x: Values, order: int = 1) -> 
     return np.asarray(function(_pad(x, x.shape[1] ** order)))[: len(x)].astype(float)
 
 
-def real_rows(estimator: Any, x: Values, y: Any, sample_weight: Any) -> Rows:
-    return Rows.of(x, as_targets(estimator, y, float), sample_weight)
+def real_rows(estimator: Any, x: Values, y: Any, sample_weight: Any) -> TrainingRows:
+    return TrainingRows.of(x, as_targets(estimator, y, float), sample_weight)
 
 
 def labelled_rows(
     estimator: Any, x: Values, y: Any, sample_weight: Any
-) -> tuple[Rows, Values]:
+) -> tuple[TrainingRows, Values]:
     """Rows whose targets are class numbers, and the classes that have any weight."""
     y = as_targets(estimator, y, None)
     check_classification_targets(y)
     classes, y = np.unique(y, return_inverse=True)
-    rows = Rows.of(x, y, sample_weight)
+    rows = TrainingRows.of(x, y, sample_weight)
     present, y = np.unique(rows.y, return_inverse=True)
-    _labels.lacks_a_class(y == 0, rows.weight > 0)
+    lacks_a_class(y == 0, rows.weight > 0)
     return rows._replace(y=y), classes[present]
-
-
-def as_row_weights(sample_weight: Any, rows: int) -> Values:
-    if sample_weight is None:
-        return np.ones(rows)
-    return np.asarray(_labels.as_weights(sample_weight, (rows,))[0], float)
 
 
 def as_targets(estimator: Any, y: Any, dtype: type | None) -> Values:
@@ -89,7 +82,7 @@ def as_targets(estimator: Any, y: Any, dtype: type | None) -> Values:
 
 
 def _pad(array: Values, row_work: int) -> Values:
-    """Zeros up to the next of a few sizes: four to each doubling, or fewer if small."""
+    """Adds rows of zeros up to a standard count, of which each doubling has four."""
     free = min(_FREE_ROWS, _FREE_WORK // row_work)
     step = 1 << max(free.bit_length() - 1, len(array).bit_length() - 3, 0)
     return np.pad(array, [(0, -len(array) % step)] + [(0, 0)] * (array.ndim - 1))

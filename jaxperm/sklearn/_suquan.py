@@ -6,11 +6,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from jaxperm import suquan
-from jaxperm._learning.losses import Loss
-from jaxperm._learning.result import FitResult
-from jaxperm.sklearn._bilinear import OneVersusRest, fit_each
-from jaxperm.sklearn._rows import Rows, map_rows, real_rows
+from jaxperm import FitResult, suquan
+from jaxperm.sklearn._bilinear import OneVersusRest, Optimizer, fit_each
+from jaxperm.sklearn._core import Loss
+from jaxperm.sklearn._rows import TrainingRows, map_rows, real_rows
 from jaxperm.sklearn._samples import Values, new_samples, training_samples
 
 
@@ -28,8 +27,11 @@ class SuquanClassifier(OneVersusRest):
       roughness_penalty: the weight of the target's squared steps, for `"spav"` or
         `"joint"`.
       descending: whether position 0 goes to the largest cell, not the smallest.
+      optimizer: an Optax transformation to take the steps in place of L-BFGS, or a
+        function of no arguments that makes one. Only the second can be pickled, as
+        in `functools.partial(optax.adam, 0.01)`.
       max_iter: the most steps or rounds; by default, as in `suquan.fit`.
-      tol: the share of the objective that may be left to gain; likewise.
+      tol: the relative tolerance on the optimality gap; likewise.
       verbose: whether to show a progress bar over the models.
 
     Attributes:
@@ -57,6 +59,7 @@ class SuquanClassifier(OneVersusRest):
         l2: float = 0.01,
         roughness_penalty: float | None = None,
         descending: bool = False,
+        optimizer: Optimizer = None,
         max_iter: int | None = None,
         tol: float | None = None,
         verbose: bool = False,
@@ -66,12 +69,13 @@ class SuquanClassifier(OneVersusRest):
         self.l2 = l2
         self.roughness_penalty = roughness_penalty
         self.descending = descending
+        self.optimizer = optimizer
         self.max_iter = max_iter
         self.tol = tol
         self.verbose = verbose
 
-    def _fit_one(self, rows: Rows) -> FitResult[Any]:
-        return _fit(self, self.loss, rows)
+    def _fit_one(self, rows: TrainingRows, optimizer: Optimizer) -> FitResult[Any]:
+        return _fit(self, self.loss, rows, optimizer)
 
     def _keep_positions(self, factor: Values) -> None:
         self.target_ = factor
@@ -93,8 +97,11 @@ class SuquanRegressor(RegressorMixin, BaseEstimator):
       roughness_penalty: the weight of the target's squared steps, for `"spav"` or
         `"joint"`.
       descending: whether position 0 goes to the largest cell, not the smallest.
+      optimizer: an Optax transformation to take the steps in place of L-BFGS, or a
+        function of no arguments that makes one. Only the second can be pickled, as
+        in `functools.partial(optax.adam, 0.01)`.
       max_iter: the most steps or rounds; by default, as in `suquan.fit`.
-      tol: the share of the objective that may be left to gain; likewise.
+      tol: the relative tolerance on the optimality gap; likewise.
       verbose: whether to show a progress bar.
 
     Attributes:
@@ -113,6 +120,8 @@ class SuquanRegressor(RegressorMixin, BaseEstimator):
       [10.]
     """
 
+    optimizer: Optimizer = None  # For pickles that are older than the option.
+
     def __init__(
         self,
         method: str = "joint",
@@ -120,6 +129,7 @@ class SuquanRegressor(RegressorMixin, BaseEstimator):
         l2: float = 0.01,
         roughness_penalty: float | None = None,
         descending: bool = False,
+        optimizer: Optimizer = None,
         max_iter: int | None = None,
         tol: float | None = None,
         verbose: bool = False,
@@ -128,6 +138,7 @@ class SuquanRegressor(RegressorMixin, BaseEstimator):
         self.l2 = l2
         self.roughness_penalty = roughness_penalty
         self.descending = descending
+        self.optimizer = optimizer
         self.max_iter = max_iter
         self.tol = tol
         self.verbose = verbose
@@ -148,7 +159,9 @@ class SuquanRegressor(RegressorMixin, BaseEstimator):
         return _products(self.target_, self.coef_, x, self.descending) + self.intercept_
 
 
-def _fit(estimator: Any, loss: Loss, rows: Rows) -> FitResult[Any]:
+def _fit(
+    estimator: Any, loss: Loss, rows: TrainingRows, optimizer: Optimizer
+) -> FitResult[Any]:
     return suquan.fit(
         rows.x,
         rows.y,
@@ -157,6 +170,7 @@ def _fit(estimator: Any, loss: Loss, rows: Rows) -> FitResult[Any]:
         l2=estimator.l2,
         roughness_penalty=estimator.roughness_penalty,
         descending=estimator.descending,
+        optimizer=optimizer,
         sample_weight=rows.weight,
         max_steps=estimator.max_iter,
         tol=estimator.tol,

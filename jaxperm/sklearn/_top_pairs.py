@@ -6,8 +6,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from tqdm.auto import tqdm
 
-from jaxperm import _inputs, machines
-from jaxperm.sklearn._rows import Rows, labelled_rows
+from jaxperm import machines
+from jaxperm.sklearn._core import checks
+from jaxperm.sklearn._rows import TrainingRows, labelled_rows
 from jaxperm.sklearn._samples import Values, new_samples, training_samples
 from jaxperm.sklearn._scoring import ScoringClassifier
 
@@ -57,7 +58,7 @@ class TopScoringPairsClassifier(ScoringClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Chooses the pairs from the rows of `X` and their classes in `y`."""
         if isinstance(self.k, str):
-            _inputs.check_option(self.k, "k", ("auto",))
+            checks.check_option(self.k, "k", ("auto",))
         rows, classes = labelled_rows(self, training_samples(self, X), y, sample_weight)
         contests = tqdm(
             _contests(classes), type(self).__name__, disable=not self.verbose
@@ -87,9 +88,11 @@ class TopScoringPairsClassifier(ScoringClassifier):
             totals[:, b] += points
         return totals
 
-    def _choose(self, rows: Rows, a: int, b: int) -> tuple[Values, Values]:
+    def _choose(self, rows: TrainingRows, a: int, b: int) -> tuple[Values, Values]:
         taking_part = np.isin(rows.y, (a, b))
-        rows = Rows(*(part[taking_part] for part in rows._replace(y=rows.y == b)))
+        rows = TrainingRows(
+            *(part[taking_part] for part in rows._replace(y=rows.y == b))
+        )
         n = rows.x.shape[1]
         most = min(_MOST_AUTO_PAIRS, n // 2 if self.disjoint else n * (n - 1) // 2)
         x, y, weight = rows.padded(order=2)
@@ -117,7 +120,7 @@ def _votes(x: Values, pairs: Values, scores: Values) -> Values:
     return ((left < right).astype(float) - (left > right)) * np.sign(scores)
 
 
-def _best_odd_count(votes: Values, rows: Rows) -> int:
+def _best_odd_count(votes: Values, rows: TrainingRows) -> int:
     """The number of leading pairs whose total vote best separates the two classes."""
     totals = votes.cumsum(axis=1)[:, ::2]
     gap, variance = np.zeros((2, totals.shape[1]))

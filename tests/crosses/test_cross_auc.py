@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxperm import crosses
-from jaxperm.crosses import _cells, _folds, _rows, _tally
+from jaxperm.crosses._data.folds import _assign_folds
+from jaxperm.crosses._metrics.cells import number_pairs
+from jaxperm.crosses._metrics.tally import tally
 from tests.crosses.tables import ROWS, XOR, table
 from tests.reference import crosses as reference
 
@@ -18,7 +20,7 @@ SEEDS = st.integers(0, 999)
 
 @settings(max_examples=5)
 @given(SEEDS)
-def test_joint_auc_matches_the_definition_and_is_monotone(seed):
+def test_joint_auc_matches_the_definition_and_is_monotone(backend, seed):
     codes, y, _ = table(seed)
     order = np.random.default_rng(seed).permutation(6)
     values = [crosses.cross_auc(codes, y, order[:k]) for k in range(7)]
@@ -48,8 +50,8 @@ def test_held_out_auc_matches_the_definition(weighted, seed, prior):
         )
 
 
-def test_wide_tables_are_pooled_and_counted_a_fold_at_a_time(rng, monkeypatch):
-    monkeypatch.setattr(_rows, "_ALWAYS_ONE_PASS", 0)
+def test_wide_tables_are_pooled_and_counted_a_fold_at_a_time(rng, force):
+    force(one_pass_counts=0)
     codes = rng.zipf(1.2, (4001, 1))
     y, folds = (rng.random(4001) < codes[:, 0] % 5 / 6).astype(int), np.arange(4001) % 2
     assert_allclose(
@@ -98,7 +100,7 @@ def test_the_label_does_not_leak():
 def test_folds_are_stratified_and_do_not_follow_a_period():
     column = np.arange(ROWS) % 6
     y = column % 2 == 1
-    dealt = [_folds._deal(y, y | True, 3, k) for k in (None, jax.random.key(0))]
+    dealt = [_assign_folds(y, y | True, 3, k) for k in (None, jax.random.key(0))]
     for folds in dealt:
         assert_array_equal(np.bincount(2 * np.asarray(folds) + y), 100)
     assert np.mean(dealt[0] != dealt[1]) > 0.5
@@ -113,7 +115,7 @@ def test_weights_count():
 def test_weighted_sums_do_not_drift(full_compiles):
     index = np.arange(2**21 + 1, dtype=np.int32).clip(max=1)
     weights = np.where(index, 0.1, 1e-20).astype(np.float32)
-    sums = jax.jit(_tally.tally, static_argnums=2)(index, weights, 2)
+    sums = jax.jit(tally, static_argnums=2)(index, weights, 2)
     assert_allclose(sums, [1e-20, 0.1 * 2**21], 1e-6)
 
 
@@ -139,7 +141,7 @@ def test_traced_unsigned_codes_and_narrow_column_numbers():
 @pytest.mark.parametrize("top", [9, 2**16 - 1, 2**16, 2**31 - 1])
 def test_pairs_are_numbered_apart_at_any_size(rng, top):
     pairs = np.int32([0, 1, top - 1, top])[rng.integers(0, 4, (2, 200))]
-    numbers = jax.jit(_cells.number_pairs)(*pairs)
+    numbers = jax.jit(number_pairs)(*pairs)
     same = (pairs[:, :, None] == pairs[:, None]).all(axis=0)
     assert_array_equal(np.equal.outer(numbers, numbers), same)
     assert numbers.max() == 15

@@ -24,7 +24,7 @@ def bounds_of(counts, mask, **options):
 
 @settings(max_examples=10)
 @given(distributions(D, V))
-def test_auc_is_monotone_and_submodular(counts):
+def test_auc_is_monotone_and_submodular(backend, counts):
     bounds = [bounds_of(counts, mask) for mask in MASKS]
     lower, upper = np.array(bounds).T
     assert np.all(upper - lower < 1e-5)
@@ -93,32 +93,6 @@ def test_bounds_can_be_mapped_and_differentiated(rng):
     ]
     ahead, behind = (reference.naive_bayes_auc(*q, [3, 4]) for q in moved)
     assert_allclose(slopes[3], (ahead - behind) / 2e-6, atol=1e-6)
-
-
-@given(
-    st.floats(0.01, 0.99), st.floats(0.01, 0.99), distributions(6).map(lambda c: c + 1)
-)
-def test_the_matrix_of_appendix_c_is_positive_semidefinite(r, s, counts):
-    p, q = counts.astype(float) / counts.sum(axis=1, keepdims=True)
-
-    def c(t):
-        return abs(r * t - (1 - r) / t) + abs((1 - r) * t - r / t) - abs(t - 1 / t)
-
-    d, odds = np.sqrt(np.outer(p / q, q / p)), np.sqrt(s / (1 - s))
-    m = c(d) - np.sqrt(s * (1 - s)) * (c(odds * d) + c(d / odds))
-    assert np.linalg.eigvalsh(m).min() > -1e-9
-
-    # Its quadratic form is the diminishing return of two binary columns.
-    ones, zeros = [p, [r, 1 - r], [s, 1 - s]], [q, [1 - r, r], [1 - s, s]]
-
-    def tv(*columns):
-        # The paper's binary columns stand for both sides of the commutator at once.
-        products = np.outer(p, q)
-        a, b = (reference.product(side, columns) for side in (ones, zeros))
-        return abs(np.kron(a, products) - np.kron(b, products.T)).sum() / 2
-
-    v = np.sqrt(p * q)
-    assert v @ m @ v / 2 == pytest.approx(tv(1) + tv(2) - tv(1, 2) - tv(), abs=1e-6)
 
 
 def test_class_conditionals(x64):

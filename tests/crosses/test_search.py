@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxperm import crosses
-from jaxperm.crosses import _counting, _independent
+from jaxperm.crosses._search import counting, naive_bayes
 from tests.crosses.tables import LEVELS, ROWS, XOR, table
 from tests.reference import crosses as reference
 
@@ -86,9 +86,9 @@ def test_lazy_evaluation_skips_columns_but_changes_nothing(rng, monkeypatch):
     y = np.arange(ROWS) % 2
     strength = np.r_[np.zeros(190), np.linspace(0.05, 0.2, 10)]
     codes = (rng.random((ROWS, 200)) < 0.4 + strength * y[:, None]).astype(int)
-    scored, on_grid = [], _independent._on_grid
+    scored, on_grid = [], naive_bayes._on_grid
     monkeypatch.setattr(
-        _independent, "_on_grid", lambda *a: scored.append(a[-1]) or on_grid(*a)
+        naive_bayes, "_on_grid", lambda *a: scored.append(a[-1]) or on_grid(*a)
     )
     lazy = crosses.search(codes, y, 4, objective="naive_bayes")
     assert sum(scored) < 3 * 200
@@ -172,9 +172,9 @@ def test_weights_repeat_rows():
 def test_a_longer_search_on_new_data_compiles_nothing_more():
     codes, y, _ = table(0)
     crosses.search(codes, y, 3, objective="joint", start="pairs", beam=20)
-    programs = _counting._score._cache_size()
+    programs = counting._score._cache_size()
     crosses.search(*table(1)[:2], 6, objective="joint", beam=3)
-    assert _counting._score._cache_size() == programs
+    assert counting._score._cache_size() == programs
 
 
 def test_greedy_maximises_coverage_traced_or_not(rng):

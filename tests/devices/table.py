@@ -126,7 +126,7 @@ case("position_kernel", X, degree=2)
 case("average_kendall", real(99, 8))
 case("partial_kendall", X)
 case("partial_kendall", X, Y, missing="interleave", label="products")
-case("partial_kendall", LONG, missing="interleave", label="mended")
+case("partial_kendall", LONG, missing="interleave", label="corrected")
 case("kendall_loss", X, X, SCALAR, call=keywords("smoothing"))
 
 WEIGHTED = partial(case, "weighted_kendall")
@@ -137,7 +137,7 @@ WEIGHTED(
     real(40_000),
     *[real(40_000, 2)] * 2,
     call=weighted(weights.low_rank),
-    label="blocks",
+    label="buckets",
 )
 WEIGHTED(
     real(2, 600_000),

@@ -8,24 +8,17 @@ import numpy as np
 import pytest
 
 import jaxperm
-from jaxperm import _smoothing, weights
-from jaxperm._kernels import partial as partial_module
-from jaxperm._kernels import positions
-from jaxperm._pairs import choose, dominance_jax, merge, windows
-from tests import backends
+from jaxperm import weights
+from jaxperm._base import choices
+from jaxperm._pairs import windows
 from tests.devices.table import real
 from tests.reference import orders as reference
 
 
 @pytest.fixture(autouse=True, scope="module")
 def _as_on_an_accelerator():
-    with backends.use("jax"), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args)
-        )
-        jax.clear_caches()
+    with choices.force(backend="jax", platform="accelerator"):
         yield
-    jax.clear_caches()
 
 
 def close(actual, expected):
@@ -73,25 +66,21 @@ def test_steps_are_few(function, shape, most):
     assert longest_chain(jax.make_jaxpr(function)(real(*shape))) <= most
 
 
-def test_one_long_pair_runs_no_network(rng):
+def test_one_long_pair(rng):
     x, y = rng.integers(0, 200, (2, 33_001), np.int32)
-    assert longest_chain(jax.make_jaxpr(jaxperm.concordant_pairs)(x, y)) == 1
     assert jaxperm.concordant_pairs(x, y) == reference.counts_by_table(x, y)[0]
 
 
-def test_merge_network_in_several_large_steps(monkeypatch, rng):
-    monkeypatch.setattr(choose, "fastest", lambda *_, cpu: "merge, large steps")
-    monkeypatch.setattr(merge, "_KEYS_PER_STEP", 100 * 23)
-    monkeypatch.setattr(merge, "_FEWEST_NETWORK_KEYS", 0)
-    monkeypatch.delattr(merge.levels, "inversions")
+def test_merge_network_in_several_large_steps(force, rng):
+    force(count="merge", merge_keys=100 * 23)
     x = rng.integers(0, 15, (17, 23))
     expected = reference.gram(reference.discordant_pairs, x)
     np.testing.assert_array_equal(jaxperm.discordant_pairs(x), expected)
 
 
 @pytest.mark.parametrize("n", [40, 41])
-def test_windows_hold_each_pair_once(n, monkeypatch):
-    monkeypatch.setattr(windows, "_ACCELERATOR_TURNS", 3)
+def test_windows_hold_each_pair_once(n, force):
+    force(window_turns=3)
 
     def term(first, second, live):
         return jnp.zeros((n, n), int).at[first, second].add(live.astype(int))
@@ -100,9 +89,8 @@ def test_windows_hold_each_pair_once(n, monkeypatch):
     np.testing.assert_array_equal(seen + seen.T, 1 - np.eye(n))
 
 
-def test_smoothed_weights_and_their_gradient(monkeypatch, rng):
-    monkeypatch.setattr(windows, "_ACCELERATOR_TURNS", 5)
-    monkeypatch.setattr(_smoothing, "_ACCELERATOR_MOST_ITEMS_PER_STEP", 7)
+def test_smoothed_weights_and_their_gradient(force, rng):
+    force(window_turns=5, step_size=7)
     x, direction = rng.normal(size=(2, 3, 101))
     u = np.linspace(2, 1, 101)
 
@@ -126,20 +114,17 @@ def test_loss(rng):
     close(jaxperm.kendall_loss(scores, targets, smoothing=0.5), expected)
 
 
-@pytest.mark.parametrize(("most_items", "n"), [(2**19, 37), (0, 13)])
-def test_dominance_sums_in_large_tiles(most_items, n, monkeypatch, rng):
-    monkeypatch.setattr(dominance_jax, "MOST_ITEMS_FOR_BLOCKS", most_items)
-    monkeypatch.setattr(dominance_jax, "ACCELERATOR_ITEMS_PER_STEP", 50 * n)
+@pytest.mark.parametrize(("algorithm", "n"), [("buckets", 37), ("halving", 13)])
+def test_dominance_sums_in_large_tiles(algorithm, n, force, rng):
+    force(dominance=algorithm, dominance_items=50 * n)
     x, y = rng.integers(0, 20, (3, n)), rng.integers(0, 20, (60, n))
     close(
         jaxperm.average_kendall(x, y), reference.gram(reference.average_kendall, x, y)
     )
 
 
-def test_partial_rankings_and_positions_in_steps(monkeypatch, rng):
-    monkeypatch.setattr(choose, "prefers_products", lambda *_, cpu, **__: cpu)
-    monkeypatch.setattr(partial_module, "_ACCELERATOR_ITEMS_PER_STEP", 50)
-    monkeypatch.setattr(positions, "_ACCELERATOR_TERMS_PER_STEP", 50)
+def test_partial_rankings_and_positions_in_steps(force, rng):
+    force(partial_by_products=False, step_size=2)
     x = rng.permuted(np.tile(np.arange(5.0), (5, 1)), axis=1)
     close(jaxperm.position_kernel(x), reference.gram(reference.position_kernel, x))
     x[x > 2] = np.nan

@@ -10,9 +10,10 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 from numpy.testing import assert_allclose, assert_array_equal
 
-from jaxperm import _mesh, learned_kendall, suquan
+from jaxperm import learned_kendall, suquan
+from jaxperm._base import meshes
 from jaxperm._learning import fitting
-from jaxperm._learning.median import median_on_mesh
+from jaxperm._orders.averages import median_of_sorted
 from tests.learning.problems import L2, STEPS, Y_FIRST, Y_SECOND, M, N, X, fitted
 
 
@@ -82,9 +83,9 @@ def test_the_median_of_split_rows(mesh, rng, x64):
     x = np.sort(rng.normal(size=(10, N)), axis=1)
     x[:, 0], x[:5, -1] = -np.inf, 1e30
     for weight in (np.ones(10), rng.integers(0, 3, 10) / 1, np.full(10, 0.1)):
-        rows = _mesh.shard_rows((x, weight), mesh, fill=0)
+        rows = meshes.shard_rows((x, weight), mesh, fill=0)
         expected = np.median(x.repeat(np.ceil(weight).astype(int), axis=0), axis=0)
-        assert_allclose(median_on_mesh(*rows, mesh), expected, rtol=1e-6)
+        assert_allclose(median_of_sorted(*rows, mesh), expected, rtol=1e-6)
 
 
 def test_bad_input(mesh):

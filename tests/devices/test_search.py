@@ -6,13 +6,12 @@ from jax.sharding import PartitionSpec as P
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxperm import crosses
-from jaxperm.crosses import _counting
 from tests.crosses.tables import table
 
 
-def test_summed_and_shared_out_counts_equal_one_device(mesh, rng, monkeypatch):
+def test_summed_and_shared_out_counts_equal_one_device(mesh, rng, force):
     # Rows that do not divide, a table small enough to sum, and crosses to sort.
-    monkeypatch.setattr(_counting, "_COST_OF_A_WIDE_TABLE", 1)
+    force(wide_table_cost=1)
     codes = rng.integers(0, [3000, 3, 2, 2, 2, 3], (4099, 6))
     y = codes[:, 0] % 5 + codes[:, 1] + codes[:, 2] > rng.integers(0, 7, 4099)
     options = {"objective": "joint", "initial": [1, 0]}

@@ -10,9 +10,10 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxperm
-from jaxperm import _inputs, _mesh
+from jaxperm._base import meshes
+from jaxperm._inputs import checks
 from tests.devices.table import CASES
-from tests.devices.test_gram import KERNELS, U, close, counts, samples
+from tests.distributed.test_gram import KERNELS, U, close, counts, samples
 from tests.reference import orders as reference
 
 
@@ -112,14 +113,14 @@ def test_branches_trace_under_vmap_inside_a_users_shard_map(label, mesh):
 
 def total(x, mesh):
     def on_mesh(mesh, x):
-        rows = _mesh.shard_rows(_inputs.as_samples(x, "x"), mesh, fill=0)
+        rows = meshes.shard_rows(checks.as_samples(x, "x"), mesh, fill=0)
 
         def local(rows):
             return jax.lax.psum(rows.sum(axis=0), mesh.axis_names)
 
-        return jax.jit(_mesh.on_shards(local, mesh, _mesh.row_spec(mesh), P()))(rows)
+        return jax.jit(meshes.on_shards(local, mesh, meshes.row_spec(mesh), P()))(rows)
 
-    return _mesh.call(on_mesh, mesh, x)
+    return meshes.call(on_mesh, mesh, x)
 
 
 @pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
@@ -128,7 +129,7 @@ def test_padding_adds_nothing_to_a_sum(transform, explicit_mesh, rng):
     for value in (x, jnp.asarray(x), put(x, explicit_mesh, "cards")):
         result = transform(partial(total, mesh=explicit_mesh))(value)
         assert result.sharding.mesh == explicit_mesh
-        np.testing.assert_array_equal(_mesh.to_host(result), x.sum(axis=0))
+        np.testing.assert_array_equal(meshes.to_host(result), x.sum(axis=0))
 
 
 def test_another_mesh_in_use_is_refused(mesh, explicit_mesh):

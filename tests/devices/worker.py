@@ -13,7 +13,7 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxperm
-from jaxperm import _mesh
+from jaxperm._base import meshes
 from tests.reference import crosses as crosses_reference
 from tests.reference import learning as learning_reference
 from tests.reference import orders as reference
@@ -31,7 +31,7 @@ def assert_split(k, expected):
     assert not k.is_fully_replicated
     for shard in k.addressable_shards:
         np.testing.assert_array_equal(shard.data, expected[shard.index])
-    np.testing.assert_array_equal(_mesh.to_host(k), expected)
+    np.testing.assert_array_equal(meshes.to_host(k), expected)
 
 
 @check

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxperm
 from jaxperm import fourier, measures
-from jaxperm.fourier import _spectra, spectral_kernel, spectrum
+from jaxperm.fourier import spectral_kernel, spectrum
 from tests.kernels.catalogue import assert_close
 from tests.reference import fourier as reference
 from tests.reference import orders
@@ -37,12 +37,9 @@ def support(blocks):
 
 
 @pytest.fixture(params=["table", "matrices"])
-def method(request, monkeypatch):
+def method(request, force):
     """Forces each way to evaluate `spectral_kernel` in turn."""
-    monkeypatch.setattr(_spectra, "prefers_table", lambda *_: request.param == "table")
-    _spectra._spectral_kernel.clear_cache()
-    yield
-    _spectra._spectral_kernel.clear_cache()
+    force(spectral_by_table=request.param == "table")
 
 
 @pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)

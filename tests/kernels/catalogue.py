@@ -1,37 +1,29 @@
-"""Every kernel with its brute-force definition, for the tests that hold for all."""
+"""The table of every kernel and its brute-force definition, for all property tests."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import expm
 
 import jaxperm
-from jaxperm import weights
+from jaxperm import learned_kendall, weights
+from tests.reference import fourier, learning
 from tests.reference import orders as reference
 
 N = 9
 _rng = np.random.default_rng(0)
-CASES = {
-    "concordant": ("concordant_pairs", {}),
-    "discordant": ("discordant_pairs", {}),
-    "tau-b": ("kendall", {}),
-    "tau-a": ("kendall", {"variant": "a"}),
-    "distance": ("kendall_distance", {}),
-    "distance, normalised": ("kendall_distance", {"normalize": True}),
-    "mallows": ("mallows", {"lam": 0.1}),
-    "mallows, normalised": ("mallows", {"lam": 2.0, "normalize": True}),
-    "position": ("position_kernel", {}),
-    "position, cubed": ("position_kernel", {"degree": 3}),
-    "spearman": ("spearman", {}),
-    "average": ("average_kendall", {}),
-}
-KERNELS = {
-    label: partial(getattr(jaxperm, name), **options)
-    for label, (name, options) in CASES.items()
-}
-DEFINITIONS = {
-    label: partial(reference.gram, getattr(reference, name), **options)
-    for label, (name, options) in CASES.items()
-}
+
+
+class Case(NamedTuple):
+    """A public function with options, and `definition(x, y=None)` of its Gram."""
+
+    function: Callable
+    kernel: Callable
+    definition: Callable
+    n: int
+    takes_ties: bool = True
 
 
 def every_kind_of_weights(n):
@@ -48,27 +40,84 @@ def every_kind_of_weights(n):
     }
 
 
-def _weighted(x, y=None, *, make, **options):
-    # Made at each call, so that they follow the x64 setting.
-    return jaxperm.weighted_kendall(x, y, weights=make(), **options)
-
-
 WEIGHTS = every_kind_of_weights(N)
-for _label, _kind, _options in [
-    *((kind, kind, {}) for kind in WEIGHTS),
-    ("additive, normalised", "additive", {"normalize": True}),
-]:
-    _make, _matrix = WEIGHTS[_kind]
-    KERNELS[_label] = partial(_weighted, make=_make, **_options)
-    DEFINITIONS[_label] = partial(
-        reference.gram, reference.weighted_kendall, weights=_matrix, **_options
-    )
 
-# With nothing missing, a partial kernel is tau-a.
+
+def cases(n):
+    """Every kernel on n items, or on 5 if its definition runs over the whole group."""
+
+    def plain(name, **options):
+        function = getattr(jaxperm, name)
+        definition = partial(reference.gram, getattr(reference, name), **options)
+        return Case(function, partial(function, **options), definition, n)
+
+    def weighted(kind, **options):
+        make, matrix = kinds[kind]
+
+        def kernel(x, y=None, **more):
+            # Made at each call, so that they follow the x64 setting.
+            return jaxperm.weighted_kendall(x, y, weights=make(), **options | more)
+
+        return plain("weighted_kendall", weights=matrix, **options)._replace(
+            kernel=kernel
+        )
+
+    def with_nothing_missing(missing):
+        kernel = partial(jaxperm.partial_kendall, missing=missing)
+        return plain("kendall", variant="a")._replace(
+            function=kernel.func, kernel=kernel
+        )
+
+    def learned_definition(x, y=None):
+        left, right = (
+            u.ravel() @ learning.higher_order(v) for v in (x, x if y is None else y)
+        )
+        return left @ right.T
+
+    def on_the_group(function, table, **options):
+        def definition(x, y=None):
+            return table[fourier.quotients(x, x if y is None else y)]
+
+        return Case(function, partial(function, **options), definition, 5, False)
+
+    kinds = WEIGHTS if n == N else every_kind_of_weights(n)
+    u = kinds["dense"][1]
+    learned = partial(learned_kendall.kernel, learned_kendall.Params(u, u, 0.0))
+    # A multiple of the identity has the partition's character as its kernel.
+    blocks = {(4, 1): 30 * np.eye(4), (3, 2): 48 * np.eye(5)}
+    characters = [
+        fourier.character((4, 1), p) + 2 * fourier.character((3, 2), p)
+        for p in fourier.group(5)
+    ]
+    heat = expm(-0.7 * fourier.laplacian(5))[0]
+    return {
+        "concordant": plain("concordant_pairs"),
+        "discordant": plain("discordant_pairs"),
+        "tau-b": plain("kendall"),
+        "tau-a": plain("kendall", variant="a"),
+        "distance": plain("kendall_distance"),
+        "distance, normalised": plain("kendall_distance", normalize=True),
+        "mallows": plain("mallows", lam=0.1),
+        "mallows, normalised": plain("mallows", lam=2.0, normalize=True),
+        "position": plain("position_kernel"),
+        "position, cubed": plain("position_kernel", degree=3),
+        "spearman": plain("spearman"),
+        "average": plain("average_kendall"),
+        **{kind: weighted(kind) for kind in kinds},
+        "additive, normalised": weighted("additive", normalize=True),
+        **{missing: with_nothing_missing(missing) for missing in PARTIAL},
+        "learned": Case(learned.func, learned, learned_definition, n),
+        "diffusion": on_the_group(jaxperm.diffusion, heat, beta=0.7),
+        "spectral": on_the_group(
+            jaxperm.fourier.spectral_kernel, np.array(characters, float), blocks=blocks
+        ),
+    }
+
+
 PARTIAL = ["last", "interleave"]
-for _label in PARTIAL:
-    KERNELS[_label] = partial(jaxperm.partial_kendall, missing=_label)
-    DEFINITIONS[_label] = DEFINITIONS["tau-a"]
+CASES = cases(N)
+KERNELS = {label: case.kernel for label, case in CASES.items()}
+DEFINITIONS = {label: case.definition for label, case in CASES.items()}
 
 # These differ from another case by a line of arithmetic, so the tests that compile a
 # new program for each kernel leave them out.

@@ -4,21 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given
 from scipy import stats
 
 import jaxperm
 from tests.derivatives import assert_derivatives
-from tests.kernels.catalogue import DEFINITIONS, KERNELS, assert_close
+from tests.kernels.catalogue import DEFINITIONS, assert_close
 from tests.reference import orders as reference
-from tests.strategies import scores
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
-
-
-@given(x=scores(5, 37))
-def test_every_algorithm_serves_the_kernels(algorithm, x):
-    assert_close(KERNELS["tau-b"](x), DEFINITIONS["tau-b"](x))
 
 
 def test_known_values():

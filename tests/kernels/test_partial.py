@@ -14,17 +14,22 @@ from tests.strategies import permutations, scores
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 nan = np.nan
-both_paths = pytest.mark.parametrize(
-    "weighted_algorithm", ["native", "products", "blocks"], indirect=True
-)
+both_paths = pytest.mark.parametrize("by_products", [True, False])
+
+
+@pytest.fixture
+def _path(missing, by_products, force):
+    if missing == "interleave":
+        force(partial_by_products=by_products)
+    elif by_products:
+        force(backend="jax", count="signs")
 
 
 @both_paths
+@pytest.mark.usefixtures("_path")
 @pytest.mark.parametrize("missing", PARTIAL)
 @given(x=scores(4, 5), unranked=arrays(bool, (4, 5)), renaming=permutations(5))
-def test_equals_the_mean_over_completions(
-    weighted_algorithm, missing, x, unranked, renaming
-):
+def test_equals_the_mean_over_completions(by_products, missing, x, unranked, renaming):
     x = np.where(unranked, np.float32(nan), x)
     expected = reference.gram(reference.partial_kendall, x, missing=missing)
     gram = np.asarray(partial_kendall(x, missing=missing))
@@ -35,9 +40,9 @@ def test_equals_the_mean_over_completions(
     turned = partial(partial_kendall, missing=missing, descending=True)
     assert_close(turned(renamed), expected)
     # Each of these compiles, so the four cases share them out.
-    if (weighted_algorithm, missing) == ("products", "last"):
+    if (by_products, missing) == (True, "last"):
         assert_close(turned(renamed, renamed[:3]), expected[:, :3])
-    if (weighted_algorithm, missing) == ("blocks", "interleave"):
+    if (by_products, missing) == (False, "interleave"):
         with jax.enable_x64():
             paired = jax.vmap(turned)(renamed.astype(float), renamed[::-1])
         assert_close(paired, expected[:, ::-1].diagonal())

@@ -1,12 +1,17 @@
-"""What holds for every kernel, on every back end and on tied input too."""
+"""What holds for every kernel, on every path, and on tied input too."""
+
+import inspect
 
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import jaxperm
+from tests import paths
 from tests.kernels.catalogue import (
+    CASES,
     DEFINITIONS,
     DISTANCES,
     DISTINCT,
@@ -16,57 +21,97 @@ from tests.kernels.catalogue import (
     REAL,
     N,
     assert_close,
+    cases,
 )
 from tests.reference import orders as reference
 from tests.strategies import permutations, scores, seeds
+from tests.test_api import PUBLIC
 
-pytestmark = pytest.mark.usefixtures("quick_compiles", "backend")
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 M, P = 6, 4
-every_kernel = pytest.mark.parametrize("label", KERNELS)
+# Longer than a word of bits, a bucket, and a tied group that counts as short.
+LONG = cases(37)
 every_distinct_kernel = pytest.mark.parametrize("label", DISTINCT)
 
 
-@every_kernel
-@given(x=scores(M, N))
-def test_equals_its_definition_and_is_exactly_symmetric(label, x):
-    gram = np.asarray(KERNELS[label](x))
-    assert_close(gram, DEFINITIONS[label](x))
+def samples(case, rows):
+    drawn = scores(rows, case.n)
+    return drawn if case.takes_ties else drawn.map(lambda x: np.float32(x.argsort()))
+
+
+def assert_the_promises(label, case, data):
+    x = data.draw(samples(case, M))
+    gram = case.kernel(x)
+    assert_close(gram, case.definition(x))
+    gram = np.asarray(gram)
     np.testing.assert_array_equal(gram, gram.T)
+
+    if label in POSITIVE + DISTANCES:
+        centre = np.eye(M) - 1 / M
+        # A squared Euclidean distance gives inner products, once centred.
+        inner = -centre @ gram @ centre if label in DISTANCES else gram.astype(float)
+        defined = ~np.isnan(inner.diagonal())
+        eigenvalues = np.linalg.eigvalsh(inner[defined][:, defined])
+        assert np.all(eigenvalues >= -1e-5 * eigenvalues.max(initial=1))
+
+    # Right-invariance: the items can be renamed.
+    assert_close(case.kernel(x[:, data.draw(permutations(case.n))]), gram)
+
+    # Any increasing map can be applied to each sample.
+    steps = np.random.default_rng(data.draw(seeds)).uniform(0.1, 9, x.shape)
+    levels = np.array([np.unique(row, return_inverse=True)[1] for row in x])
+    mapped = np.take_along_axis(steps.cumsum(axis=1) - 20, levels, axis=1)
+    np.testing.assert_array_equal(case.kernel(mapped.astype(np.float32)), gram)
+
+
+def test_every_public_kernel_is_in_the_table():
+    """A kernel is a function whose `y` may be left out, and which takes no kernel."""
+    kernels = set()
+    for function in filter(inspect.isfunction, PUBLIC.values()):
+        parameters = inspect.signature(function).parameters
+        if "y" in parameters and parameters["y"].default is None:
+            kernels |= set() if "kernel" in parameters else {function}
+    assert kernels == {case.function for case in CASES.values()}
+
+
+@pytest.mark.parametrize("label", CASES)
+@settings(max_examples=40)
+@given(st.data())
+def test_every_kernel_keeps_the_promises(label, backend, data):
+    assert_the_promises(label, CASES[label], data)
+
+
+@pytest.mark.parametrize("path", paths.COUNTS)
+def test_so_does_every_way_to_count(path, force):
+    force(**paths.COUNTS[path], partial_by_products=False)
+
+    @settings(max_examples=25)
+    @given(st.data())
+    def check(data):
+        for label in ("concordant", "tau-b", "mallows", "interleave"):
+            assert_the_promises(label, LONG[label], data)
+
+    check()
+
+
+@pytest.mark.parametrize("path", paths.SUMS)
+def test_so_does_every_way_to_sum_weights(path, force):
+    force(**paths.SUMS[path])
+
+    @given(st.data())
+    def check(data):
+        for label in ("average", "additive, normalised"):
+            assert_the_promises(label, LONG[label], data)
+
+    check()
 
 
 @every_distinct_kernel
-@given(x=scores(M, N), y=scores(P, N))
-def test_equals_its_definition_between_two_sets(label, x, y):
+@given(st.data())
+def test_equals_its_definition_between_two_sets(label, backend, data):
+    x, y = (data.draw(samples(CASES[label], rows)) for rows in (M, P))
     assert_close(KERNELS[label](x, y), DEFINITIONS[label](x, y))
-
-
-@pytest.mark.parametrize("label", POSITIVE + DISTANCES)
-@given(x=scores(M, N))
-def test_positive_semidefinite(label, x):
-    gram = np.asarray(KERNELS[label](x), float)
-    if label in DISTANCES:  # A squared Euclidean distance, once centred.
-        centre = np.eye(M) - 1 / M
-        gram = -centre @ gram @ centre
-    defined = ~np.isnan(gram.diagonal())
-    eigenvalues = np.linalg.eigvalsh(gram[defined][:, defined])
-    assert np.all(eigenvalues >= -1e-5 * eigenvalues.max(initial=1))
-
-
-@every_kernel
-@given(x=scores(M, N), renaming=permutations(N))
-def test_right_invariant(label, x, renaming):
-    assert_close(KERNELS[label](x[:, renaming]), np.asarray(KERNELS[label](x)))
-
-
-@every_kernel
-@given(x=scores(M, N), seed=seeds)
-def test_unchanged_by_an_increasing_map_of_each_sample(label, x, seed):
-    steps = np.random.default_rng(seed).uniform(0.1, 9, x.shape)
-    levels = np.array([np.unique(row, return_inverse=True)[1] for row in x])
-    mapped = np.take_along_axis(steps.cumsum(axis=1) - 20, levels, axis=1)
-    kernel = KERNELS[label]
-    np.testing.assert_array_equal(kernel(mapped.astype(np.float32)), kernel(x))
 
 
 @given(x=scores(M, N))
@@ -98,16 +143,18 @@ def test_equals_the_inner_product_of_its_embedding(x):
 
 
 @every_distinct_kernel
-def test_has_the_shapes_of_inner(label):
-    for shapes in [[(N,)], [(0, N)], [(N,), (P, N)], [(0, N), (N,)], [(M, N), (0, N)]]:
+def test_has_the_shapes_of_inner(label, backend):
+    n = CASES[label].n
+    for shapes in [[(n,)], [(0, n)], [(n,), (P, n)], [(0, n), (n,)], [(M, n), (0, n)]]:
         arrays = [np.zeros(shape, np.float32) for shape in shapes]
         shape = jax.eval_shape(KERNELS[label], *arrays).shape
         assert shape == np.inner(arrays[0], arrays[-1]).shape
 
 
 @every_distinct_kernel
-@given(x=scores(M, N), y=scores(M, N))
-def test_vmap_pairs_rows_in_double_precision(label, x, y):
+@given(st.data())
+def test_vmap_pairs_rows_in_double_precision(label, backend, data):
+    x, y = (data.draw(samples(CASES[label], M)) for _ in range(2))
     with jax.enable_x64():
         paired = jax.vmap(KERNELS[label])(x.astype(float), y.astype(float))
     assert paired.dtype == (np.int64 if label in INTEGER else np.float64)
@@ -115,8 +162,8 @@ def test_vmap_pairs_rows_in_double_precision(label, x, y):
 
 
 @pytest.mark.parametrize("label", REAL)
-def test_nan_stays_in_its_row_and_column(label, rng):
-    x, y = (rng.normal(size=(rows, N)).astype(np.float32) for rows in (M, P))
+def test_nan_stays_in_its_row_and_column(label, backend, rng):
+    x, y = (rng.random((rows, CASES[label].n), np.float32) for rows in (M, P))
     expected = DEFINITIONS[label](x, y)
     x[1, 3] = y[2, 0] = expected[1] = expected[:, 2] = np.nan
     if label in DISTINCT:
@@ -126,7 +173,7 @@ def test_nan_stays_in_its_row_and_column(label, rng):
 
 
 @pytest.mark.parametrize("label", INTEGER)
-def test_nan_is_a_bad_value_for_counts(label):
+def test_nan_is_a_bad_value_for_counts(label, backend):
     x = np.array([[0, 1, 2], [0, np.nan, 2]])
     with pytest.raises(ValueError, match="`y` holds NaN"):
         KERNELS[label](x[0], x)

@@ -6,9 +6,9 @@ from hypothesis import given
 
 import jaxperm
 from jaxperm import weighted_kendall, weights
-from jaxperm._pairs import blocks
 from tests.derivatives import assert_derivatives
 from tests.kernels.catalogue import WEIGHTS, N, assert_close, every_kind_of_weights
+from tests.paths import SUMS
 from tests.reference import orders as reference
 from tests.strategies import scores, seeds
 
@@ -20,9 +20,9 @@ def definition(x, y, matrix, **options):
 
 
 @pytest.fixture
-def short_unrolling(monkeypatch):
-    """Gives `blocks` several blocks and steps at small n, in far less code."""
-    monkeypatch.setattr(blocks, "_UNROLLED", 2)
+def short_unrolling(weighted_algorithm, force):
+    if weighted_algorithm == "buckets":
+        force(**SUMS["buckets"])
 
 
 @jax.jit
@@ -80,7 +80,7 @@ def long_samples():
 
 
 @pytest.mark.parametrize(
-    "weighted_algorithm", ["native", "blocks", "halving"], indirect=True
+    "weighted_algorithm", ["native", "buckets", "halving"], indirect=True
 )
 def test_float32_error_at_20000_items(weighted_algorithm, full_compiles, long_samples):
     """The bound that the manual states: 1e-5 of √(K(x, x) K(y, y))."""
@@ -92,7 +92,7 @@ def test_float32_error_at_20000_items(weighted_algorithm, full_compiles, long_sa
 
 
 @pytest.mark.parametrize(
-    "weighted_algorithm", ["native", "products", "blocks"], indirect=True
+    "weighted_algorithm", ["native", "products", "buckets"], indirect=True
 )
 def test_gradients_are_finite_once_nan_is_masked(weighted_algorithm):
     x = np.array([[0, 1, 2, 3], [1, 0, 3, 2], [0, np.nan, 1, 2], [1, 1, 1, 1]])
@@ -115,7 +115,7 @@ def test_every_algorithm_is_differentiable_in_the_weights(
     x, y = rng.integers(0, 12, (2, 35)), rng.integers(0, 99, (3, 35))
 
     # Two have derivative rules of their own, and share their norms with `halving`.
-    own_rule = weighted_algorithm in ("native", "blocks")
+    own_rule = weighted_algorithm in ("native", "buckets")
     order, normalize = (2, False) if own_rule else (1, True)
 
     def kernel(left, right):

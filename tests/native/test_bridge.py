@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import jaxperm
+from jaxperm._base import choices
 from jaxperm._native import bridge
-from jaxperm._pairs import choose
 from tests.reference import learning, orders
 
 pytestmark = pytest.mark.usefixtures("native", "quick_compiles")
@@ -23,9 +23,10 @@ U = np.linspace(1, 2, N, dtype=np.float32)
 X = np.random.default_rng(0).integers(0, 7, (4, 3, N)).astype(np.float32)
 
 
-@pytest.fixture(autouse=True)
-def _no_products(monkeypatch):
-    monkeypatch.setattr(choose, "native_beats_products", lambda *_, **__: True)
+@pytest.fixture(autouse=True, scope="module")
+def _no_products():
+    with choices.force(dominance="native"):
+        yield
 
 
 def weighted(x, u=U):

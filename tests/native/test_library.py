@@ -11,7 +11,7 @@ import pytest
 
 import jaxperm
 from jaxperm._native import library
-from tests import backends
+from tests import paths
 
 
 @pytest.fixture
@@ -24,8 +24,8 @@ def test_the_library_is_built_where_there_is_a_compiler():
     """A build that fails falls back to pure JAX, and every other test would pass."""
     if not shutil.which("c++") or sys.platform == "win32":
         pytest.skip("no compiler")
-    assert backends.NATIVE[-1:] == ["scalar"]
-    assert jaxperm.cpu_backend() == (os.getenv("JAXPERM_CPU") or backends.NATIVE[0])
+    assert paths.NATIVE[-1:] == ["scalar"]
+    assert jaxperm.cpu_backend() == (os.getenv("JAXPERM_CPU") or paths.NATIVE[0])
 
 
 @pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="needs Linux")
@@ -37,7 +37,7 @@ def test_the_instruction_sets_are_those_of_the_cpu(native):
         "avx2": "avx2",
         "neon": "asimd",
     }
-    assert backends.NATIVE[:-1] == [name for name in needs if needs[name] in flags]
+    assert paths.NATIVE[:-1] == [name for name in needs if needs[name] in flags]
 
 
 def test_the_environment_variable_is_read_once(native):
@@ -57,7 +57,7 @@ def test_an_unknown_name_is_refused():
 
 
 def test_an_instruction_set_that_the_cpu_lacks_is_refused(native):
-    lacking = "avx2" if "neon" in backends.NATIVE else "neon"
+    lacking = "avx2" if "neon" in paths.NATIVE else "neon"
     with pytest.raises(ValueError, match=r"this CPU lacks it.* 'scalar', 'jax'"):
         library.select(lacking)
 

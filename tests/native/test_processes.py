@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import jaxperm
-from tests import backends
+from tests import paths
 from tests.reference import orders as reference
 
 pytestmark = pytest.mark.usefixtures("native")
@@ -37,7 +37,7 @@ def test_calls_from_joblib_workers(jobs):
         results = parallel(map(joblib.delayed(jaxperm.discordant_pairs), x))
         (name,) = parallel([joblib.delayed(jaxperm.cpu_backend)()])
     assert_array_equal(results, expected)
-    assert name == (os.getenv("JAXPERM_CPU") or backends.NATIVE[0])
+    assert name == (os.getenv("JAXPERM_CPU") or paths.NATIVE[0])
 
 
 SHORT_OF_MEMORY = """

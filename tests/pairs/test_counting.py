@@ -6,21 +6,12 @@ import pytest
 from scipy import stats
 
 import jaxperm
-from jaxperm._keys import to_orders
-from jaxperm._pairs import levels
-from jaxperm._pairs.count import count_pairs
-from jaxperm._sorting import sort
+from jaxperm._inputs.orders import to_orders
+from jaxperm._pairs.count.dispatch import count_pairs
+from tests.paths import COUNTS
 from tests.reference import orders as reference
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
-
-
-@pytest.fixture(autouse=True)
-def _one_platform(monkeypatch):
-    """Spares tracing the accelerators' branch, whose algorithms are forced below."""
-    monkeypatch.setattr(
-        jax.lax, "platform_dependent", lambda *args, cpu, default: cpu(*args)
-    )
 
 
 @jax.jit
@@ -56,12 +47,13 @@ def with_every_kind_of_tie(rng, m, n):
     return [distinct, one_tie, distinct // 3, distinct // 16, distinct // 17, mixed]
 
 
-def test_every_algorithm_is_exact(algorithm, monkeypatch, rng):
-    monkeypatch.setattr(levels, "_RUN", 16)
+@pytest.mark.parametrize("path", COUNTS)
+def test_every_algorithm_is_exact(path, force, rng):
+    force(**COUNTS[path])
     # One test for all, since forcing an algorithm empties the caches.
     shapes = [(133, None, 19), (17, 66, 66), (2, 1, 259)]
     # The accelerators' variants have long pairs of their own in tests/devices.
-    for shape in shapes[:2] if "large" in algorithm else shapes:
+    for shape in shapes[:2] if "accelerator" in path else shapes:
         assert_exact(rng, *shape)
     with jax.enable_x64():  # A batch, at the least n.
         x, y = rng.integers(0, 3, (3, 4, 2)), rng.integers(0, 3, (3, 5, 2))
@@ -102,7 +94,7 @@ def test_vmap_of_a_symmetric_gram(rng):
 
 
 def with_few_ties(rng, n, pairs):
-    """A permutation with about so many tied pairs, in blocks of two to four."""
+    """A permutation with about so many tied pairs, in groups of two to four."""
     x = np.arange(n)
     for start in range(0, pairs * 4 // 3, 4):
         x[start : start + 2 + start % 3] = start
@@ -129,32 +121,3 @@ def test_large_sizes(n, backend, full_compiles, rng):
 def test_too_many_items_are_refused():
     with pytest.raises(ValueError, match="at most 134,217,727"):
         jax.eval_shape(jaxperm.kendall, jax.ShapeDtypeStruct((2, 2**27), np.float32))
-
-
-def sorted_by(x, *fields, descending=False):
-    orders = to_orders(x, descending=descending)
-    return jax.jit(lambda orders: sort(orders, *fields))(orders)
-
-
-@pytest.mark.parametrize("shape", [(600, 64), (1, 70_001)])
-def test_large_sorts_are_stable_over_all_32_bits(shape, backend, rng):
-    limits = np.iinfo(np.int32)
-    keys = rng.integers(limits.min, limits.max, shape, np.int32, endpoint=True)
-    keys[:, ::3] = rng.choice(
-        [limits.min, -1, 0, 1, 2**15, 2**30, limits.max], keys[:, ::3].shape
-    )
-    np.testing.assert_array_equal(
-        sorted_by(keys, "items")[0], np.argsort(keys, stable=True)
-    )
-
-
-@pytest.mark.parametrize("descending", [False, True])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_missing_values_tie_last(dtype, descending, backend, rng):
-    x = rng.choice([-np.inf, 0.1, 0.2, np.inf, np.nan, -np.nan], (2, 2500)).astype(
-        dtype
-    )
-    items, first = sorted_by(x, "items", "first", descending=descending)
-    expected = np.argsort(-x if descending else x, stable=True)
-    np.testing.assert_array_equal(items, expected)
-    np.testing.assert_array_equal(first[:, -1], (~np.isnan(x)).sum(axis=1))

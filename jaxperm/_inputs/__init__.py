@@ -1,0 +1,1 @@
+"""The one place where arrays, labels and tables are checked and converted."""

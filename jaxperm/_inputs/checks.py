@@ -1,0 +1,294 @@
+"""Checks and converts arrays and options."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpy.typing as npt
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxperm._base import meshes
+from jaxperm._base.proxies import Shifted
+
+ArrayLike: TypeAlias = jax.typing.ArrayLike | npt.ArrayLike
+AnyArray: TypeAlias = Array | npt.NDArray[Any]
+
+# The alignment in bytes at which JAX reads a host array in place.
+_ALIGNMENT = 64
+
+
+def as_array(value: ArrayLike, name: str) -> AnyArray:
+    """A real array. Host data stays on the host, at its own width."""
+    if isinstance(value, Shifted):
+        value = jnp.asarray(value)
+    if isinstance(value, jax.Array):
+        array: AnyArray = meshes.check_axes(value, name)
+    elif np.ma.is_masked(value):
+        raise TypeError(f"`{name}` is a masked array; fill its masked entries first.")
+    else:
+        try:
+            array = np.asarray(value)
+            if array.dtype == object:  # As frames with nullable columns give.
+                array = np.asarray(array.tolist())
+        except jax.errors.TracerArrayConversionError:
+            array = jnp.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"`{name}` has rows of unequal lengths.") from error
+    kinds = (jnp.floating, jnp.integer, jnp.bool_)
+    if array.dtype.kind == "m" or not any(
+        jnp.issubdtype(array.dtype, k) for k in kinds
+    ):
+        advice = " Write a missing value as NaN." if array.dtype == object else ""
+        raise TypeError(
+            f"`{name}` must hold real numbers, but has dtype {array.dtype}.{advice}"
+        )
+    return array
+
+
+def as_samples(value: ArrayLike, name: str, *, by_order: bool = True) -> AnyArray:
+    """A real array whose last axis holds at least one item.
+
+    `by_order` says that only the differences within a sample matter.
+    """
+    if by_order and isinstance(value, Shifted):
+        value = value.values
+    array = as_array(value, name)
+    if array.ndim == 0 or array.shape[-1] == 0:
+        raise ValueError(
+            f"`{name}` needs a last axis with at least one item, "
+            f"but has shape {array.shape}."
+        )
+    return array
+
+
+def as_matrix(value: ArrayLike, name: str) -> AnyArray:
+    """At least one sample, `(m, n)`."""
+    array = as_samples(value, name, by_order=False)
+    if array.ndim != 2 or not len(array):
+        raise ValueError(
+            f"`{name}` must have shape (m, n) with m ≥ 1, but has {array.shape}."
+        )
+    return array
+
+
+def as_kernel_samples(
+    x: ArrayLike, y: ArrayLike | None
+) -> tuple[AnyArray, AnyArray | None]:
+    """The two arguments of a kernel. `y` comes back as `None` if it is `x`."""
+
+    def one_or_many(value: ArrayLike, name: str) -> AnyArray:
+        array = as_samples(value, name)
+        if array.ndim > 2:
+            raise ValueError(
+                f"`{name}` must have shape (n,) or (m, n), but has {array.ndim} axes: "
+                f"{array.shape}. Use `jax.vmap` for further axes."
+            )
+        return array
+
+    left = one_or_many(x, "x")
+    # scikit-learn asks for a training Gram as k(x, x).
+    if y is None or y is x:
+        return left, None
+    right = one_or_many(y, "y")
+    check_same_items(x=left, y=right)
+    check_same_labels(x=x, y=y)
+    return left, right
+
+
+def as_indices(value: ArrayLike, name: str) -> Array:
+    """Item numbers as int32. Those that do not fit stay out of range."""
+    array = as_array(value, name)
+    if array.size and not jnp.issubdtype(array.dtype, jnp.integer):
+        raise TypeError(f"`{name}` must hold integers, but has dtype {array.dtype}.")
+    if array.ndim == 0:
+        raise ValueError(f"`{name}` needs a last axis of items, but is a scalar.")
+    if array.size and not np.can_cast(array.dtype, np.int32):
+        limits = np.iinfo(np.int32)
+        lowest = max(limits.min, np.iinfo(array.dtype).min)
+        array = array.clip(lowest, limits.max)
+    return jnp.asarray(array.astype(np.int32))
+
+
+def as_mask(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
+    """A boolean array, broadcast to `shape`."""
+    array = as_array(value, name)
+    if array.dtype != bool:
+        raise TypeError(f"`{name}` must be boolean, but has dtype {array.dtype}.")
+    try:
+        return jnp.broadcast_to(array, shape)
+    except ValueError as error:
+        raise ValueError(
+            f"`{name}` has shape {array.shape}, which does not broadcast to {shape}."
+        ) from error
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    """A static integer of at least `least`."""
+    try:
+        count = operator.index(value)
+    except TypeError as error:
+        raise TypeError(
+            f"`{name}` must be an integer, static under `jit`, but is {value!r}."
+        ) from error
+    if count < least:
+        raise ValueError(f"`{name}` must be at least {least}, but is {count}.")
+    return count
+
+
+def as_non_negative(value: ArrayLike, name: str) -> Array | float:
+    """A real scalar, checked if concrete. Python numbers stay weakly typed."""
+    array = as_array(value, name)
+    if array.ndim:
+        raise ValueError(f"`{name}` must be a scalar, but has shape {array.shape}.")
+    raise_if(~(array >= 0), f"`{name}` must not be negative or NaN.")
+    return to_parameter(array) if hasattr(value, "dtype") else float(array)
+
+
+def as_kernel_option(value: ArrayLike, name: str) -> AnyArray:
+    """A real scalar ≥ 0, as a `(1,)` array.
+
+    JAX writes a scalar into a trace, but keeps an array outside it. So `distributed`,
+    which traces kernels, need not compile again for a new value.
+    """
+    as_non_negative(value, name)
+    array = as_array(value, name)
+    return (array.astype(float) if isinstance(array, np.ndarray) else array).reshape(1)
+
+
+def as_penalty(value: ArrayLike, name: str, dtype: DTypeLike) -> Array:
+    """A finite scalar ≥ 0; a traced value that is not gives NaN."""
+    penalty = on_host(as_non_negative(value, name))
+    with np.errstate(over="ignore"):
+        xp, penalty = module_for(penalty), penalty.astype(dtype)
+    raise_if(xp.isinf(penalty), f"`{name}` must be finite.")
+    good = (penalty >= 0) & xp.isfinite(penalty)
+    return jnp.asarray(xp.where(good, penalty, np.nan), dtype)
+
+
+def as_finite(value: ArrayLike, name: str, ndim: int) -> Array:
+    """A real array with `ndim` axes, checked for NaN and infinity if concrete."""
+    array = to_parameter(as_array(value, name))
+    if array.ndim != ndim:
+        raise ValueError(
+            f"`{name}` must be {ndim}-dimensional, but has shape {array.shape}."
+        )
+    if not is_traced(array):
+        raise_if(~np.isfinite(on_host(array)), f"`{name}` must be finite.")
+    return array
+
+
+def to_parameter(array: AnyArray) -> Array:
+    """Moves real parameters to JAX, as floats where integers could wrap."""
+    if would_narrow(array):
+        array = array.astype(jax.dtypes.canonicalize_dtype(np.float64))
+    return jnp.asarray(array)
+
+
+def would_narrow(array: AnyArray) -> bool:
+    """Whether this is host data of a type that JAX cannot take as it is."""
+    widest = jax.dtypes.canonicalize_dtype(np.float64).itemsize
+    return isinstance(array, np.ndarray) and (
+        array.itemsize > widest or not array.dtype.isnative
+    )
+
+
+def is_traced(*values: Any) -> bool:
+    return any(isinstance(value, jax.core.Tracer) for value in values)
+
+
+def on_host(array: AnyArray | float) -> AnyArray:
+    """A NumPy copy, which can be checked inside a user's `jit`; a tracer as it is."""
+    if isinstance(array, jax.core.Tracer):
+        return cast(Array, array)
+    return np.asarray(meshes.to_host(array))
+
+
+def module_for(*arrays: Any) -> Any:
+    """`jnp` for tracers, and otherwise NumPy, since each `jnp` call would compile."""
+    return jnp if is_traced(*arrays) else np
+
+
+def check_option(value: Any, name: str, choices: Sequence[Any]) -> None:
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError(f"`{name}` must be static under `jit`.")
+    if not (np.isscalar(value) and value in choices):
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"`{name}` must be one of {listed}, but is {value!r}.")
+
+
+def check_flag(value: Any, name: str) -> None:
+    check_option(value, name, (False, True))
+
+
+def check_key(key: Any) -> None:
+    try:
+        jax.eval_shape(jax.random.split, key)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"`key` must be one key, as from `jax.random.key(0)`, but is {key!r}."
+        ) from error
+
+
+def check_same_items(**arrays: AnyArray) -> None:
+    (first, a), (second, b) = arrays.items()
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(
+            f"`{first}` and `{second}` must have the same number of items (the length "
+            f"of the last axis), but have {a.shape[-1]} and {b.shape[-1]}."
+        )
+
+
+def check_same_labels(**tables: Any) -> None:
+    """Refuses frames or series that label the same items in different orders."""
+
+    def labels(table: Any) -> Any:
+        names = getattr(table, "columns", getattr(table, "index", ()))
+        return () if callable(names) else names
+
+    (first, a), (second, b) = ((name, labels(t)) for name, t in tables.items())
+    # Turning a long series' labels into text would cost more than the kernel does.
+    if len(a) != len(b) or np.array_equal(a, b):
+        return
+    a, b = (list(map(str, names)) for names in (a, b))
+    if a != b and sorted(a) == sorted(b):
+        raise ValueError(
+            f"`{first}` and `{second}` have the same columns in different orders, and "
+            "items are matched by place. Reindex one like the other."
+        )
+
+
+def raise_if(bad: AnyArray | np.bool_, message: str) -> None:
+    """Raises if any of `bad` is set. If it is traced, the caller must return NaN."""
+    if not isinstance(bad, jax.core.Tracer) and np.any(np.asarray(bad)):
+        raise ValueError(message)
+
+
+def as_floats(x: AnyArray, dtype: DTypeLike) -> AnyArray:
+    """`x` in a float type. A converted host array is aligned, to spare JAX a copy."""
+    if not isinstance(x, np.ndarray) or x.dtype == dtype:
+        return x.astype(dtype, copy=False)
+    size = x.size * np.dtype(dtype).itemsize
+    room = np.empty(size + _ALIGNMENT, np.uint8)
+    floats = room[-room.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(x.shape)
+    with np.errstate(over="ignore"):
+        floats[...] = x
+    return floats
+
+
+def float_dtype(*arguments: Any) -> np.dtype[Any]:
+    """The type of a result: the widest float argument's, and at least float32."""
+    width = max(
+        (
+            leaf.dtype.itemsize
+            for leaf in jax.tree.leaves(arguments)
+            if hasattr(leaf, "dtype")
+            and jnp.issubdtype(leaf.dtype, jnp.floating)
+            and not getattr(leaf, "weak_type", False)
+        ),
+        default=0,
+    )
+    return jax.dtypes.canonicalize_dtype(np.float32 if width == 4 else np.float64)

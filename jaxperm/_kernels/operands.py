@@ -1,0 +1,94 @@
+"""What all kernels share: their two arguments, and the shape and NaNs of a result."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.orders import Orders, to_orders, to_values
+from jaxperm._orders.smoothing import Noise, Smoothing
+from jaxperm._pairs.statistics import mark_nan
+
+T = TypeVar("T")
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Operands:
+    """The checked arguments of `k(x, y)`.
+
+    Attributes:
+      x: orders of shape `(n,)` or `(m, n)`.
+      y: the same, or `None` for `k(x)`.
+      smoothing: `None` for a function of the orders alone.
+      values: with smoothing, the values of x and y, and otherwise `None`.
+      dtype: the float type of the result.
+    """
+
+    x: Orders
+    y: Orders | None
+    smoothing: Smoothing | None
+    values: tuple[Array, Array | None] | None
+    dtype: np.dtype[Any] = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(
+        cls,
+        x: ArrayLike,
+        y: ArrayLike | None,
+        *parameters: Any,
+        smoothing: ArrayLike | None = None,
+        noise: Noise = "uniform",
+        descending: bool = False,
+    ) -> Self:
+        """Checks and converts. The types of `parameters` count towards the result's."""
+        smooth = Smoothing.of(smoothing, noise)
+        samples = checks.as_kernel_samples(x, y)
+        dtype = checks.float_dtype(samples, smoothing, parameters)
+        left, right = jax.tree.map(
+            lambda a: to_orders(a, descending=descending), samples
+        )
+        values = None
+        if smoothing is not None:
+            values = jax.tree.map(
+                lambda a: to_values(a, dtype, descending=descending), samples
+            )
+        return cls(left, right, smooth, values, dtype)
+
+    @property
+    def n(self) -> int:
+        return self.x.shape[-1]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the result, which is that of `jnp.inner`."""
+        return self.x.shape[:-1] + (self.y or self.x).shape[:-1]
+
+    @property
+    def rows(self) -> tuple[Orders, Orders | None]:
+        """x as `(m, n)`, and y as `(p, n)` or `None`."""
+        return jax.tree.map(jnp.atleast_2d, (self.x, self.y))
+
+    def each(self, function: Callable[[Orders], T]) -> tuple[T, T | None]:
+        """Applies `function` to both `rows`."""
+        x, y = self.rows
+        return function(x), None if y is None else function(y)
+
+    def values_to_smooth(self) -> tuple[Array, Array | None]:
+        """The values of both `rows`, as `Smoothing.sign` takes them."""
+        smoothing, orders = cast(Smoothing, self.smoothing), (self.x, self.y)
+        values = jax.tree.map(smoothing.prepare, self.values, orders)
+        return jax.tree.map(jnp.atleast_2d, values)
+
+    def finish(self, gram: Array) -> Array:
+        """Marks the samples with NaN in an `(m, p)` Gram, and shapes it as `inner`."""
+        if self.smoothing is not None:
+            gram = self.smoothing.mark_if_bad(gram)
+        x, y = self.rows
+        return mark_nan(gram, x.has_nan, (y or x).has_nan).reshape(self.shape)

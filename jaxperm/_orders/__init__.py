@@ -1,0 +1,1 @@
+"""Functions of one sample: ranks, permutations, embeddings and normalisation."""

@@ -1,0 +1,133 @@
+"""Smooth signs of differences, which make functions of an order differentiable."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Literal, Self, get_args
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm._base.steps import even_size, map_in_steps
+from jaxperm._base.xla import by_platform
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import AnyArray, ArrayLike
+from jaxperm._inputs.orders import Orders
+from jaxperm._sorting.sort import starts
+
+Noise = Literal["uniform", "logistic"]
+
+# At this many widths, both smooth signs are ±1 even in float64.
+_SATURATED = 64
+_PAIRS_PER_STEP = 2**18
+_MOST_ITEMS_PER_STEP = 32
+_ACCELERATOR_PAIRS_PER_STEP = 2**26
+_ACCELERATOR_MOST_ITEMS_PER_STEP = 256
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Smoothing:
+    """A `(1,)` width, which may be traced, and the shape of the smooth sign."""
+
+    widths: AnyArray
+    noise: Noise = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, smoothing: ArrayLike | None, noise: Noise) -> Self | None:
+        """Checks the two options."""
+        checks.check_option(noise, "noise", get_args(Noise))
+        if smoothing is None:
+            return None
+        widths = checks.as_kernel_option(smoothing, "smoothing")
+        checks.as_finite(widths, "smoothing", ndim=1)
+        return cls(widths, noise)
+
+    @property
+    def width(self) -> Array:
+        return jnp.asarray(self.widths)[0]
+
+    def _is_hard(self, values: Array) -> Array:
+        """Whether the width is too small to divide `values` by, and counts as 0."""
+        return ~(self.width.astype(values.dtype) >= jnp.finfo(values.dtype).tiny)
+
+    def mark_if_bad(self, result: Array) -> Array:
+        """Gives NaN throughout if a traced width is negative or not finite."""
+        good = (self.width >= 0) & jnp.isfinite(self.width)
+        # A product, so that the gradient is NaN too.
+        return result * jnp.where(good, 1, jnp.nan)
+
+    def prepare(self, values: Array, orders: Orders) -> Array:
+        """Finite values for `sign`. At width 0, ranks spaced so that signs are ±1."""
+
+        def ranks() -> Array:
+            return starts(orders).astype(values.dtype) * _SATURATED
+
+        return lax.cond(self._is_hard(values), ranks, lambda: jnp.nan_to_num(values))
+
+    def sign(self, first: Array, second: Array) -> Array:
+        """g((second - first) / width), for prepared values."""
+        width = jnp.where(self._is_hard(first), 1, self.width.astype(first.dtype))
+        # The width's derivative enters through a factor of 1, after the clip. The
+        # derivative of a quotient squares the width, and gives 0 · ∞ when it is tiny.
+        fixed = lax.stop_gradient(width)
+        t = _clip((second - first) * (1 / fixed), _SATURATED)
+        t = t * (1 / (1 + (width - fixed) / fixed))
+        if self.noise == "logistic":
+            return jnp.tanh(t / 2)
+        t = _clip(t, 1)
+        return t * (2 - jnp.abs(t))
+
+    def before(self, first: Array, second: Array) -> Array:
+        """(1 + sign)/2, a smooth `first < second`. At width 0, a tie gives 0."""
+        sign = self.sign(first, second)
+        return jnp.where(self._is_hard(first), sign * (1 + sign), 1 + sign) / 2
+
+    def centred_ranks(self, values: Array, mask: Array | None = None) -> Array:
+        """For each item, the sum of its signs against the items in `mask`."""
+        return _sum_against_all(self.sign, values, mask)
+
+    def ranks(self, values: Array, mask: Array | None = None) -> Array:
+        """For each item, the sum of (1 + sign)/2 over the others in `mask`."""
+        count = (
+            values.shape[-1]
+            if mask is None
+            else mask.sum(-1, values.dtype, keepdims=True)
+        )
+        return (self.centred_ranks(values, mask) + (count - 1)) / 2
+
+    def positions(self, values: Array) -> Array:
+        """As `ranks`, but at width 0 tied items share their smallest position."""
+        own = self.before(values, values)
+        return _sum_against_all(self.before, values, None) - own
+
+
+def _sum_against_all(
+    term: Callable[[Array, Array], Array], values: Array, mask: Array | None
+) -> Array:
+    """For each item j, Σ term(values[i], values[j]) over the items i in `mask`."""
+    n = values.shape[-1]
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def some(items: Array) -> Array:
+        terms = term(values[None], jnp.moveaxis(values, -1, 0)[items][..., None])
+        return (terms if mask is None else jnp.where(mask[None], terms, 0)).sum(axis=-1)
+
+    def size(pairs: int, items: int) -> int:
+        # Under `vmap` the shape omits the mapped samples, so items are capped too.
+        return even_size(n, min(pairs // max(values.size, 1), items))
+
+    sums = by_platform(
+        functools.partial(map_in_steps, some, n),
+        size(_PAIRS_PER_STEP, _MOST_ITEMS_PER_STEP),
+        size(_ACCELERATOR_PAIRS_PER_STEP, _ACCELERATOR_MOST_ITEMS_PER_STEP),
+    )
+    return jnp.moveaxis(sums, 0, -1)
+
+
+def _clip(t: Array, bound: int) -> Array:
+    # Cheaper to differentiate than `jnp.clip`, which shares the derivative at ties.
+    return jnp.where(
+        jnp.abs(t) < bound, t, lax.stop_gradient(jnp.clip(t, -bound, bound))
+    )

@@ -1,0 +1,1 @@
+"""Exact counts of concordant and discordant pairs. `dispatch` picks the algorithm."""

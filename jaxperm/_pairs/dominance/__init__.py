@@ -1,0 +1,1 @@
+"""Weighted sums over concordant pairs. `dispatch` picks the algorithm."""

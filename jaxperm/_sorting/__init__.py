@@ -1,0 +1,1 @@
+"""The one way to sort a sample and find its tied groups."""

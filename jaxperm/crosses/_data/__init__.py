@@ -1,0 +1,1 @@
+"""Tables of codes: making, checking, storing and splitting them."""

@@ -1,0 +1,99 @@
+"""The arguments that functions on crosses share: codes, columns and distributions."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpy.typing as npt
+from jax import Array
+
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import AnyArray, ArrayLike, is_traced, on_host
+from jaxperm._inputs.labels import Classes, as_classes
+
+
+def as_codes(value: ArrayLike) -> AnyArray:
+    """An `(m, d)` table of integers, which are not negative if they can be read."""
+    codes = on_host(checks.as_array(value, "codes"))
+    if jnp.issubdtype(codes.dtype, jnp.floating):
+        raise TypeError(
+            f"`codes` must hold integers, but has dtype {codes.dtype}. "
+            "`encode` makes codes from any table."
+        )
+    if codes.ndim != 2 or not codes.shape[1]:
+        raise ValueError(
+            f"`codes` must have shape (rows, columns), but has shape {codes.shape}."
+        )
+    if not is_traced(codes) and codes.min(initial=0) < 0:
+        raise ValueError(
+            f"`codes` must not be negative, but column {codes.min(axis=0).argmin()} "
+            f"holds {codes.min()}. `encode` gives missing values a code of their own."
+        )
+    return codes.astype(np.uint8) if codes.dtype == bool else codes
+
+
+def as_host_table(
+    codes: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[npt.NDArray[Any], Classes]:
+    """The data of a function that runs on the host."""
+    data: Any = codes, y, sample_weight
+    if is_traced(*data):
+        raise TypeError(
+            "`codes`, `y` or `sample_weight` is traced, but this function runs on "
+            "the host. Under `jit`, use `greedy` with `cross_auc` or `naive_bayes_auc`."
+        )
+    codes, y, sample_weight = (on_host(a) if isinstance(a, Array) else a for a in data)
+    table = np.asarray(as_codes(codes))
+    return table, as_classes(y, sample_weight, len(table))
+
+
+def as_columns(value: ArrayLike, name: str, count: int) -> AnyArray:
+    """Distinct numbers of some of `count` columns, in order. A traced value is kept."""
+    value = sorted(value) if isinstance(value, set | frozenset) else value
+    columns = on_host(checks.as_array(value, name))
+    is_mask = columns.dtype == bool
+    if columns.size and not (is_mask or jnp.issubdtype(columns.dtype, jnp.integer)):
+        raise TypeError(
+            f"`{name}` must hold column numbers or be a boolean mask, "
+            f"but has dtype {columns.dtype}."
+        )
+    if columns.ndim != 1 or (is_mask and len(columns) != count):
+        raise ValueError(
+            f"`{name}` must be a sequence of column numbers or a mask of {count} "
+            f"booleans, but has shape {columns.shape}."
+        )
+    if is_traced(columns):
+        return columns if is_mask else checks.as_indices(columns, name)
+    if is_mask:
+        return np.flatnonzero(columns)
+    if (outside := columns[(columns < 0) | (columns >= count)]).size:
+        raise ValueError(
+            f"`{name}` holds {outside[0]}, but the columns are 0..{count - 1}."
+        )
+    return np.array([*dict.fromkeys(columns.tolist())], int)
+
+
+def as_distributions(
+    *, each_needs_mass: bool = True, **pair: ArrayLike
+) -> tuple[Array, Array]:
+    """Two `(..., V)` arrays of masses as floats. Traced bad ones become NaN."""
+    arrays = {
+        name: checks.as_samples(value, name, by_order=False)
+        for name, value in pair.items()
+    }
+    (first, a), (second, b) = arrays.items()
+    if a.shape != b.shape:
+        raise ValueError(
+            f"`{first}` and `{second}` must have the same shape, "
+            f"but have {a.shape} and {b.shape}."
+        )
+    dtype = checks.float_dtype(a, b)
+    checked = []
+    for name, array in arrays.items():
+        masses = checks.to_parameter(array).astype(dtype)
+        good = (masses >= 0) & (masses < jnp.inf)
+        checks.raise_if(~good, f"`{name}` must be finite and not negative.")
+        if each_needs_mass:
+            checks.raise_if(~masses.any(axis=-1), f"`{name}` is all zeros.")
+        checked.append(jnp.where(good, masses, jnp.nan))
+    return checked[0], checked[1]

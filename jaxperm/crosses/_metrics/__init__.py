@@ -1,0 +1,1 @@
+"""The AUC of a score, of a column and of a cross."""

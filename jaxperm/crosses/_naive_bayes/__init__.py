@@ -1,0 +1,1 @@
+"""Bounds on the AUC of columns that are independent given the label."""

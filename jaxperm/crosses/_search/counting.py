@@ -1,0 +1,230 @@
+"""Scores crosses from the rows: one compiled loop over a batch of candidate columns."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh
+from jax.sharding import PartitionSpec as P
+
+from jaxperm._base import meshes
+from jaxperm._base.choices import choose
+from jaxperm.crosses._data.columns import Columns
+from jaxperm.crosses._metrics.cells import (
+    largest_table,
+    number_pairs,
+    renumber,
+    sort_by_pair,
+    table_size,
+)
+from jaxperm.crosses._metrics.tally import Axes
+from jaxperm.crosses._search.beam import Numbers, Values
+
+BATCH = 64
+# A few seconds of work, after which progress is reported.
+_ROWS_PER_BATCH = 2**28
+_COST_OF_A_WIDE_TABLE = 16
+
+
+class Evaluator(Protocol):
+    """A pytree of scalars and of arrays by row, which scores a column of cells."""
+
+    def evaluate(self, cells: Array, size: int, axes: Axes = ()) -> Array: ...
+
+
+class Cells(NamedTuple):
+    """A cross so far: each row's cell, numbered from 0 with no gaps."""
+
+    numbers: Array
+    total: int
+
+
+class CountingScorer:
+    """A `Scorer` that counts each candidate's cells in a table, or sorts its rows."""
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        columns: Columns,
+        levels: Numbers,
+        rows: int,
+        mesh: Mesh | None = None,
+    ) -> None:
+        self.evaluator, self.columns, self.levels = evaluator, columns, levels
+        self.rows, self.mesh = rows, mesh
+
+    def root(self) -> Cells:
+        numbers: Any = np.zeros(self.rows, np.int32)
+        mesh = self.mesh
+        return Cells(
+            meshes.shard_rows(numbers, mesh) if mesh else jnp.asarray(numbers), 1
+        )
+
+    def extend(self, cells: Cells, column: int) -> Cells:
+        size = self._size(cells, column)
+        if size is not None and cells.total > 1:
+            size = largest_table(self.rows)  # One size, so as to compile only once.
+        numbers, total = _extend(self.columns, *cells, int(column), size, self.mesh)
+        return Cells(numbers, int(total))
+
+    def score(
+        self,
+        cells: Cells,
+        candidates: Numbers,
+        keep: int,
+        advance: Callable[[int], None],
+    ) -> Values:
+        values = np.empty(len(candidates))
+        sizes = np.array([self._size(cells, c) or 0 for c in candidates])
+        for size in np.unique(sizes).tolist():
+            places = np.flatnonzero(sizes == size)
+            work = self.rows + _COST_OF_A_WIDE_TABLE * (size or self.rows)
+            step = int(np.clip(_ROWS_PER_BATCH // work, 1, BATCH))
+            step = min(step * (self.mesh.size if self.mesh else 1), BATCH)
+            for batch in np.split(places, range(step, len(places), step)):
+                scores = _score(
+                    self.evaluator,
+                    self.columns,
+                    *cells,
+                    *padded(candidates[batch]),
+                    size or self.rows,
+                    not size,
+                    self.mesh,
+                )
+                values[batch] = np.asarray(scores)[: len(batch)]
+                advance(len(batch))
+        return values
+
+    def _size(self, cells: Cells, column: int) -> int | None:
+        return table_size(cells.total * int(self.levels[column]), self.rows)
+
+
+def padded(batch: Numbers) -> tuple[Numbers, int]:
+    """A batch at the one length that is compiled, and its own length."""
+    return np.resize(batch, BATCH).astype(np.int32), len(batch)
+
+
+def map_first(function: Callable[[Array], Any], batch: Array, count: Array) -> Any:
+    """`lax.map` over the first `count` of a batch; the other results are 0."""
+
+    def step(i: Array, results: Any) -> Any:
+        return jax.tree.map(
+            lambda a, one: a.at[i].set(one), results, function(batch[i])
+        )
+
+    # Traced once, though it is asked for its shapes first.
+    function = jax.jit(function)
+    shapes = jax.eval_shape(function, batch[0])
+    blank = jax.tree.map(lambda s: jnp.zeros((len(batch), *s.shape), s.dtype), shapes)
+    return lax.fori_loop(jnp.int32(0), count.astype(jnp.int32), step, blank)
+
+
+def over_rows(
+    function: Callable[..., Any],
+    mesh: Mesh | None,
+    by_row: Any,
+    columns: Columns,
+    *rest: Any,
+    out_specs: Any = None,
+) -> Any:
+    """`function(axes, by_row, columns, *rest)` on each shard of the rows."""
+    if mesh is None:
+        return function((), by_row, columns, *rest)
+    specs = (
+        jax.tree.map(lambda leaf: meshes.row_spec(mesh) if leaf.ndim else P(), by_row),
+        Columns(P(None, mesh.axis_names), P(), P()),  # type: ignore[arg-type]
+        *[P()] * len(rest),
+    )
+    local = functools.partial(function, mesh.axis_names)
+    out_specs = P() if out_specs is None else out_specs
+    return meshes.on_shards(local, mesh, specs, out_specs)(by_row, columns, *rest)
+
+
+def _all_rows(tree: Any, axes: Axes) -> Any:
+    return _each_by_row(lambda leaf: lax.all_gather(leaf, axes, tiled=True), tree)
+
+
+def _each_by_row(function: Callable[[Array], Array], tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: function(leaf) if leaf.ndim else leaf, tree)
+
+
+@jax.jit(static_argnums=(6, 7, 8))
+def _score(
+    evaluator: Evaluator,
+    columns: Columns,
+    cells: Array,
+    total: Array,
+    batch: Array,
+    count: Array,
+    size: int,
+    sort: bool,
+    mesh: Mesh | None,
+) -> Array:
+    def local(
+        axes: Axes,
+        by_row: tuple[Evaluator, Array],
+        columns: Columns,
+        total: Array,
+        batch: Array,
+        count: Array,
+    ) -> Array:
+        def value(
+            evaluator: Evaluator, cells: Array, codes: Array, axes: Axes
+        ) -> Array:
+            if not sort:
+                return evaluator.evaluate(codes * total + cells, size, axes)
+            order, numbers = sort_by_pair(cells, codes)
+            return _each_by_row(lambda leaf: leaf[order], evaluator).evaluate(
+                numbers, size
+            )
+
+        small = choose("wide_table_cost", _COST_OF_A_WIDE_TABLE) * size <= len(
+            by_row[1]
+        )
+        if not axes or (small and not sort):
+            return map_first(
+                lambda c: value(*by_row, columns.take(c), axes), batch, count
+            )
+
+        # The table costs more to send than a column, so each device takes one column.
+        devices = lax.axis_size(axes)
+        whole_evaluator, all_cells = _all_rows(by_row, axes)
+
+        def one_each(chosen: Array) -> Array:
+            codes = lax.all_to_all(lax.map(columns.take, chosen), axes, 0, 0).ravel()
+            return lax.all_gather(value(whole_evaluator, all_cells, codes, ()), axes)
+
+        rounds = jnp.pad(batch, (0, -BATCH % devices), "edge").reshape(-1, devices)
+        return map_first(one_each, rounds, -(-count // devices)).ravel()
+
+    return over_rows(local, mesh, (evaluator, cells), columns, total, batch, count)
+
+
+@jax.jit(static_argnums=(4, 5))
+def _extend(
+    columns: Columns,
+    cells: Array,
+    total: Array,
+    column: Array,
+    size: int | None,
+    mesh: Mesh | None,
+) -> tuple[Array, Array]:
+    def local(
+        axes: Axes, cells: Array, columns: Columns, total: Array, column: Array
+    ) -> tuple[Array, Array]:
+        codes = columns.take(column)
+        if size is not None:
+            numbers = renumber(codes * total + cells, size, axes)
+        elif not axes:
+            numbers = number_pairs(cells, codes)
+        else:
+            numbers = number_pairs(*_all_rows((cells, codes), axes))
+            numbers = numbers.reshape(-1, len(cells))[lax.axis_index(axes)]
+        return numbers, lax.pmax(numbers.max(), axes) + 1
+
+    specs = mesh and (meshes.row_spec(mesh), P())
+    return over_rows(local, mesh, cells, columns, total, column, out_specs=specs)

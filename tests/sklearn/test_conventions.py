@@ -1,0 +1,27 @@
+"""scikit-learn's own checks. Each number of columns in them compiles a fit."""
+
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from jaxperm.sklearn import (
+    LearnedKendallClassifier,
+    QuantileNormalizer,
+    SuquanClassifier,
+    SuquanRegressor,
+    TopScoringPairsClassifier,
+)
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
+
+@parametrize_with_checks(
+    [
+        QuantileNormalizer(),
+        SuquanClassifier(),
+        SuquanRegressor(),
+        LearnedKendallClassifier(),
+        TopScoringPairsClassifier(),
+    ]
+)
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
