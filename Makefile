@@ -46,7 +46,7 @@ neon:
 	  -DCMAKE_BUILD_TYPE=Release,qemu-aarch64 -L /usr/aarch64-linux-gnu)
 
 bench: $(VENV)/bench.installed
-	for name in kendall weighted learning fourier crosses cross_features devices; do \
+	for name in kendall weighted learning fourier crosses cross_features devices sizes; do \
 	  $(BIN)/python benchmarks/$$name.py || exit; \
 	done
 

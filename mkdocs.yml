@@ -11,6 +11,7 @@ nav:
   - Overview: index.md
   - Manual:
       - conventions.md
+      - data.md
       - kernels.md
       - learning.md
       - crosses.md
@@ -18,6 +19,7 @@ nav:
       - estimators.md
       - native.md
       - devices.md
+      - limits.md
       - migrating.md
   - Figures:
       - performance.md

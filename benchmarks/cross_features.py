@@ -3,6 +3,7 @@
 import itertools
 import os
 import warnings
+from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
@@ -85,6 +86,24 @@ def real_tables() -> None:
         compare(name)
 
 
+def integer_ids() -> None:
+    names = "adult", "bank_full", "amazon_access"
+    folder = Path(os.environ.get("DATA", "."))
+    options = {
+        "One-hot levels": {"n_crosses": 0, "categorical": True},
+        "Default": {},
+        "`categorical=True`": {"categorical": True},
+        "`detect_ids=True`": {"detect_ids": True},
+    }
+    table("Test AUC, by the treatment of numbers", "Table", *options)
+    for name in (n for n in names if (folder / f"{n}.csv.gz").exists()):
+        train, test, y, y_test = split(name)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            fitted = [CrossFeatures(**o).fit(train, y) for o in options.values()]
+        aucs = (best_auc(*map(f.transform, (train, test)), y, y_test) for f in fitted)
+        row(name, *(f"{auc:.4f}" for auc in aucs))
+
+
 def ids() -> None:
     levels = {"user": 3000, "noise": 5000, "shop": 2000, "device": 3, "hour": 24}
     frame = pd.DataFrame(
@@ -102,4 +121,4 @@ def ids() -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, tables=real_tables, ids=ids)
+    run_sections(__doc__, tables=real_tables, integers=integer_ids, ids=ids)

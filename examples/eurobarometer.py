@@ -7,6 +7,7 @@ file holds the six ranks in its first columns, 1 being the best, and a 0/1 `labe
 import argparse
 from pathlib import Path
 
+import csv_file
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
@@ -75,8 +76,11 @@ def main() -> None:
     parser.add_argument("path", type=Path, help="a CSV file of ranks and labels")
     parser.add_argument("--draws", type=int, default=50)
     parser.add_argument("--figure", type=Path, default=Path("eurobarometer.png"))
+    csv_file.add_options(parser)
     arguments = parser.parse_args()
-    frame = pd.read_csv(arguments.path)
+    frame = csv_file.numbers_or_exit(parser, arguments)
+    if "label" not in frame.columns[ITEMS:] or set(frame["label"]) != {0, 1}:
+        parser.error("the file needs six ranks, and then a column `label` of 0 and 1")
     x, y = frame.iloc[:, :ITEMS].to_numpy(), frame["label"].to_numpy()
 
     # There are at most 720 rankings, so each fixed Gram is computed once.

@@ -7,6 +7,7 @@ best) and empty cells for unranked items. With no file it samples two kinds of v
 import argparse
 from pathlib import Path
 
+import csv_file
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
@@ -33,13 +34,14 @@ def main() -> None:
     parser.add_argument("path", nargs="?", type=Path)
     parser.add_argument("--missing", choices=["last", "interleave"], default="last")
     parser.add_argument("--samples", type=int, default=3000, help="at most this many")
+    csv_file.add_options(parser, missing="--no-value")
     arguments = parser.parse_args()
 
     rng, kind = np.random.default_rng(0), None
     if arguments.path is None:
         ballots, kind = sample_ballots(arguments.samples, arguments.missing, rng)
     else:
-        ballots = pd.read_csv(arguments.path)
+        ballots = csv_file.numbers_or_exit(parser, arguments)
         ballots = ballots.sample(min(arguments.samples, len(ballots)), random_state=rng)
 
     gram = np.asarray(jaxperm.partial_kendall(ballots, missing=arguments.missing))

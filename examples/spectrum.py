@@ -10,6 +10,7 @@ import itertools
 from functools import partial
 from pathlib import Path
 
+import csv_file
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
@@ -39,11 +40,12 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="where to save a picture")
     parser.add_argument("--lam", type=float, default=0.5, help="for Mallows")
     parser.add_argument("--beta", type=float, default=1.0, help="for diffusion")
+    csv_file.add_options(parser)
     arguments = parser.parse_args()
     if arguments.path is None:
         ballots = sample_ballots(5000, np.random.default_rng(0))
     else:
-        ballots = pd.read_csv(arguments.path)
+        ballots = csv_file.numbers_or_exit(parser, arguments)
     n = ballots.shape[1]
     ballots = ballots[ballots.nunique(axis=1) == n]
     if not 2 <= n <= 9 or ballots.empty:

@@ -18,7 +18,8 @@ from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
 from jaxperm._base import meshes
-from jaxperm._inputs import checks
+from jaxperm._base.batches import bounded_under_vmap
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.labels import Labels, as_labels
 from jaxperm._kernels.operands import Operands
@@ -74,6 +75,7 @@ def init(
       [[0. 1.]
        [0. 0.]]
     """
+    doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
     x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
     order = _as_order(order, x.shape[1])
     dtype = checks.float_dtype(x)
@@ -134,6 +136,7 @@ def objective(
       >>> print(jaxperm.learned_kendall.objective(params, x, y, loss="hinge", l2=1.0))
       1.5
     """
+    doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
     x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
     dtype = checks.float_dtype(x, params, l2)
     params = _checked(params, "params", x, dtype)
@@ -233,6 +236,7 @@ def fit(
 
     def run(mesh: Mesh | None, *arrays: Any) -> FitResult[Params]:
         x, y, l2, sample_weight, initial, key, tol = arrays
+        doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
         x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
         dtype = checks.float_dtype(x, initial, l2)
         if initial is not None:
@@ -247,7 +251,9 @@ def fit(
             method, loss, optimizer, batch_size, key, max_steps, tol, dtype
         )
         model = HigherOrder(checks.as_penalty(l2, "l2", dtype), triangular)
-        labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
+        labels = as_labels(
+            y, sample_weight, len(x), dtype, classes=classes, squared=not classes
+        )
         groups, labels = fitting.training_set(x, labels, mesh, descending=descending)
         start = _init(labels, x.shape[1], axes, loss)
         if initial is not None:
@@ -289,8 +295,8 @@ def kernel(
       [[14. 12.]
        [12. 14.]]
     """
-    samples, _ = checks.as_kernel_samples(x, y)
-    u = _checked(params, "params", samples, checks.float_dtype(params)).u
+    x, y = checks.as_kernel_samples(x, y)
+    u = _checked(params, "params", x, checks.float_dtype(params)).u
     return _kernel(Operands.of(x, y, params.u, descending=descending), u)
 
 
@@ -322,6 +328,7 @@ def _init(labels: Labels, n: int, order: int, loss: Loss) -> Params:
 
 
 @jax.jit
+@bounded_under_vmap(lambda params, groups: groups.present.size * params.u.size)
 def _predict(params: Params, groups: TiedGroups) -> Array:
     rows = groups.start.reshape(-1, len(params.u))
     scores = HigherOrder.scores(params.u, params.beta, rows) + params.b
@@ -329,6 +336,9 @@ def _predict(params: Params, groups: TiedGroups) -> Array:
 
 
 @jax.jit
+@bounded_under_vmap(
+    lambda operands, u: operands.working_size() * len(u) ** (u.ndim - 2)
+)
 def _kernel(operands: Operands, u: Array) -> Array:
     x, y = operands.each(starts)
     return operands.finish(higher_order.gram(u.astype(operands.dtype), x, y))

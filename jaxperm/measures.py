@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.steps import sum_over
 from jaxperm._base.xla import by_platform, positions_like
 from jaxperm._inputs import checks
@@ -154,12 +155,13 @@ def vigna(
     if isinstance(weights, Weights):
         checked = as_pair_weights(weights, n)
     else:
-        pairs = jnp.fill_diagonal(as_square(weights, n), 0, inplace=False)
+        pairs = _without_diagonal(as_square(weights, n))
         checked = checks.as_finite(pairs, "weights", ndim=2)
     return _vigna(Operands.of(x, other, checked, descending=descending), checked)
 
 
 @jax.jit
+@bounded_under_vmap(Operands.working_size)
 def _shieh(operands: Operands, weights: Array | Weights) -> Array:
     x, y = _positions(operands)
     ones = jnp.ones_like(y, operands.dtype)
@@ -167,6 +169,7 @@ def _shieh(operands: Operands, weights: Array | Weights) -> Array:
 
 
 @jax.jit
+@bounded_under_vmap(Operands.working_size)
 def _vigna(operands: Operands, weights: Array | Weights) -> Array:
     x, y = _positions(operands)
     ones = jnp.ones_like(y, operands.dtype)
@@ -177,6 +180,7 @@ def _vigna(operands: Operands, weights: Array | Weights) -> Array:
 
 
 @jax.jit
+@bounded_under_vmap(Operands.working_size)
 def _kumar_vassilvitskii(
     operands: Operands, weights: Array | Weights, costs: Array
 ) -> Array:
@@ -192,6 +196,11 @@ def _kumar_vassilvitskii(
 
     rows = _ITEMS_PER_STEP // max(y.size, 1)
     return operands.finish(lax.map(row, x, batch_size=rows if rows > 1 else None))
+
+
+@jax.jit
+def _without_diagonal(matrix: Array) -> Array:
+    return jnp.fill_diagonal(matrix, 0, inplace=False)
 
 
 def _positions(operands: Operands) -> tuple[Array, Array]:

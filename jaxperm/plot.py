@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxperm import quantiles
 from jaxperm._base.packaging import needs
-from jaxperm._inputs import checks, pair_weights
+from jaxperm._inputs import checks, limits, pair_weights
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.partitions import as_blocks
 from jaxperm.crosses import SearchResult
@@ -23,6 +23,8 @@ with needs("plot", "`jaxperm.plot`"):
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 __all__ = ["auc_path", "quantile_function", "spectrum", "weight_matrix"]
+
+_MOST_POSITIONS = 2**14
 
 
 def quantile_function(
@@ -103,6 +105,8 @@ def weight_matrix(
         if n is None and isinstance(weights, pair_weights.TopK):
             raise ValueError("`n` is needed to draw `top_k` weights.")
         n = len(jax.tree.leaves(weights)[0]) if n is None else checks.as_count(n, "n")
+        advice = "Draw the weights of the first positions."
+        limits.check(n, _MOST_POSITIONS, "`weights` has", "positions", advice)
         whole = pair_weights.weight_matrix(
             pair_weights.as_pair_weights(weights, n), n, float
         )

@@ -3,11 +3,12 @@
 The named distributions give their quantiles at the levels p = (a + 1/2)/n.
 """
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtri
 
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.labels import as_relative_weights
 from jaxperm._orders.averages import mean_of_sorted, median_of_sorted
@@ -23,8 +24,9 @@ def uniform(n: int) -> Array:
       >>> print(jaxperm.quantiles.uniform(4))
       [0.125 0.375 0.625 0.875]
     """
-    n = checks.as_count(n, "n")
-    return (jnp.arange(n, dtype=float) + 0.5) / n
+    n = checks.as_length(n, "n")
+    half, count = jax.device_put((0.5, float(n)))
+    return (jnp.arange(n, dtype=float) + half) / count
 
 
 def gaussian(n: int) -> Array:
@@ -34,8 +36,7 @@ def gaussian(n: int) -> Array:
       >>> print(*(f"{q:.2f}" for q in jaxperm.quantiles.gaussian(4)))
       -1.15 -0.32 0.32 1.15
     """
-    tail, side = _nearer_tail(n)
-    return side * jnp.abs(ndtri(tail))
+    return _gaussian(uniform(n))
 
 
 def exponential(n: int) -> Array:
@@ -45,8 +46,7 @@ def exponential(n: int) -> Array:
       >>> print(*(f"{q:.2f}" for q in jaxperm.quantiles.exponential(4)))
       0.13 0.47 0.98 2.08
     """
-    tail, side = _nearer_tail(n)
-    return -jnp.where(side > 0, jnp.log(tail), jnp.log1p(-tail))
+    return _exponential(uniform(n))
 
 
 def cauchy(n: int) -> Array:
@@ -56,8 +56,7 @@ def cauchy(n: int) -> Array:
       >>> print(*(f"{q:.2f}" for q in jaxperm.quantiles.cauchy(4)))
       -2.41 -0.41 0.41 2.41
     """
-    tail, side = _nearer_tail(n)
-    return side * jnp.sin(jnp.pi * (0.5 - tail)) / jnp.sin(jnp.pi * tail)
+    return _cauchy(uniform(n))
 
 
 def mean(x: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Array:
@@ -77,7 +76,8 @@ def mean(x: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Array:
       >>> print(jaxperm.quantiles.mean([[3, 1, 2], [2, 6, 4]]))
       [1.5 3.  4.5]
     """
-    return mean_of_sorted(*_values_and_weights(x, sample_weight))
+    values, weight = _values_and_weights(x, sample_weight)
+    return mean_of_sorted(values, checks.to_device(weight))
 
 
 def median(x: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Array:
@@ -101,16 +101,34 @@ def median(x: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Array:
     return median_of_sorted(rows, weight)
 
 
-def _nearer_tail(n: int) -> tuple[Array, Array]:
+@jax.jit
+def _gaussian(levels: Array) -> Array:
+    tail, side = _nearer_tail(levels)
+    return side * jnp.abs(ndtri(tail))
+
+
+@jax.jit
+def _exponential(levels: Array) -> Array:
+    tail, side = _nearer_tail(levels)
+    return -jnp.where(side > 0, jnp.log(tail), jnp.log1p(-tail))
+
+
+@jax.jit
+def _cauchy(levels: Array) -> Array:
+    tail, side = _nearer_tail(levels)
+    return side * jnp.sin(jnp.pi * (0.5 - tail)) / jnp.sin(jnp.pi * tail)
+
+
+def _nearer_tail(levels: Array) -> tuple[Array, Array]:
     """min(p, 1 - p), which keeps its digits in both tails, and the sign of p - 1/2."""
-    levels = uniform(n)
     return jnp.minimum(levels, levels[::-1]), jnp.sign(levels - levels[::-1])
 
 
 def _values_and_weights(
     x: ArrayLike, sample_weight: ArrayLike | None
 ) -> tuple[AnyArray, AnyArray]:
-    x = checks.as_matrix(x, "x")
+    doubts.warn_if_rows_differ(x=x, sample_weight=sample_weight)
+    x = checks.as_matrix(x, "x", by_order=False)
     dtype = checks.float_dtype(x)
     weight = as_relative_weights(sample_weight, (len(x),), dtype)
     return checks.as_floats(x, dtype), weight

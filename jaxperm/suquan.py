@@ -19,7 +19,7 @@ from jax.typing import DTypeLike
 
 from jaxperm._base import meshes
 from jaxperm._base.xla import dot
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.labels import Labels, as_labels, as_relative_weights, with_weights
 from jaxperm._learning import fitting, problem
@@ -81,6 +81,7 @@ def init(
       [-1.  1.]
     """
     checks.check_flag(descending, "descending")
+    doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
     x = checks.as_matrix(x, "x")
     dtype = checks.float_dtype(x, target)
     weight = as_relative_weights(sample_weight, (len(x),), dtype)
@@ -90,8 +91,11 @@ def init(
     else:
         target = checks.as_finite(target, "target", ndim=1)
         checks.check_same_items(x=x, target=target)
-        checks.raise_if((target == target[0]).all(), "`target` must not be constant.")
-        labels = labels.nan_if(~jnp.isfinite(target).all() | (jnp.ptp(target) == 0))
+        target = checks.on_host(target)
+        constant = (target == target[0]).all()
+        checks.raise_if(constant, "`target` must not be constant.")
+        if checks.is_traced(target):
+            labels = labels.nan_if(~jnp.isfinite(target).all() | constant)
     return _init(target, labels, loss)
 
 
@@ -128,9 +132,7 @@ def predict(
     values = quantile_normalize(
         x, params.f, descending=descending, smoothing=smoothing, noise=noise
     )
-    missing, w = jnp.isnan(values), params.w.astype(values.dtype)
-    scores = dot(jnp.where(missing, 0, values), w)
-    return jnp.where(missing.any(axis=-1), jnp.nan, scores + params.b.astype(w.dtype))
+    return _linear_scores(params, values)
 
 
 def objective(
@@ -168,6 +170,7 @@ def objective(
       >>> print(jaxperm.suquan.objective(params, x, y, loss="hinge", l2=1.0))
       1.5
     """
+    doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
     x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
     dtype = checks.float_dtype(x, params, l2, roughness_penalty)
     params = _checked(params, "params", x, dtype)
@@ -267,6 +270,7 @@ def fit(
 
     def run(mesh: Mesh | None, *arrays: Any) -> FitResult[Params]:
         x, y, l2, roughness_penalty, sample_weight, initial, key, tol = arrays
+        doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
         x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
         dtype = checks.float_dtype(x, initial, l2, roughness_penalty)
         schedule: Schedule = (
@@ -278,7 +282,7 @@ def fit(
         roughness = _roughness(roughness_penalty, method, x.shape[1], dtype)
         model = FirstOrder(checks.as_penalty(l2, "l2", dtype), roughness)
         weight = as_relative_weights(sample_weight, (len(x),), dtype)
-        labels = with_weights(y, weight, classes=classes)
+        labels = with_weights(y, weight, classes=classes, squared=not classes)
         if initial is not None:
             initial = _checked(initial, "initial", x, dtype, finite=True)
         groups, labels = fitting.training_set(x, labels, mesh, descending=descending)
@@ -305,7 +309,7 @@ def _median(
     rows = sort_values(x, checks.float_dtype(x), mesh=mesh)
     if mesh is not None:
         weight = meshes.shard_rows(weight.astype(rows.dtype), mesh, fill=0)
-    median = median_of_sorted(rows, weight, mesh)
+    median = checks.on_host(median_of_sorted(rows, weight, mesh))
     return -median[::-1] if descending else median
 
 
@@ -314,7 +318,9 @@ def _roughness(
 ) -> Array | None:
     if value is None:
         # A straight f has a roughness of 12/n, so this costs the same at any n.
-        return jnp.asarray(n / 10_000, dtype) if method == "spav" else None
+        if method != "spav":
+            return None
+        value = n / 10_000
     if method not in ("spav", "joint"):
         raise ValueError(
             f"`roughness_penalty` needs `method` 'spav' or 'joint', not {method!r}."
@@ -334,7 +340,7 @@ def _checked(
 
 
 def _init(target: AnyArray, labels: Labels, loss: Loss) -> Params:
-    xp = checks.module_for(target)
+    target, xp = checks.on_host(target), checks.module_for(target)
 
     def standard(xp: Any, f: AnyArray) -> AnyArray:
         f = xp.asarray(f).astype(labels.y.dtype)
@@ -343,9 +349,8 @@ def _init(target: AnyArray, labels: Labels, loss: Loss) -> Params:
             return (f - f.mean()) / f.std()
 
     f, straight = standard(xp, target), standard(np, np.arange(len(target)))
-    return _from_target(
-        xp.where(xp.isfinite(f).all(), f, np.nan_to_num(straight)), labels, loss
-    )
+    f = xp.where(xp.isfinite(f).all(), f, np.nan_to_num(straight))
+    return _from_target(checks.to_device(f), labels, loss)
 
 
 @jax.jit(static_argnums=2)
@@ -358,3 +363,10 @@ def _from_target(f: Array, labels: Labels, loss: Loss) -> Params:
 def _predict(params: Params, groups: TiedGroups) -> Array:
     scores = FirstOrder.scores(params.f, params.w, groups) + params.b
     return jnp.where(groups.has_nan, jnp.nan, scores)
+
+
+@jax.jit
+def _linear_scores(params: Params, values: Array) -> Array:
+    missing, w = jnp.isnan(values), params.w.astype(values.dtype)
+    scores = dot(jnp.where(missing, 0, values), w)
+    return jnp.where(missing.any(axis=-1), jnp.nan, scores + params.b.astype(w.dtype))

@@ -4,6 +4,7 @@ Each is a small pytree for `jaxperm.weighted_kendall`, which then needs no n × 
 array. Its arrays can be differentiated and optimised like any parameters.
 """
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -100,7 +101,7 @@ def hyperbolic(n: int) -> Array:
       >>> print(jaxperm.weights.hyperbolic(3))
       [0.5        0.33333334 0.25      ]
     """
-    return 1 / (jnp.arange(checks.as_count(n, "n"), dtype=float) + 2)
+    return jnp.reciprocal(_from_two(n))
 
 
 def logarithmic(n: int) -> Array:
@@ -112,4 +113,8 @@ def logarithmic(n: int) -> Array:
       >>> print(jaxperm.weights.logarithmic(3).round(2))
       [1.   0.63 0.5 ]
     """
-    return 1 / jnp.log2(jnp.arange(checks.as_count(n, "n"), dtype=float) + 2)
+    return jnp.reciprocal(jnp.log2(_from_two(n)))
+
+
+def _from_two(n: int) -> Array:
+    return jnp.arange(checks.as_length(n, "n"), dtype=float) + jax.device_put(2.0)

@@ -62,6 +62,7 @@ def test_every_public_function_has_an_example():
     ]
 
 
+@pytest.mark.slow
 def test_importing_starts_no_device_and_loads_no_extra():
     # JAX refuses to change the number of devices once it has started any.
     program = """

@@ -55,6 +55,7 @@ def test_colon_tumours_reach_the_published_accuracy(data, full_compiles):
     assert accuracies(gram, gram, y, repeats=3)[0] == pytest.approx(0.86, abs=0.03)
 
 
+@pytest.mark.slow
 def test_gaussian_process_learns_that_the_top_matters(run):
     report = run("gaussian_process.py", "--samples", 60, "--steps", 60)
     assert report["after"][0] < report["before"][0]
@@ -62,6 +63,7 @@ def test_gaussian_process_learns_that_the_top_matters(run):
     assert report["weights"][0] > 1.3 * np.median(report["weights"])
 
 
+@pytest.mark.slow
 def test_ranker_improves_on_held_out_lists(run):
     report = run("ranker.py", "--lists", 32, "--steps", 60)
     assert report["after"][0] < 20 < 35 < report["before"][0]

@@ -56,6 +56,7 @@ def mean_vote(pairs):
     return np.mean([np.sign(s * (NEW[:, j] - NEW[:, i])) for s, i, j in pairs], axis=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("disjoint", "k"), [(True, 5), (False, 55)])
 def test_top_scoring_pairs_match_a_search_of_all_pairs(disjoint, k, rng, force):
     force(vote_tile=4)

@@ -25,6 +25,7 @@ def measure(module, name, n=N):
     return partial(getattr(module, name), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kind"), [*((name, "dense") for name in NAMES), ("shieh", "low rank")]
 )
@@ -58,6 +59,7 @@ def test_vigna_of_itself_is_exactly_symmetric(rng):
     np.testing.assert_array_equal(actual, actual.T)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "dense"), [(301, True), (2001, False)])
 def test_long_samples_and_their_gradients(n, dense, rng):
     """Several windows of pairs, and then the O(n log n) method."""

@@ -112,9 +112,11 @@ def call(
             return jax.device_put(leaf, NamedSharding(mesh, spec))
         return leaf
 
-    with use_abstract_mesh(context if context.empty else auto.abstract_mesh):
-        result = function(auto, *to_auto_axes(arguments, auto))
-    return result if auto == mesh else jax.tree.map(hand_back, result)
+    # To pass a mesh is to ask for the data to be moved to it.
+    with jax.transfer_guard("allow"):
+        with use_abstract_mesh(context if context.empty else auto.abstract_mesh):
+            result = function(auto, *to_auto_axes(arguments, auto))
+        return result if auto == mesh else jax.tree.map(hand_back, result)
 
 
 def to_auto_axes(tree: Tree, mesh: Mesh) -> Tree:

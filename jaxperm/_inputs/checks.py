@@ -13,6 +13,7 @@ from jax.typing import DTypeLike
 
 from jaxperm._base import meshes
 from jaxperm._base.proxies import Shifted
+from jaxperm._inputs import containers, doubts, limits
 
 ArrayLike: TypeAlias = jax.typing.ArrayLike | npt.ArrayLike
 AnyArray: TypeAlias = Array | npt.NDArray[Any]
@@ -21,53 +22,45 @@ AnyArray: TypeAlias = Array | npt.NDArray[Any]
 _ALIGNMENT = 64
 
 
-def as_array(value: ArrayLike, name: str) -> AnyArray:
-    """A real array. Host data stays on the host, at its own width."""
+def as_array(value: ArrayLike, name: str, *, by_order: bool = False) -> AnyArray:
+    """A real array. Host data stays on the host, at its own width.
+
+    `by_order` says that only the order and the differences within a sample matter, so
+    that dates, durations and ordered categories can stand for numbers.
+    """
     if isinstance(value, Shifted):
-        value = jnp.asarray(value)
+        value = value.values if by_order else jnp.asarray(value)
     if isinstance(value, jax.Array):
         array: AnyArray = meshes.check_axes(value, name)
-    elif np.ma.is_masked(value):
-        raise TypeError(f"`{name}` is a masked array; fill its masked entries first.")
     else:
         try:
-            array = np.asarray(value)
-            if array.dtype == object:  # As frames with nullable columns give.
-                array = np.asarray(array.tolist())
+            array = containers.to_numpy(value, name, by_order)
         except jax.errors.TracerArrayConversionError:
             array = jnp.asarray(value)
-        except ValueError as error:
-            raise ValueError(f"`{name}` has rows of unequal lengths.") from error
     kinds = (jnp.floating, jnp.integer, jnp.bool_)
-    if array.dtype.kind == "m" or not any(
-        jnp.issubdtype(array.dtype, k) for k in kinds
-    ):
-        advice = " Write a missing value as NaN." if array.dtype == object else ""
-        raise TypeError(
-            f"`{name}` must hold real numbers, but has dtype {array.dtype}.{advice}"
+    if not any(jnp.issubdtype(array.dtype, kind) for kind in kinds):
+        found = (
+            "holds text" if array.dtype.kind in "SUT" else f"has dtype {array.dtype}"
         )
+        raise TypeError(f"`{name}` must hold real numbers, but {found}.")
     return array
 
 
 def as_samples(value: ArrayLike, name: str, *, by_order: bool = True) -> AnyArray:
-    """A real array whose last axis holds at least one item.
-
-    `by_order` says that only the differences within a sample matter.
-    """
-    if by_order and isinstance(value, Shifted):
-        value = value.values
-    array = as_array(value, name)
+    """A real array whose last axis holds at least one item."""
+    array = as_array(value, name, by_order=by_order)
     if array.ndim == 0 or array.shape[-1] == 0:
         raise ValueError(
             f"`{name}` needs a last axis with at least one item, "
             f"but has shape {array.shape}."
         )
+    limits.check_items(array.shape[-1], name)
     return array
 
 
-def as_matrix(value: ArrayLike, name: str) -> AnyArray:
+def as_matrix(value: ArrayLike, name: str, *, by_order: bool = True) -> AnyArray:
     """At least one sample, `(m, n)`."""
-    array = as_samples(value, name, by_order=False)
+    array = as_samples(value, name, by_order=by_order)
     if array.ndim != 2 or not len(array):
         raise ValueError(
             f"`{name}` must have shape (m, n) with m ≥ 1, but has {array.shape}."
@@ -95,22 +88,25 @@ def as_kernel_samples(
         return left, None
     right = one_or_many(y, "y")
     check_same_items(x=left, y=right)
-    check_same_labels(x=x, y=y)
+    doubts.check_item_labels(x, y)
     return left, right
 
 
-def as_indices(value: ArrayLike, name: str) -> Array:
+def as_indices(value: ArrayLike, name: str, advice: str = "") -> Array:
     """Item numbers as int32. Those that do not fit stay out of range."""
     array = as_array(value, name)
     if array.size and not jnp.issubdtype(array.dtype, jnp.integer):
-        raise TypeError(f"`{name}` must hold integers, but has dtype {array.dtype}.")
+        fault = f"`{name}` must hold integers, but has dtype {array.dtype}."
+        if not is_traced(array) and np.isnan(on_host(array)).any():
+            fault = f"`{name}` must hold integers, but has a missing value (NaN)."
+        raise TypeError(f"{fault} {advice}".strip())
     if array.ndim == 0:
         raise ValueError(f"`{name}` needs a last axis of items, but is a scalar.")
     if array.size and not np.can_cast(array.dtype, np.int32):
-        limits = np.iinfo(np.int32)
-        lowest = max(limits.min, np.iinfo(array.dtype).min)
-        array = array.clip(lowest, limits.max)
-    return jnp.asarray(array.astype(np.int32))
+        ends = np.iinfo(np.int32)
+        lowest = max(ends.min, np.iinfo(array.dtype).min)
+        array = on_host(array).clip(lowest, ends.max)
+    return to_device(array.astype(np.int32))
 
 
 def as_mask(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
@@ -119,7 +115,7 @@ def as_mask(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
     if array.dtype != bool:
         raise TypeError(f"`{name}` must be boolean, but has dtype {array.dtype}.")
     try:
-        return jnp.broadcast_to(array, shape)
+        return jnp.broadcast_to(to_device(array), shape)
     except ValueError as error:
         raise ValueError(
             f"`{name}` has shape {array.shape}, which does not broadcast to {shape}."
@@ -139,16 +135,23 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
     return count
 
 
+def as_length(value: Any, name: str) -> int:
+    """A static number of items."""
+    length = as_count(value, name)
+    limits.check_items(length, name)
+    return length
+
+
 def as_non_negative(value: ArrayLike, name: str) -> Array | float:
     """A real scalar, checked if concrete. Python numbers stay weakly typed."""
     array = as_array(value, name)
     if array.ndim:
         raise ValueError(f"`{name}` must be a scalar, but has shape {array.shape}.")
-    raise_if(~(array >= 0), f"`{name}` must not be negative or NaN.")
+    raise_if(~(on_host(array) >= 0), f"`{name}` must not be negative or NaN.")
     return to_parameter(array) if hasattr(value, "dtype") else float(array)
 
 
-def as_kernel_option(value: ArrayLike, name: str) -> AnyArray:
+def as_kernel_option(value: ArrayLike, name: str) -> Array:
     """A real scalar ≥ 0, as a `(1,)` array.
 
     JAX writes a scalar into a trace, but keeps an array outside it. So `distributed`,
@@ -156,7 +159,9 @@ def as_kernel_option(value: ArrayLike, name: str) -> AnyArray:
     """
     as_non_negative(value, name)
     array = as_array(value, name)
-    return (array.astype(float) if isinstance(array, np.ndarray) else array).reshape(1)
+    if isinstance(array, np.ndarray):
+        array = array.astype(float)
+    return to_device(array.reshape(1))
 
 
 def as_penalty(value: ArrayLike, name: str, dtype: DTypeLike) -> Array:
@@ -166,7 +171,7 @@ def as_penalty(value: ArrayLike, name: str, dtype: DTypeLike) -> Array:
         xp, penalty = module_for(penalty), penalty.astype(dtype)
     raise_if(xp.isinf(penalty), f"`{name}` must be finite.")
     good = (penalty >= 0) & xp.isfinite(penalty)
-    return jnp.asarray(xp.where(good, penalty, np.nan), dtype)
+    return to_device(xp.where(good, penalty, np.nan).astype(dtype))
 
 
 def as_finite(value: ArrayLike, name: str, ndim: int) -> Array:
@@ -177,7 +182,8 @@ def as_finite(value: ArrayLike, name: str, ndim: int) -> Array:
             f"`{name}` must be {ndim}-dimensional, but has shape {array.shape}."
         )
     if not is_traced(array):
-        raise_if(~np.isfinite(on_host(array)), f"`{name}` must be finite.")
+        fault = f"`{name}` must be finite, as {array.dtype}."
+        raise_if(~np.isfinite(on_host(array)), fault)
     return array
 
 
@@ -185,7 +191,17 @@ def to_parameter(array: AnyArray) -> Array:
     """Moves real parameters to JAX, as floats where integers could wrap."""
     if would_narrow(array):
         array = array.astype(jax.dtypes.canonicalize_dtype(np.float64))
-    return jnp.asarray(array)
+    return to_device(array)
+
+
+def to_device(array: AnyArray) -> Array:
+    """A JAX array, by a transfer that `jax.transfer_guard` counts as explicit."""
+    if isinstance(array, jax.Array):
+        return array
+    with np.errstate(over="ignore"):
+        return jax.device_put(
+            np.asarray(array, jax.dtypes.canonicalize_dtype(array.dtype))
+        )
 
 
 def would_narrow(array: AnyArray) -> bool:
@@ -242,28 +258,9 @@ def check_same_items(**arrays: AnyArray) -> None:
         )
 
 
-def check_same_labels(**tables: Any) -> None:
-    """Refuses frames or series that label the same items in different orders."""
-
-    def labels(table: Any) -> Any:
-        names = getattr(table, "columns", getattr(table, "index", ()))
-        return () if callable(names) else names
-
-    (first, a), (second, b) = ((name, labels(t)) for name, t in tables.items())
-    # Turning a long series' labels into text would cost more than the kernel does.
-    if len(a) != len(b) or np.array_equal(a, b):
-        return
-    a, b = (list(map(str, names)) for names in (a, b))
-    if a != b and sorted(a) == sorted(b):
-        raise ValueError(
-            f"`{first}` and `{second}` have the same columns in different orders, and "
-            "items are matched by place. Reindex one like the other."
-        )
-
-
 def raise_if(bad: AnyArray | np.bool_, message: str) -> None:
     """Raises if any of `bad` is set. If it is traced, the caller must return NaN."""
-    if not isinstance(bad, jax.core.Tracer) and np.any(np.asarray(bad)):
+    if not isinstance(bad, jax.core.Tracer) and np.any(meshes.to_host(bad)):
         raise ValueError(message)
 
 
@@ -285,7 +282,7 @@ def float_dtype(*arguments: Any) -> np.dtype[Any]:
         (
             leaf.dtype.itemsize
             for leaf in jax.tree.leaves(arguments)
-            if hasattr(leaf, "dtype")
+            if isinstance(getattr(leaf, "dtype", None), np.dtype)
             and jnp.issubdtype(leaf.dtype, jnp.floating)
             and not getattr(leaf, "weak_type", False)
         ),

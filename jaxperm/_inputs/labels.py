@@ -6,14 +6,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
-from jax import Array, lax
+from jax import Array
 from jax.typing import DTypeLike
 
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import AnyArray, ArrayLike, is_traced, module_for, on_host
+from jaxperm._inputs.scales import exponent_of, scaled_down
 
 # A table of four counts for each row must have int32 indices.
 _MOST_ROWS = 2**28
+_LARGE_PRIOR, _LARGEST_PRIOR = 2.0**10, 2.0**80
 
 
 class Labels(NamedTuple):
@@ -42,16 +44,18 @@ class Labels(NamedTuple):
 
 
 class Classes(NamedTuple):
-    """A binary label whose weights keep their scale. Concrete arrays are NumPy's.
+    """A binary label with weights. Concrete arrays are NumPy's.
 
     Attributes:
       positive: `(m,)`, whether each row has the larger of the two values.
-      weights: `(m,)` floats, or `None` if every row counts once.
+      weights: `(m,)` floats below 1, or `None` if every row counts once.
+      exponent: `(1,)`; the weights that were given are `weights` · 2^exponent.
       bad: whether a traced value is invalid, which could not raise an error.
     """
 
     positive: AnyArray
     weights: AnyArray | None
+    exponent: AnyArray
     bad: AnyArray
 
     @property
@@ -60,6 +64,20 @@ class Classes(NamedTuple):
         if self.weights is None:
             return self.positive | True
         return self.weights > 0
+
+    def as_prior(self, value: ArrayLike) -> Array:
+        """A weight to add to each cell, in the units of `weights`."""
+        prior = checks.as_penalty(value, "prior", checks.float_dtype())
+        if self.weights is None:
+            return prior
+        prior = scaled_down(on_host(prior), self.exponent[0])
+        total = self.weights.sum()
+        if not is_traced(prior, total) and prior > _LARGE_PRIOR * total:
+            doubts.warn(
+                "`prior` is far above the sum of `sample_weight`, so rounding may hide "
+                "the differences between cells. Scale the weights up, or `prior` down."
+            )
+        return checks.to_device(module_for(prior).minimum(prior, _LARGEST_PRIOR))
 
 
 def as_column(value: ArrayLike, name: str, rows: int) -> AnyArray:
@@ -102,14 +120,9 @@ def as_relative_weights(
     if value is None:
         return np.ones(shape, dtype)
     weight, bad = as_sample_weights(value, shape)
-    xp = module_for(weight)
-    weight = weight.astype(dtype if xp is jnp else np.float64)
-    largest = weight.max(axis=-1, keepdims=True)
-    # A power of two keeps sums of integer weights exact.
-    exponent = xp.frexp(lax.stop_gradient(largest) if xp is jnp else largest)[1]
-    weight = weight * xp.ldexp(xp.ones_like(largest), -exponent)
+    xp, (weight, _) = module_for(weight), _near_one(weight, dtype)
     weight = xp.where(bad[..., None], np.nan, weight)
-    return xp.broadcast_to(weight.astype(dtype), shape)
+    return xp.broadcast_to(weight, shape)
 
 
 def lacks_a_class(positive: AnyArray, counted: AnyArray) -> AnyArray:
@@ -129,21 +142,31 @@ def as_labels(
     *,
     classes: bool,
     both: bool = True,
+    squared: bool = False,
 ) -> Labels:
-    """Real targets, or with `classes` 0/1, ±1 or bool. `both` requires two classes."""
+    """Real targets, or with `classes` 0/1, ±1 or bool. `both` requires two classes.
+
+    `squared` says that a fit will minimise the squared errors.
+    """
     weight = as_relative_weights(sample_weight, (rows,), dtype)
-    return with_weights(y, weight, classes=classes, both=both)
+    return with_weights(y, weight, classes=classes, both=both, squared=squared)
 
 
 def with_weights(
-    y: ArrayLike, weight: AnyArray, *, classes: bool, both: bool = True
+    y: ArrayLike,
+    weight: AnyArray,
+    *,
+    classes: bool,
+    both: bool = True,
+    squared: bool = False,
 ) -> Labels:
     """`as_labels`, for a caller that keeps the result of `as_relative_weights`."""
     y, dtype = as_column(y, "y", len(weight)), weight.dtype
     xp, counted = module_for(y, weight), weight > 0
+    out_of_range = squared and _cannot_be_squared(y, counted, dtype)
     with np.errstate(over="ignore"):
         y = y.astype(dtype)
-    bad = _is_not_finite(y, counted)
+    bad = _is_not_finite(y, counted) | out_of_range
     if classes:
         unknown = ((y != 1) & (y != 0) & counted).any()
         unknown &= ((abs(y) != 1) & counted).any()
@@ -160,16 +183,12 @@ def as_classes(y: ArrayLike, sample_weight: ArrayLike | None, rows: int) -> Clas
     if not 0 < rows <= _MOST_ROWS:
         raise ValueError(f"`y` must have 1 to {_MOST_ROWS:,} rows, but has {rows:,}.")
     weights, bad = None, _is_not_finite(y, np.True_)
+    exponent: AnyArray = np.zeros(1, np.int32)
     if sample_weight is not None:
         weights, invalid = as_sample_weights(sample_weight, (rows,))
-        with np.errstate(over="ignore"):
-            weights = weights.astype(checks.float_dtype(weights))
-            huge = weights.sum() == np.inf
-        checks.raise_if(
-            huge, f"`sample_weight` must have a sum that {weights.dtype} holds."
-        )
-        bad = bad | invalid | huge
-    classes = Classes(y == y.max(), weights, bad)
+        weights, exponent = _near_one(weights, checks.float_dtype(weights))
+        bad = bad | invalid
+    classes = Classes(y == y.max(), weights, exponent, bad)
     several = ~(classes.positive | (y == y.min())).all()
     if not is_traced(y) and several:
         values = np.unique(y)
@@ -192,7 +211,35 @@ def without_nan(labels: Labels, has_nan: Array, name: str = "x") -> Labels:
     return labels
 
 
+def _near_one(weight: AnyArray, dtype: DTypeLike) -> tuple[AnyArray, AnyArray]:
+    """Weights over the power of two that brings the largest near 1; its exponent."""
+    wide = dtype if is_traced(weight) else np.promote_types(weight.dtype, float)
+    weight = weight.astype(wide)
+    exponent = exponent_of(weight)
+    return scaled_down(weight, exponent).astype(dtype), exponent
+
+
+def _cannot_be_squared(y: AnyArray, counted: AnyArray, dtype: DTypeLike) -> AnyArray:
+    """Raises if squared errors would leave the range of floats; if traced, says so."""
+    xp, floats = module_for(y, counted), jnp.finfo(dtype)
+    y = y.astype(dtype if xp is jnp else float)
+    counted = counted & xp.isfinite(y)
+    spread = xp.where(counted, y, -np.inf).max() - xp.where(counted, y, np.inf).min()
+    # The errors must be seen to fall, down to their rounding.
+    least, most = (
+        float(floats.tiny) ** 0.5 / float(floats.eps),
+        float(floats.max) ** 0.5,
+    )
+    bad = (spread > 0) & (spread < least) | (spread > most)
+    checks.raise_if(
+        bad,
+        f"`y` must have a range from {least:.0e} to {most:.0e}, or its squared errors "
+        f"would underflow or overflow {floats.dtype}. Rescale `y`.",
+    )
+    return bad
+
+
 def _is_not_finite(y: AnyArray, counted: AnyArray | np.bool_) -> AnyArray:
     bad = (~module_for(y).isfinite(y) & counted).any()
-    checks.raise_if(bad, "`y` holds NaN or infinity.")
+    checks.raise_if(bad, f"`y` holds NaN or infinity, as {y.dtype}.")
     return bad

@@ -9,7 +9,13 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxperm._inputs.checks import AnyArray, check_flag, is_traced, would_narrow
+from jaxperm._inputs.checks import (
+    AnyArray,
+    check_flag,
+    is_traced,
+    on_host,
+    would_narrow,
+)
 
 
 @jax.tree_util.register_dataclass
@@ -135,11 +141,11 @@ def to_values(
     integer = jnp.issubdtype(x.dtype, jnp.integer)
     if would_narrow(x):
         # A traced mask cannot be read here, and padding may then cost digits.
-        mask = None if isinstance(where, jax.core.Tracer | None) else np.asarray(where)
+        mask = None if isinstance(where, jax.core.Tracer | None) else on_host(where)
         with np.errstate(over="ignore"):
             x = _without_offset(np, x, mask, np.float64).astype(dtype)
     elif integer and x.dtype.itemsize >= 4:
-        x = _without_offset(jnp, jnp.asarray(x), where, dtype)
+        x = _without_offset_on_device(jnp, x, where, dtype)
     values = jnp.asarray(x).astype(dtype)
     return -values if descending else values
 
@@ -159,3 +165,6 @@ def _without_offset(xp: Any, x: Any, mask: Any, dtype: DTypeLike) -> Any:
         for v in (x, offset)
     )
     return (high - offset_high) * 2.0**bits + (low - offset_low)
+
+
+_without_offset_on_device = jax.jit(_without_offset, static_argnums=(0, 3))

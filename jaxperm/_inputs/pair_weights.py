@@ -10,6 +10,7 @@ from jax.typing import DTypeLike
 
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.scales import exponent_of, scaled_down
 
 
 @jax.tree_util.register_dataclass
@@ -98,8 +99,7 @@ def to_unit_scale(weights: Array | Weights, dtype: DTypeLike) -> Array | Weights
 
     def scale(leaf: Array) -> Array:
         leaf = leaf.astype(dtype)
-        largest = lax.stop_gradient(jnp.abs(leaf).max())
-        return leaf / jnp.where(largest > 0, largest, 1)
+        return scaled_down(leaf, exponent_of(leaf, None))
 
     return jax.tree.map(scale, weights)
 

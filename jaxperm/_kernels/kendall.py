@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._kernels.operands import Operands
@@ -180,7 +181,8 @@ def mallows(
 
 def _count_exactly(statistic: Statistic, x: ArrayLike, y: ArrayLike | None) -> Array:
     """The concordant or the discordant pairs, as integers of the default type."""
-    n = checks.as_samples(x, "x").shape[-1]
+    x, y = checks.as_kernel_samples(x, y)
+    n = x.shape[-1]
     if digits.num_pairs(n) > np.iinfo(jax.dtypes.canonicalize_dtype(int)).max:
         raise ValueError(
             f"`x` has {n} items, whose pairs do not fit in int32. Turn on x64 "
@@ -200,15 +202,17 @@ def _pairs_that(statistic: Statistic, operands: Operands) -> tuple[Array, list[A
 
 
 @jax.jit(static_argnums=1)
+@bounded_under_vmap(Operands.size_if_smoothed)
 def _kendall(operands: Operands, variant: str) -> Array:
     if operands.smoothing is None:
         return _from_counts(operands, "tau-a" if variant == "a" else "tau-b")
-    sums = products.gram(*_smooth_signs(operands, operands.smoothing))
+    sums = products.gram(*_smooth_signs(operands, operands.smoothing, variant == "b"))
     tau = fraction_of_pairs(sums.gram, operands.n) if variant == "a" else cosine(*sums)
     return operands.finish(tau)
 
 
 @jax.jit(static_argnums=1)
+@bounded_under_vmap(Operands.size_if_smoothed)
 def _kendall_distance(operands: Operands, normalize: bool) -> Array:
     if operands.smoothing is None:
         return _from_counts(
@@ -218,6 +222,7 @@ def _kendall_distance(operands: Operands, normalize: bool) -> Array:
 
 
 @jax.jit(static_argnums=2)
+@bounded_under_vmap(Operands.size_if_smoothed)
 def _mallows(operands: Operands, lam: Array, normalize: bool) -> Array:
     lam = lam[0].astype(operands.dtype)
     # Capped, so that an infinite `lam` gives 1 at distance 0 rather than NaN.
@@ -253,7 +258,8 @@ def _smoothed_distance(
 
 
 def _smooth_signs(
-    operands: Operands, smoothing: Smoothing
+    operands: Operands, smoothing: Smoothing, for_cosine: bool = False
 ) -> tuple[products.Embed, Array, Array | None]:
     """The embedding by smooth signs, and the values that it takes."""
-    return lambda a, b: [smoothing.sign(a, b)], *operands.values_to_smooth()
+    x, y = operands.values_to_smooth(for_cosine=for_cosine)
+    return lambda a, b: [smoothing.sign(a, b)], x, y

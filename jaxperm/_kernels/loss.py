@@ -1,19 +1,21 @@
 """A smooth Kendall distance, for training rankers."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxperm._inputs import checks
+from jaxperm._base.batches import bounded_under_vmap
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders, to_values
 from jaxperm._orders.smoothing import Noise, Smoothing
 from jaxperm._pairs.count.signs import sign
-from jaxperm._pairs.windows import sum_over_pairs
+from jaxperm._pairs.windows import MOST_SLOTS, sum_over_pairs, usual_width
 from jaxperm._sorting.sort import keys_of
 
 _PAIRS_PER_STEP = 2**17
-_MOST_SLOTS = 2**12
 
 
 def kendall_loss(
@@ -46,23 +48,26 @@ def kendall_loss(
       >>> print(jaxperm.kendall_loss([0, 2, 1, 5], [0, 1, 2, 2], smoothing=0.0))
       0.2
     """
-    smooth = Smoothing.of(smoothing, noise)
-    if smooth is None:
-        raise TypeError("`smoothing` must be a number; 0 gives the hard loss.")
-    checks.check_same_labels(scores=scores, targets=targets)
+    doubts.refuse_reordered_items(scores=scores, targets=targets)
+    doubts.warn_if_cells_differ(scores=scores, targets=targets, where=where)
     scores = checks.as_samples(scores, "scores")
     targets = checks.as_samples(targets, "targets")
+    smooth = Smoothing.of(smoothing, noise, scores.shape[-1])
+    if smooth is None:
+        raise TypeError("`smoothing` must be a number; 0 gives the hard loss.")
     if scores.shape != targets.shape:
         raise ValueError(
             "`scores` and `targets` must have the same shape, "
             f"but have {scores.shape} and {targets.shape}."
         )
+    doubts.warn_if_one_item(scores.shape, "scores")
     mask = checks.as_mask(True if where is None else where, "where", scores.shape)
     values = to_values(scores, checks.float_dtype(scores, smoothing), where=mask)
     return _kendall_loss(values, to_orders(scores), to_orders(targets), mask, smooth)
 
 
 @jax.jit
+@bounded_under_vmap(lambda x, *_: math.prod(x.shape[:-1]) * usual_width(x.shape[-1]))
 def _kendall_loss(
     values: Array, scores: Orders, targets: Orders, mask: Array, smoothing: Smoothing
 ) -> Array:
@@ -78,7 +83,7 @@ def _kendall_loss(
     lists = max(values.size // values.shape[-1], 1)
     items = [smoothing.prepare(values, scores), keys_of(targets), mask]
     wrong, ordered = sum_over_pairs(
-        term, items, min(_PAIRS_PER_STEP // lists, _MOST_SLOTS)
+        term, items, min(_PAIRS_PER_STEP // lists, MOST_SLOTS)
     )
     loss = smoothing.mark_if_bad(wrong / (2 * jnp.maximum(ordered, 1)))
     has_nan = ((scores.missing | targets.missing) & mask).any(axis=-1)

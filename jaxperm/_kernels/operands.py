@@ -1,6 +1,7 @@
 """What all kernels share: their two arguments, and the shape and NaNs of a result."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any, Self, TypeVar, cast
 
@@ -9,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders, to_values
 from jaxperm._orders.smoothing import Noise, Smoothing
+from jaxperm._pairs import windows
+from jaxperm._pairs.count import digits
 from jaxperm._pairs.statistics import mark_nan
 
 T = TypeVar("T")
@@ -46,10 +49,15 @@ class Operands:
         smoothing: ArrayLike | None = None,
         noise: Noise = "uniform",
         descending: bool = False,
+        most_items: int = digits.MAX_ITEMS,
     ) -> Self:
         """Checks and converts. The types of `parameters` count towards the result's."""
-        smooth = Smoothing.of(smoothing, noise)
-        samples = checks.as_kernel_samples(x, y)
+        samples = x, y = checks.as_kernel_samples(x, y)
+        advice = "Compare some of the items; `spearman` and `rank` take more."
+        limits.check(x.shape[-1], most_items, "`x` has", "items", advice)
+        smooth = Smoothing.of(smoothing, noise, x.shape[-1])
+        limits.check_gram(x.shape[:-1] + (x if y is None else y).shape[:-1], x)
+        doubts.warn_if_one_item(x.shape, "x")
         dtype = checks.float_dtype(samples, smoothing, parameters)
         left, right = jax.tree.map(
             lambda a: to_orders(a, descending=descending), samples
@@ -75,15 +83,27 @@ class Operands:
         """x as `(m, n)`, and y as `(p, n)` or `None`."""
         return jax.tree.map(jnp.atleast_2d, (self.x, self.y))
 
+    def working_size(self, *_: object) -> int:
+        """About what a kernel's window of pairs holds, for `bounded_under_vmap`."""
+        samples = sum(math.prod(side.shape[:-1]) for side in (self.x, self.y) if side)
+        return samples * windows.usual_width(self.n) + math.prod(self.shape)
+
+    def size_if_smoothed(self, *_: object) -> int | None:
+        return None if self.smoothing is None else self.working_size()
+
     def each(self, function: Callable[[Orders], T]) -> tuple[T, T | None]:
         """Applies `function` to both `rows`."""
         x, y = self.rows
         return function(x), None if y is None else function(y)
 
-    def values_to_smooth(self) -> tuple[Array, Array | None]:
+    def values_to_smooth(
+        self, *, for_cosine: bool = False
+    ) -> tuple[Array, Array | None]:
         """The values of both `rows`, as `Smoothing.sign` takes them."""
         smoothing, orders = cast(Smoothing, self.smoothing), (self.x, self.y)
         values = jax.tree.map(smoothing.prepare, self.values, orders)
+        if for_cosine:
+            values = jax.tree.map(smoothing.magnify, values)
         return jax.tree.map(jnp.atleast_2d, values)
 
     def finish(self, gram: Array) -> Array:

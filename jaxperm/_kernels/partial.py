@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.choices import choose
 from jaxperm._base.steps import even_size, map_in_steps
 from jaxperm._base.xla import by_platform, take_rows
@@ -89,6 +90,7 @@ def _score(operands: Operands, x: Orders, y: Orders | None) -> Array:
     return count_pairs(x, y, "score", operands.dtype).gram
 
 
+@bounded_under_vmap(Operands.working_size)
 def _interleaved_score(operands: Operands, x: Orders, y: Orders | None) -> Array:
     def describe(orders: Orders) -> _Partial:
         *ordered, middle = sort(orders, "items", "first", "end", "middle")

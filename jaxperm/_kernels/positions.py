@@ -4,10 +4,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.choices import choose
 from jaxperm._base.steps import ceil_div, even_size, sum_over
 from jaxperm._base.xla import by_platform
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders
 from jaxperm._kernels.operands import Operands
@@ -46,7 +47,7 @@ def position_kernel(
       Le Morvan and Vert, Supervised quantile normalisation, 2017.
     """
     degree = checks.as_count(degree, "degree")
-    return _position_kernel(Operands.of(x, y), degree)
+    return _position_kernel(Operands.of(x, y, most_items=limits.MOST_ITEMS), degree)
 
 
 def spearman(
@@ -75,10 +76,15 @@ def spearman(
       >>> print(f"{jaxperm.spearman([1, 2, 3, 4], [1, 2, 4, 3]):.4f}")
       0.8000
     """
-    return _spearman(Operands.of(x, y, smoothing=smoothing, noise=noise))
+    return _spearman(
+        Operands.of(
+            x, y, smoothing=smoothing, noise=noise, most_items=limits.MOST_ITEMS
+        )
+    )
 
 
 @jax.jit(static_argnums=1)
+@bounded_under_vmap(Operands.working_size)
 def _position_kernel(operands: Operands, degree: int) -> Array:
     def groups(orders: Orders) -> tuple[Array, Array, Array]:
         start, stop = sort(orders, "start", "stop")
@@ -110,6 +116,7 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
 
 
 @jax.jit
+@bounded_under_vmap(Operands.size_if_smoothed)
 def _spearman(operands: Operands) -> Array:
     def centred_ranks(orders: Orders) -> Array:
         (middle,) = sort(orders, "middle")
@@ -119,7 +126,7 @@ def _spearman(operands: Operands) -> Array:
         x, y = operands.each(centred_ranks)
     else:
         x, y = jax.tree.map(
-            operands.smoothing.centred_ranks, operands.values_to_smooth()
+            operands.smoothing.centred_ranks, operands.values_to_smooth(for_cosine=True)
         )
     return operands.finish(_correlation(x, y))
 

@@ -2,13 +2,16 @@
 
 import functools
 from collections.abc import Callable
+from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.orders import Orders
 from jaxperm._inputs.pair_weights import (
     Weights,
     as_pair_weights,
@@ -16,13 +19,15 @@ from jaxperm._inputs.pair_weights import (
     to_unit_scale,
 )
 from jaxperm._kernels.operands import Operands, T
-from jaxperm._orders.smoothing import Noise
+from jaxperm._orders.smoothing import Noise, Smoothing
 from jaxperm._pairs import products
 from jaxperm._pairs.dominance.dispatch import dominance_diagonal, dominance_gram
 from jaxperm._pairs.dominance.native import zero_where_nan
 from jaxperm._pairs.products import Products
 from jaxperm._pairs.statistics import cosine
 from jaxperm._sorting.sort import starts
+
+Weighting = Literal["interpolated", "shared"]
 
 
 def weighted_kendall(
@@ -34,6 +39,7 @@ def weighted_kendall(
     descending: bool = False,
     smoothing: ArrayLike | None = None,
     noise: Noise = "uniform",
+    weighting: Weighting = "interpolated",
 ) -> Array:
     """The weighted Kendall kernel, positive semidefinite for weights of any sign.
 
@@ -52,10 +58,14 @@ def weighted_kendall(
         sample with no weighted pair.
       descending: whether position 0 goes to the largest value, not the smallest.
       smoothing: a width ≥ 0, in the units of the data, that makes the result
-        differentiable in the data and in itself, at O(n²) for each entry. Weights
-        are interpolated at the smoothed ranks. An array is first mirrored from its
-        upper triangle, and its diagonal then counts too.
+        differentiable in the data and in itself, at O(n²) for each entry.
       noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
+      weighting: how smoothing reads the weights. `"interpolated"` reads them at the
+        smoothed ranks; an array is first mirrored from its upper triangle, and its
+        diagonal then counts too. Those ranks bunch in the middle, where `top_k` and
+        steep weights vanish. To train through such weights use `"shared"`, which
+        gives each item the mean weight of the items near it in value, so that the
+        top always counts. It needs weights from `jaxperm.weights`.
 
     Returns:
       Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
@@ -74,10 +84,16 @@ def weighted_kendall(
     checks.check_flag(normalize, "normalize")
     x, y = checks.as_kernel_samples(x, y)
     checked = as_pair_weights(weights, x.shape[-1], diagonal=smoothing is not None)
+    checks.check_option(weighting, "weighting", get_args(Weighting))
+    if weighting == "shared" and not isinstance(checked, Weights):
+        raise ValueError(
+            "`weighting` 'shared' needs weights from `jaxperm.weights`, not an array. "
+            "`weights.low_rank` takes the factors of one."
+        )
     operands = Operands.of(
         x, y, checked, smoothing=smoothing, noise=noise, descending=descending
     )
-    return _weighted_kendall(operands, checked, normalize)
+    return _weighted_kendall(operands, checked, normalize, weighting)
 
 
 def average_kendall(
@@ -109,6 +125,7 @@ def average_kendall(
 
 
 @jax.jit
+@bounded_under_vmap(Operands.working_size)
 def _average_kendall(operands: Operands) -> Array:
     n = operands.n
     from_end = jnp.arange(n, 0, -1, dtype=operands.dtype)[:, None]
@@ -118,9 +135,10 @@ def _average_kendall(operands: Operands) -> Array:
     return gram.reshape(operands.shape) / n
 
 
-@jax.jit(static_argnums=2)
+@jax.jit(static_argnums=(2, 3))
+@bounded_under_vmap(Operands.working_size)
 def _weighted_kendall(
-    operands: Operands, weights: Array | Weights, normalize: bool
+    operands: Operands, weights: Array | Weights, normalize: bool, weighting: Weighting
 ) -> Array:
     if normalize:
         weights = to_unit_scale(weights, operands.dtype)
@@ -129,7 +147,9 @@ def _weighted_kendall(
         return operands.finish(cosine(*sums) if normalize else sums.gram)
     left, right = factors(weights, operands.n, operands.dtype)
     if operands.smoothing is not None:
-        sums = _from_smoothed_factors(operands, left, right)
+        sums = _from_smoothed_factors(
+            operands, operands.smoothing, left, right, weighting
+        )
         return operands.finish(cosine(*sums) if normalize else sums.gram)
     x, y = operands.rows
     gram = dominance_gram(x, y, left, right)
@@ -143,16 +163,32 @@ def _weighted_kendall(
     return operands.finish(cosine(gram, *squares))
 
 
-def _from_smoothed_factors(operands: Operands, left: Array, right: Array) -> Products:
-    def at(position: Array) -> list[list[Array]]:
-        return [
-            [_interpolate(column, position) for column in f.T] for f in (left, right)
-        ]
+def _from_smoothed_factors(
+    operands: Operands,
+    smoothing: Smoothing,
+    left: Array,
+    right: Array,
+    weighting: Weighting,
+) -> Products:
+    def at(values: Array, orders: Orders) -> list[list[Array]]:
+        columns, rank = [*left.T, *right.T], left.shape[1]
+        if weighting == "shared":
+            start = starts(orders)
+            read = smoothing.share(values, [column[start] for column in columns])
+        else:
+            position = smoothing.positions(values)
+            read = [_interpolate(column, position) for column in columns]
+        return [read[:rank], read[rank:]]
 
     def weight(earlier: list[list[Array]], later: list[list[Array]]) -> Array:
         return functools.reduce(jnp.add, map(jnp.multiply, earlier[0], later[1]))
 
-    return _pair_products(operands, at, lambda a, b: (weight(a, b), weight(b, a)))
+    sides = jax.tree.map(
+        lambda values, orders: (values, at(values, orders)),
+        operands.values_to_smooth(),
+        operands.rows,
+    )
+    return _pair_products(operands, sides, lambda a, b: (weight(a, b), weight(b, a)))
 
 
 def _from_matrix(operands: Operands, matrix: Array) -> Products:
@@ -170,12 +206,18 @@ def _from_matrix(operands: Operands, matrix: Array) -> Products:
 
     # The derivative of a look-up fills an n × n array, so a window should match it.
     window = max(n * n, products.WINDOW)
-    return _pair_products(operands, lambda position: position, weights, window)
+    if (smoothing := operands.smoothing) is None:
+        sides = jax.tree.map(lambda start: (start, start), operands.each(starts))
+    else:
+        sides = jax.tree.map(
+            lambda v: (v, smoothing.positions(v)), operands.values_to_smooth()
+        )
+    return _pair_products(operands, sides, weights, window)
 
 
 def _pair_products(
     operands: Operands,
-    at: Callable[[Array], T],
+    sides: tuple[tuple[Array, T], tuple[Array, T] | None],
     weights: Callable[[T, T], tuple[Array, Array]],
     window: int = products.WINDOW,
 ) -> Products:
@@ -183,17 +225,12 @@ def _pair_products(
 
     Args:
       operands: the samples.
-      at: maps `(m, n)` positions to what `weights` needs to know of each item.
+      sides: for x and y, the `(m, n)` values that order the items, and what `weights`
+        needs to know of each item.
       weights: maps that, for two items, to their weights with each as the earlier.
       window: as for `products.gram`.
     """
     smoothing = operands.smoothing
-    if smoothing is None:
-        sides = jax.tree.map(lambda start: (start, at(start)), operands.each(starts))
-    else:
-        sides = jax.tree.map(
-            lambda v: (v, at(smoothing.positions(v))), operands.values_to_smooth()
-        )
 
     def before(a: Array, b: Array) -> Array:
         return (

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxperm._base.steps import even_size, map_in_steps
 from jaxperm._base.xla import dot, look_up, take_rows
-from jaxperm._learning.problem import ITEMS
+from jaxperm._learning.problem import ITEMS, look_up_for
 from jaxperm._orders.isotonic import fit_row
 from jaxperm._orders.targets import group_means
 from jaxperm._sorting.rows import TiedGroups
@@ -27,7 +27,7 @@ class FirstOrder:
 
     @staticmethod
     def scores(f: Array, w: Array, rows: TiedGroups) -> Array:
-        values = group_means(f, rows.start, rows.stop)
+        values = group_means(f, rows.start, rows.stop, look_up_for(rows.start))
         return dot(values, w)
 
     def features(self, side: int, other: Array, rows: TiedGroups) -> Array:

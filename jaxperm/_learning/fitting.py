@@ -1,8 +1,10 @@
 """The one fit of both bilinear models: its data, its starts and its stages."""
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +14,8 @@ from jax import Array, lax
 from jax.sharding import Mesh
 
 from jaxperm._base import meshes
-from jaxperm._inputs.checks import AnyArray, is_traced
+from jaxperm._base.linear import linear
+from jaxperm._inputs.checks import AnyArray, is_traced, on_host, to_device
 from jaxperm._inputs.labels import Labels, without_nan
 from jaxperm._learning.options import Options
 from jaxperm._learning.params import FitResult
@@ -57,6 +60,23 @@ def fit(
 
     On a mesh, `rows` and `labels` are `length` rows, padded and split.
     """
+    arguments = model, rows, labels, params, options
+    stages = functools.partial(_run_stages, warm, length, mesh)
+    if is_traced(*jax.tree.leaves(arguments)):
+        return _in_forward_mode_only(stages, *arguments)
+    return stages(*arguments)
+
+
+def _run_stages(
+    warm: bool,
+    length: int,
+    mesh: Mesh | None,
+    model: Model,
+    rows: Rows,
+    labels: Labels,
+    params: Params,
+    options: Options,
+) -> FitResult[Params]:
     if mesh is not None:
         model, params = meshes.replicate((model, params), mesh)
 
@@ -64,7 +84,7 @@ def fit(
     def run(stage: Callable[..., Any], *shared: Any) -> Any:
         return _compiled(stage, mesh, length, labels, rows, model, *shared)
 
-    found: Array | np.bool_ = np.True_
+    found = to_device(np.array(True))
     if options.schedule == "svd":
         positions, found = run(discriminating_factor, params[POSITIONS])
         params = params._make((positions, *params[1:]))
@@ -78,10 +98,47 @@ def fit(
         return run(_fit_past_saddle, params, options)
     # As `_fit_past_saddle`, but the second start is compiled only if it is needed.
     result, at_null = run(_fit, params, options, found)
-    if free and at_null:
+    if free and on_host(at_null):
         second, _ = run(_fit, run(_second_start, result.params), options, found)
         return _better(result, second)
     return result
+
+
+def _in_forward_mode_only(
+    function: Callable[..., FitResult[Params]], *arguments: Any
+) -> FitResult[Params]:
+    """`function(*arguments)`, with an error for `jax.grad` that says what to do."""
+    run = jax.custom_jvp(lambda *arguments: function(*arguments))
+
+    def refuse(*_: Any) -> NoReturn:
+        raise ValueError(
+            "`fit` has no gradient, since it loops until it converges. Differentiate "
+            "`objective` at the fitted parameters, with `stop_gradient` on the "
+            "arguments of `fit`."
+        )
+
+    @run.defjvp
+    def _(primals: Any, tangents: Any) -> Any:
+        leaves, structure = jax.tree.flatten(tangents)
+        is_real = [leaf.dtype != jax.dtypes.float0 for leaf in leaves]
+
+        def forward(primals: Any, changes: list[Array]) -> tuple[Params, Array]:
+            real = iter(changes)
+            whole = (
+                next(real) if flag else leaf
+                for leaf, flag in zip(leaves, is_real, strict=True)
+            )
+            change = jax.jvp(function, primals, jax.tree.unflatten(structure, whole))[1]
+            return change.params, change.history
+
+        result, changes = run(*primals), list(itertools.compress(leaves, is_real))
+        params, history = linear(
+            forward, refuse, primals, changes, like=(result.params, result.history)
+        )
+        none = np.zeros((), jax.dtypes.float0)
+        return result, FitResult(params, none, none, history)  # type: ignore[arg-type]
+
+    return run(*arguments)
 
 
 _compiled = jax.jit(on_devices, static_argnums=(0, 1, 2))
@@ -147,6 +204,7 @@ def _second_start(labels: Shard, rows: Rows, model: Model, stuck: Params) -> Par
     )
 
 
+@jax.jit
 def _better(first: FitResult[Params], second: FitResult[Params]) -> FitResult[Params]:
     return optax.tree.where(second.history[-1] < first.history[-1], second, first)
 

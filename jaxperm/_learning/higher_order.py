@@ -10,8 +10,8 @@ from jax import Array, lax
 
 from jaxperm._base.choices import choose
 from jaxperm._base.steps import even_size, map_in_steps, sum_over
-from jaxperm._base.xla import dot, look_up
-from jaxperm._learning.problem import ITEMS
+from jaxperm._base.xla import dot
+from jaxperm._learning.problem import ITEMS, look_up_for
 from jaxperm._pairs.products import symmetrized
 
 _MOST_STORED_FEATURES = 2**26
@@ -72,6 +72,7 @@ def rising_cells(n: int, order: int) -> Array:
     return (axes[:-1] < axes[1:]).all(axis=0)
 
 
+@jax.jit
 def upper(u: Array) -> Array:
     return jnp.where(rising_cells(len(u), u.ndim), u, 0)
 
@@ -118,4 +119,4 @@ def _entries(u: Array, first: Array, rows: Array) -> Array:
         cells = cells.reshape(m, math.prod(cells.shape[1:]), 1) * n
         cells += rows[:, None].astype(jnp.uint32)
     # Flattened only afterwards, or XLA divides to find each index.
-    return look_up(u.ravel(), cells).reshape(m, math.prod(cells.shape[1:]))
+    return look_up_for(rows)(u.ravel(), cells).reshape(m, math.prod(cells.shape[1:]))

@@ -18,6 +18,7 @@ from jaxperm._learning.problem import (
     Iterate,
     Params,
     Problem,
+    null_objective,
     penalty,
 )
 from jaxperm._learning.projected_lbfgs import MEMORY, scale_by_projected_lbfgs
@@ -61,6 +62,16 @@ def take_step(
         value, grad = jax.value_and_grad(value_fn)(problem.project(*primals))
         return value, optax.tree.vdot(grad, *tangents)
 
+    # Minibatches take their own steps, with the state within.
+    own = None if isinstance(state, PassesState) else state
+    if _holds(own, optax.LookaheadState):
+        raise TypeError(
+            "`optimizer` must step one set of parameters, but `optax.lookahead` keeps "
+            "two. Use it in a loop of your own, on `objective` and `project`."
+        )
+    # Sophia estimates the Hessian, and asks for the objective by another name.
+    needs_objective = _holds(own, optax.contrib.HutchinsonState)
+    extra = {"obj_fn": value_fn} if needs_objective else {}
     # Optax mixes types that strict promotion refuses.
     with jax.numpy_dtype_promotion("standard"):
         updates, new_state = optimizer.update(
@@ -70,6 +81,7 @@ def take_step(
             value=at.value,
             grad=at.grad,
             value_fn=at_projection,
+            **extra,
         )
         params = optax.apply_updates(at.params, updates)
     return problem.project(params), optax.tree.cast_like(new_state, state)
@@ -79,8 +91,12 @@ def has_line_search(state: optax.OptState) -> bool:
     """Whether the optimiser promises that the value falls at every step."""
     if isinstance(state, PassesState):  # It would judge only a minibatch.
         return False
-    parts = jax.tree.leaves(state, lambda part: isinstance(part, _LINE_SEARCHES))
-    return any(isinstance(part, _LINE_SEARCHES) for part in parts)
+    return _holds(state, _LINE_SEARCHES)
+
+
+def _holds(state: optax.OptState, kinds: type | tuple[type, ...]) -> bool:
+    parts = jax.tree.leaves(state, lambda part: isinstance(part, kinds))
+    return any(isinstance(part, kinds) for part in parts)
 
 
 def rounding(value: Array) -> float:
@@ -98,6 +114,7 @@ def _lbfgs(problem: Problem) -> optax.GradientTransformationExtraArgs:
         direction = _preconditioned(
             optax.scale_by_lbfgs(MEMORY),
             problem.free(curvatures),
+            jnp.sqrt(jnp.maximum(null_objective(problem.loss, problem.labels), 1)),
         )
     # The gap may need steps whose gain is too small for the value to show.
     line_search = optax.scale_by_backtracking_linesearch(
@@ -112,16 +129,21 @@ def _lbfgs(problem: Problem) -> optax.GradientTransformationExtraArgs:
 
 
 def _preconditioned(
-    inner: optax.GradientTransformation, curvatures: Params
+    inner: optax.GradientTransformation, curvatures: Params, reach: Array
 ) -> optax.GradientTransformation:
-    """Runs `inner` in units in which each parameter's curvature is 1."""
+    """Runs `inner` in units in which each parameter's curvature is 1.
+
+    Optax caps a first step at length 1, so that length is made the `reach` that large
+    targets need.
+    """
     units = jax.tree.map(lax.rsqrt, curvatures)
+    of_grad, of_params = (optax.tree.scale(s, units) for s in (1 / reach, reach))
 
     def update(grad: Params, state: Any, params: Params) -> tuple[Params, Any]:
         step, state = inner.update(
-            optax.tree.mul(grad, units), state, optax.tree.div(params, units)
+            optax.tree.mul(grad, of_grad), state, optax.tree.div(params, of_params)
         )
-        return optax.tree.mul(step, units), state
+        return optax.tree.mul(step, of_params), state
 
     return optax.GradientTransformation(inner.init, update)
 

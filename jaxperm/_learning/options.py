@@ -8,12 +8,13 @@ import optax
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._learning.losses import Loss
 
 Schedule = Literal["fixed", "svd", "alternating", "joint"]
 
+_MOST_STEPS = 2**30
 _ROUNDS = 200
 _STEPS, _PASSES, _HINGE_PASSES = 3000, 300, 1000
 
@@ -36,7 +37,7 @@ class Options:
         cls,
         schedule: Schedule,
         loss: Loss,
-        optimizer: optax.GradientTransformation | None,
+        optimizer: optax.GradientTransformation | optax.MultiSteps | None,
         batch_size: int | None,
         key: Array | None,
         max_steps: int | None,
@@ -44,6 +45,10 @@ class Options:
         dtype: DTypeLike,
     ) -> Self:
         """Checks the options, and fills in their defaults."""
+        if isinstance(optimizer, optax.MultiSteps):
+            optimizer = optax.GradientTransformationExtraArgs(
+                optimizer.init, optimizer.update
+            )
         if not isinstance(optimizer, optax.GradientTransformation | None):
             raise TypeError(
                 "`optimizer` must be an Optax transformation, such as "
@@ -58,6 +63,9 @@ class Options:
             passes = _HINGE_PASSES if loss == "hinge" else _PASSES
             max_steps = _STEPS if batch_size is None else passes
             max_steps = _ROUNDS if schedule == "alternating" else max_steps
+        max_steps = checks.as_count(max_steps, "max_steps")
+        advice = "The history has a place for each, so resume a fit with `initial`."
+        limits.check(max_steps, _MOST_STEPS, "`max_steps` is", "steps", advice)
         if tol is None:
             tol = 1e-4 if loss == "hinge" else 1e-5
         return cls(
@@ -67,5 +75,5 @@ class Options:
             loss,
             optimizer,
             batch_size,
-            checks.as_count(max_steps, "max_steps"),
+            max_steps,
         )

@@ -13,7 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxperm._base.xla import dot
+from jaxperm._base.sums import spread
+from jaxperm._base.xla import dot, look_up
 from jaxperm._inputs.labels import Labels
 from jaxperm._learning.losses import Loss, Multipliers, best_constant, losses
 from jaxperm._learning.shards import Shard
@@ -22,6 +23,7 @@ Params: TypeAlias = Any
 Rows: TypeAlias = Any
 
 POSITIONS, ITEMS, BIAS = 0, 1, 2
+_MOST_PLAIN_ROWS = 2**14
 
 # A typical second derivative of the losses.
 _LOSS_CURVATURE = 0.1
@@ -224,3 +226,11 @@ def add_to_bias(params: Params, offset: Array) -> Params:
 
 def _join(free: Params, whole: Params) -> Params:
     return free._make(w if f is None else f for f, w in zip(free, whole, strict=True))
+
+
+def look_up_for(rows: Array) -> Callable[[Array, Array], Array]:
+    """How scores read the positions' factor, whose gradient sums over these rows.
+
+    Terms of both signs drift little, so only long sums are worth the slower way.
+    """
+    return spread if max(rows.shape) > _MOST_PLAIN_ROWS else look_up

@@ -2,8 +2,7 @@
 
 A bare `jax.ffi.ffi_call` cannot be exported, gathers sharded inputs onto every device,
 and loses its varying axes under `shard_map`. This primitive instead chooses when the
-program is lowered, and traces the pure function only if it is needed. Primitives lean
-on parts of JAX that may change, so every such use is in this file.
+program is lowered, and traces the pure function only if it is needed.
 """
 
 import dataclasses
@@ -14,10 +13,11 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from jaxperm._base.linear import differentiate
 from jaxperm._native import library
 
 Tree = TypeVar("Tree")
@@ -52,34 +52,6 @@ def call(
     )
     outputs = _call.bind(*leaves, routine=routine, axes=0)
     return jax.tree.unflatten(result_structure, outputs)
-
-
-def linear(
-    forward: Callable[[Any, Any], Tree],
-    transposed: Callable[[Any, Any], Any],
-    fixed: Any,
-    tangents: Any,
-) -> Tree:
-    """`forward(fixed, tangents)`, for a function that is linear in `tangents`.
-
-    Reverse mode uses `transposed(fixed, cotangents)`, and further derivatives are those
-    of the two functions. This gives one `custom_jvp` rule a native call for each mode.
-    """
-    (fixed_leaves, fixed_tree), (leaves, tree) = map(
-        jax.tree.flatten, (fixed, tangents)
-    )
-    result_tree = jax.tree.structure(jax.eval_shape(forward, fixed, tangents))
-
-    def flat(function: Callable[[Any, Any], Any], structure: Any) -> _Flat:
-        return lambda fixed, leaves: jax.tree.leaves(
-            function(jax.tree.unflatten(fixed_tree, fixed), structure.unflatten(leaves))
-        )
-
-    pair = _Linear(
-        flat(forward, tree), flat(transposed, result_tree), len(fixed_leaves)
-    )
-    outputs = _linear.bind(*fixed_leaves, *leaves, pair=pair)
-    return jax.tree.unflatten(result_tree, outputs)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -145,16 +117,6 @@ def _map_call(
     return results, [0] * len(results)
 
 
-def _differentiate(
-    run: Callable[..., Any],
-    primals: Sequence[Array],
-    tangents: Sequence[Any],
-    **params: Any,
-) -> Any:
-    tangents = [ad.instantiate_zeros(tangent) for tangent in tangents]
-    return jax.jvp(functools.partial(run, **params), list(primals), tangents)
-
-
 _lower_pure = mlir.lower_fun(_run_pure, multiple_results=True)
 
 
@@ -177,62 +139,7 @@ def _is_partitioned(context: Any) -> bool:
 
 _call.def_impl(_run_eagerly)
 _call.def_abstract_eval(_result_types)
-ad.primitive_jvps[_call] = functools.partial(_differentiate, _run_pure)
+ad.primitive_jvps[_call] = functools.partial(differentiate, _run_pure)
 batching.primitive_batchers[_call] = _map_call
 mlir.register_lowering(_call, _lower_pure)
 mlir.register_lowering(_call, _lower_on_cpu, platform="cpu")
-
-
-_Flat = Callable[[Sequence[Array], Sequence[Array]], list[Array]]
-
-
-@dataclasses.dataclass(frozen=True)
-class _Linear:
-    forward: _Flat
-    transposed: _Flat
-    num_fixed: int
-
-
-_linear = Primitive("jaxperm_linear")
-_linear.multiple_results = True
-
-
-def _run_linear(*leaves: Array, pair: _Linear) -> list[Array]:
-    return pair.forward(leaves[: pair.num_fixed], leaves[pair.num_fixed :])
-
-
-def _linear_types(*types: Any, pair: _Linear) -> list[Any]:
-    return jax.make_jaxpr(functools.partial(_run_linear, pair=pair))(*types).out_avals
-
-
-def _transpose_linear(cotangents: Sequence[Any], *leaves: Any, pair: _Linear) -> Any:
-    fixed, tangents = leaves[: pair.num_fixed], leaves[pair.num_fixed :]
-    results = pair.transposed(fixed, [ad.instantiate_zeros(c) for c in cotangents])
-    return [None] * len(fixed) + [
-        result if ad.is_undefined_primal(tangent) else None
-        for result, tangent in zip(results, tangents, strict=True)
-    ]
-
-
-def _map_linear(
-    leaves: Sequence[Array], mapped: Sequence[int | None], *, pair: _Linear
-) -> tuple[list[Array], list[int]]:
-    count, both = pair.num_fixed, list(zip(leaves, mapped, strict=True))
-    size = next(leaf.shape[axis] for leaf, axis in both if axis is not None)
-    # A shared tangent is repeated, so that JAX sums its cotangents.
-    tangents = [
-        lax.broadcast(leaf, (size,)) if axis is None else jnp.moveaxis(leaf, axis, 0)
-        for leaf, axis in both[count:]
-    ]
-    axes = tuple(mapped[:count]), 0
-    pair = _Linear(jax.vmap(pair.forward, axes), jax.vmap(pair.transposed, axes), count)
-    results = _linear.bind(*leaves[:count], *tangents, pair=pair)
-    return results, [0] * len(results)
-
-
-_linear.def_impl(_run_linear)
-_linear.def_abstract_eval(_linear_types)
-ad.primitive_jvps[_linear] = functools.partial(_differentiate, _run_linear)
-ad.primitive_transposes[_linear] = _transpose_linear
-batching.primitive_batchers[_linear] = _map_linear
-mlir.register_lowering(_linear, mlir.lower_fun(_run_linear, multiple_results=True))

@@ -7,8 +7,9 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
 from jaxperm._base import meshes
-from jaxperm._base.xla import dot, gather_rows
-from jaxperm._inputs.checks import AnyArray, is_traced
+from jaxperm._base.sums import weighted_sum
+from jaxperm._base.xla import gather_rows
+from jaxperm._inputs.checks import AnyArray, is_traced, to_device
 from jaxperm._inputs.orders import Orders, floats_of, to_orders
 from jaxperm._native import bridge
 from jaxperm._orders.targets import interpolate, places_like, stretch
@@ -29,7 +30,7 @@ def median_of_sorted(rows: Array, weight: AnyArray, mesh: Mesh | None = None) ->
     if mesh is not None:
         return _median_on_mesh(rows, weight, mesh)
     equal = not is_traced(weight) and (weight == weight[0]).all()
-    return _median(rows) if equal else _weighted_median(rows, weight)
+    return _median(rows) if equal else _weighted_median(rows, to_device(weight))
 
 
 def _stretched(rows: Array) -> tuple[Array, Array]:
@@ -49,7 +50,7 @@ def _mean_in_jax(values: Array, weight: Array) -> Array:
     rows, present = _stretched(sort_values(values, values.dtype))
     weight = weight * present.astype(weight.dtype)
     rows = jnp.where((weight[:, None] == 0) & jnp.isinf(rows), 0, rows)
-    return dot(weight, rows) / weight.sum()
+    return weighted_sum(weight, rows) / weight.sum()
 
 
 @jax.jit

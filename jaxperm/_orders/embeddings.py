@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders
 from jaxperm._inputs.pair_weights import Weights, as_pair_weights, weight_matrix
@@ -31,7 +31,7 @@ def permutation_matrix(x: ArrayLike, *, descending: bool = False) -> Array:
        [0.5 0.  0.5]
        [0.5 0.  0.5]]
     """
-    x = checks.as_samples(x, "x")
+    x = _as_samples(x, "position_kernel")
     orders = to_orders(x, descending=descending)
     return _permutation_matrix(orders, checks.float_dtype(x))
 
@@ -54,7 +54,7 @@ def kendall_embedding(x: ArrayLike, *, descending: bool = False) -> Array:
        [1. 0. 1.]
        [0. 0. 0.]]
     """
-    x = checks.as_samples(x, "x")
+    x = _as_samples(x, "concordant_pairs")
     orders = to_orders(x, descending=descending)
     return _kendall_embedding(orders, checks.float_dtype(x))
 
@@ -83,10 +83,18 @@ def weighted_kendall_embedding(
        [6. 0. 3.]
        [0. 0. 0.]]
     """
-    x = checks.as_samples(x, "x")
+    x = _as_samples(x, "weighted_kendall")
     checked = as_pair_weights(weights, x.shape[-1])
     orders = to_orders(x, descending=descending)
     return _weighted_kendall_embedding(orders, checked, checks.float_dtype(x, checked))
+
+
+def _as_samples(value: ArrayLike, kernel: str) -> checks.AnyArray:
+    x = checks.as_samples(value, "x")
+    advice = f"`{kernel}` gives the inner products of these matrices without them."
+    limits.check_result((*x.shape, x.shape[-1]), x, advice)
+    doubts.warn_if_one_item(x.shape, "x")
+    return x
 
 
 @jax.jit(static_argnums=1)

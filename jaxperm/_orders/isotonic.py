@@ -4,14 +4,13 @@ Both take positive weights, or zero weights on values that copy a neighbour. Bot
 the fit, and for each value the number of its pool.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.sums import spread, sum_by
 from jaxperm._base.xla import by_platform, vary_with
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.labels import as_relative_weights
 from jaxperm._native import bridge
@@ -42,11 +41,13 @@ def isotonic_regression(
       >>> print(jaxperm.isotonic_regression([3.0, 1.0], sample_weight=[1, 3]))
       [1.5 1.5]
     """
+    doubts.warn_if_cells_differ(y=y, sample_weight=sample_weight)
     y = checks.as_samples(y, "y", by_order=False)
+    doubts.warn_if_one_item(y.shape, "y")
     dtype = checks.float_dtype(y)
-    weight: Any = None
+    weight = None
     if sample_weight is not None:
-        weight = as_relative_weights(sample_weight, y.shape, dtype)
+        weight = checks.to_device(as_relative_weights(sample_weight, y.shape, dtype))
     return _fit_rows(checks.as_floats(y, dtype), weight)
 
 
@@ -100,8 +101,7 @@ def _fit_jvp(
         """`fit`, as a function of the data on fixed pools."""
         weight = jnp.ones_like(y) if weight is None else weight
         excess, total = (
-            jax.ops.segment_sum(v, pool, len(y), indices_are_sorted=True)[pool]
-            for v in (weight * (y - fit), weight)
+            spread(sum_by(pool, v, len(y)), pool) for v in (weight * (y - fit), weight)
         )
         shift = excess / total
         return fit + (shift - lax.stop_gradient(shift))

@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.xla import vary_with
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders, to_values
 from jaxperm._native import bridge
-from jaxperm._orders.smoothing import Noise, Smoothing
+from jaxperm._orders.smoothing import Noise, Smoothing, working_size
 from jaxperm._orders.targets import group_means, interpolate, places_like, stretch
 from jaxperm._sorting.rows import groups_of
 
@@ -61,9 +62,10 @@ def quantile_normalize(
     """
     checks.check_option(ties, "ties", get_args(Ties))
     x = checks.as_samples(x, "x")
+    smooth = Smoothing.of(smoothing, noise, x.shape[-1])
     target = checks.as_finite(target, "target", ndim=1)
     checks.check_same_items(x=x, target=target)
-    smooth = Smoothing.of(smoothing, noise)
+    doubts.warn_if_one_item(x.shape, "x")
     target = target.astype(checks.float_dtype(x, target, smoothing))
     orders = to_orders(x, descending=descending)
     if smooth is None:
@@ -116,6 +118,7 @@ def _normalize_in_jax(orders: Orders, target: Array, ties: Ties) -> Array:
 
 
 @jax.jit
+@bounded_under_vmap(working_size)
 def _smoothed(
     values: Array, orders: Orders, target: Array, smoothing: Smoothing
 ) -> Array:

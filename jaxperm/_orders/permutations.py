@@ -5,8 +5,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base.xla import positions_like, scatter_rows
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
+
+_ADVICE = "`to_permutation` makes permutations from scores or any ranks."
 
 
 def is_permutation(p: ArrayLike) -> Array:
@@ -22,7 +24,7 @@ def is_permutation(p: ArrayLike) -> Array:
       >>> print(jaxperm.is_permutation([[2, 0, 1], [1, 2, 3]]))
       [ True False]
     """
-    return _is_permutation(checks.as_indices(p, "p"))
+    return _is_permutation(checks.as_indices(p, "p", _ADVICE))
 
 
 def inverse(p: ArrayLike) -> Array:
@@ -60,22 +62,22 @@ def compose(p: ArrayLike, q: ArrayLike) -> Array:
     (p, p_valid), (q, q_valid) = as_permutations(p, "p"), as_permutations(q, "q")
     checks.check_same_items(p=p, q=q)
     try:
-        jnp.broadcast_shapes(p.shape, q.shape)
+        shape = jnp.broadcast_shapes(p.shape, q.shape)
     except ValueError as error:
         raise ValueError(
             f"`p` and `q` have shapes {p.shape} and {q.shape}, which do not broadcast."
         ) from error
+    limits.check_result(shape, p, "Compose some of the rows at a time.")
     return _compose(p, q, p_valid, q_valid)
 
 
 def as_permutations(value: ArrayLike, name: str) -> tuple[Array, Array]:
     """The rows, and which are permutations: all of them, unless they are traced."""
-    p = checks.as_indices(value, name)
+    p = checks.as_indices(value, name, _ADVICE)
     valid = _is_permutation(p)
     checks.raise_if(
         ~valid,
-        f"`{name}` must hold permutations of 0..{p.shape[-1] - 1}. "
-        "`to_permutation` makes them from scores or 1-based ranks.",
+        f"`{name}` must hold permutations of 0..{p.shape[-1] - 1}. {_ADVICE}",
     )
     return p, valid
 

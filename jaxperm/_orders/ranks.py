@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.xla import gather_rows, scatter_rows
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders, to_values
-from jaxperm._orders.smoothing import Noise, Smoothing
+from jaxperm._orders.smoothing import Noise, Smoothing, working_size
 from jaxperm._sorting.sort import Field, sort
 
 Ties = Literal["average", "min", "max", "dense", "ordinal"]
@@ -66,10 +67,12 @@ def rank(
       [0.125 0.875 2.   ]
     """
     checks.check_option(ties, "ties", get_args(Ties))
+    doubts.warn_if_cells_differ(x=x, where=where)
     x = checks.as_samples(x, "x")
+    doubts.warn_if_one_item(x.shape, "x")
+    smooth = Smoothing.of(smoothing, noise, x.shape[-1])
     mask = None if where is None else checks.as_mask(where, "where", x.shape)
     orders = to_orders(x, descending=descending)
-    smooth = Smoothing.of(smoothing, noise)
     dtype = checks.float_dtype(x, smoothing)
     if smooth is None:
         return _rank(orders, mask, ties, dtype)
@@ -100,8 +103,9 @@ def to_permutation(x: ArrayLike, *, descending: bool = False) -> Array:
       >>> print(jaxperm.to_permutation([0.3, 0.1, 0.3, 0.9]))
       [1 0 2 3]
     """
-    orders = to_orders(checks.as_samples(x, "x"), descending=descending)
-    positions, has_nan = _to_permutation(orders)
+    x = checks.as_samples(x, "x")
+    doubts.warn_if_one_item(x.shape, "x")
+    positions, has_nan = _to_permutation(to_orders(x, descending=descending))
     checks.raise_if(has_nan, "`x` holds NaN, which has no position.")
     return positions
 
@@ -128,10 +132,11 @@ def from_ordering(items: ArrayLike, n: int) -> Array:
       [[ 1.  2.  0.]
        [nan  0. nan]]
     """
-    n = checks.as_count(n, "n")
-    ranks, (out_of_range, repeated, gap) = _from_ordering(
-        checks.as_indices(items, "items"), n
-    )
+    n = checks.as_length(n, "n")
+    items = checks.as_indices(items, "items", "Pad a shorter list with -1.")
+    advice = "Convert some of the lists at a time, or number only the items in use."
+    limits.check_result((*items.shape[:-1], n), items, advice)
+    ranks, (out_of_range, repeated, gap) = _from_ordering(items, n)
     checks.raise_if(
         out_of_range, f"`items` must lie in 0..{n - 1}, or be -1 for padding."
     )
@@ -166,6 +171,7 @@ def _among_kept(orders: Orders, mask: Array, field: Field) -> Array:
 
 
 @jax.jit
+@bounded_under_vmap(working_size)
 def _smoothed_rank(
     values: Array, orders: Orders, mask: Array | None, smoothing: Smoothing
 ) -> Array:

@@ -11,8 +11,8 @@ from jax import Array, lax
 
 from jaxperm._base.steps import even_size, map_in_steps
 from jaxperm._base.xla import by_platform
-from jaxperm._inputs import checks
-from jaxperm._inputs.checks import AnyArray, ArrayLike
+from jaxperm._inputs import checks, limits
+from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders
 from jaxperm._sorting.sort import starts
 
@@ -31,22 +31,23 @@ _ACCELERATOR_MOST_ITEMS_PER_STEP = 256
 class Smoothing:
     """A `(1,)` width, which may be traced, and the shape of the smooth sign."""
 
-    widths: AnyArray
+    widths: Array
     noise: Noise = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def of(cls, smoothing: ArrayLike | None, noise: Noise) -> Self | None:
-        """Checks the two options."""
+    def of(cls, smoothing: ArrayLike | None, noise: Noise, n: int) -> Self | None:
+        """Checks the two options, for samples of n items."""
         checks.check_option(noise, "noise", get_args(Noise))
         if smoothing is None:
             return None
+        limits.check_smoothed_items(n)
         widths = checks.as_kernel_option(smoothing, "smoothing")
         checks.as_finite(widths, "smoothing", ndim=1)
         return cls(widths, noise)
 
     @property
     def width(self) -> Array:
-        return jnp.asarray(self.widths)[0]
+        return self.widths[0]
 
     def _is_hard(self, values: Array) -> Array:
         """Whether the width is too small to divide `values` by, and counts as 0."""
@@ -65,6 +66,21 @@ class Smoothing:
             return starts(orders).astype(values.dtype) * _SATURATED
 
         return lax.cond(self._is_hard(values), ranks, lambda: jnp.nan_to_num(values))
+
+    def magnify(self, values: Array) -> Array:
+        """Enlarges prepared samples whose signs are too small to square.
+
+        Such signs are proportional to the differences, so no cosine changes.
+        """
+        fixed = lax.stop_gradient(values)
+        extent = jnp.ptp(fixed, axis=-1, keepdims=True)
+        least = (
+            lax.stop_gradient(self.width).astype(values.dtype)
+            * jnp.finfo(values.dtype).eps
+        )
+        small = (extent > 0) & (extent < least)
+        offset = jnp.where(small, fixed.min(axis=-1, keepdims=True), 0)
+        return (values - offset) * jnp.where(small, least / extent, 1)
 
     def sign(self, first: Array, second: Array) -> Array:
         """g((second - first) / width), for prepared values."""
@@ -102,17 +118,33 @@ class Smoothing:
         own = self.before(values, values)
         return _sum_against_all(self.before, values, None) - own
 
+    def share(self, values: Array, amounts: list[Array]) -> list[Array]:
+        """For each item, the mean of each amount over the items of nearby value."""
+
+        def nearness(first: Array, second: Array) -> Array:
+            return 1 - self.sign(first, second) ** 2
+
+        total = _sum_against_all(nearness, values, None)
+        return [_sum_against_all(nearness, values, a) / total for a in amounts]
+
+
+def working_size(values: Array, *_: object) -> int:
+    """What a call holds at once to smooth these samples, for `bounded_under_vmap`."""
+    return values.size * min(values.shape[-1], _MOST_ITEMS_PER_STEP)
+
 
 def _sum_against_all(
-    term: Callable[[Array, Array], Array], values: Array, mask: Array | None
+    term: Callable[[Array, Array], Array], values: Array, weights: Array | None
 ) -> Array:
-    """For each item j, Σ term(values[i], values[j]) over the items i in `mask`."""
+    """For each item j, Σ weights[i] · term(values[i], values[j]). A mask serves too."""
     n = values.shape[-1]
 
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def some(items: Array) -> Array:
         terms = term(values[None], jnp.moveaxis(values, -1, 0)[items][..., None])
-        return (terms if mask is None else jnp.where(mask[None], terms, 0)).sum(axis=-1)
+        if weights is not None:
+            terms *= weights[None].astype(terms.dtype)
+        return terms.sum(axis=-1)
 
     def size(pairs: int, items: int) -> int:
         # Under `vmap` the shape omits the mapped samples, so items are capped too.

@@ -1,9 +1,12 @@
 """Reading a table of quantiles: between its entries, and over tied groups."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 from jax import Array
 
-from jaxperm._base.xla import look_up, positions_like
+from jaxperm._base.sums import spread
+from jaxperm._base.xla import positions_like
 
 
 def interpolate(table: Array, places: Array, length: Array | int) -> Array:
@@ -11,7 +14,7 @@ def interpolate(table: Array, places: Array, length: Array | int) -> Array:
     last = jnp.maximum(length - 1, 0)
     below = jnp.clip(places.astype(jnp.int32), 0, jnp.maximum(last - 1, 0))
     fraction = places - below.astype(places.dtype)
-    low, high = look_up(table, below), look_up(table, jnp.minimum(below + 1, last))
+    low, high = spread(table, below), spread(table, jnp.minimum(below + 1, last))
     # Whole places must give the entry itself, even beside an infinite one.
     low, high = (
         jnp.where(unused & jnp.isinf(end), 0, end)
@@ -23,8 +26,8 @@ def interpolate(table: Array, places: Array, length: Array | int) -> Array:
 def stretch(places: Array, length: Array | int, new_length: Array | int) -> Array:
     """Rescales places from `length` to `new_length`. A length of 1 gives the middle."""
     span, new_span = (jnp.asarray(k - 1, places.dtype) for k in (length, new_length))
-    spread = places * (new_span / jnp.maximum(span, 1))
-    return jnp.where(span > 0, spread, new_span / 2)
+    scaled = places * (new_span / jnp.maximum(span, 1))
+    return jnp.where(span > 0, scaled, new_span / 2)
 
 
 def places_like(x: Array, dtype: jnp.dtype) -> Array:
@@ -32,7 +35,12 @@ def places_like(x: Array, dtype: jnp.dtype) -> Array:
     return positions_like(x).astype(dtype)
 
 
-def group_means(table: Array, start: Array, stop: Array) -> Array:
+def group_means(
+    table: Array,
+    start: Array,
+    stop: Array,
+    look_up: Callable[[Array, Array], Array] = spread,
+) -> Array:
     """The mean of `table[start:stop]`, in O(1) for each group."""
 
     def running_sum(values: Array) -> Array:

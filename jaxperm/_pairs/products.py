@@ -8,11 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._base.steps import even_size
-from jaxperm._pairs.windows import sum_over_pairs
+from jaxperm._pairs.windows import MOST_SLOTS, sum_over_pairs
 
 WINDOW = 2**20
 _FEWEST_SLOTS = 256
-_MOST_SLOTS = 2**12
 _FEWEST_STRIP_ROWS = 128
 _MOST_STRIPS = 8
 
@@ -33,7 +32,7 @@ def gram(
     y: Any | None,
     *,
     window: int = WINDOW,
-    most_slots: int = _MOST_SLOTS,
+    most_slots: int = MOST_SLOTS,
     cpu: bool | None = None,
 ) -> Products:
     """The inner products of the embeddings of x and y, or of x with itself.
@@ -74,9 +73,9 @@ def squared_distances(embed: Embed, x: Any, y: Any | None) -> Array:
 
     if y is not None:
         return _sum_windows(
-            lambda a, b: [distances(a, b)], embed, [x, y], WINDOW, _MOST_SLOTS
+            lambda a, b: [distances(a, b)], embed, [x, y], WINDOW, MOST_SLOTS
         )[0]
-    whole, error, _ = symmetrized(_of_strips(distances, embed, x, WINDOW, _MOST_SLOTS))
+    whole, error, _ = symmetrized(_of_strips(distances, embed, x, WINDOW, MOST_SLOTS))
     return whole - (error[..., :, None] + error[..., None, :]) / 2
 
 

@@ -18,12 +18,18 @@ from jaxperm._base.steps import ceil_div, even_size, sum_over
 from jaxperm._base.xla import Tree, by_platform, keep_threads
 from jaxperm._pairs.count import digits
 
+MOST_SLOTS = 2**12
 _ACCELERATOR_VALUES = 2**26
 _ACCELERATOR_TURNS = 64
 _MATRIX_UNIT = 128
 
 # From a window's place in each circle, to its first and second items and valid slots.
 _Windows: TypeAlias = Callable[[Array, Array], tuple[Any, Any, Array]]
+
+
+def usual_width(n: int) -> int:
+    """The slots that a window has, for a few samples of n items."""
+    return max(min(n * n // 2, MOST_SLOTS), n)
 
 
 def sum_over_pairs(

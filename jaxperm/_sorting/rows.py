@@ -26,6 +26,7 @@ class TiedGroups(NamedTuple):
     present: Array
 
     @property
+    @jax.jit
     def has_nan(self) -> Array:
         return self.present < self.start.shape[-1]
 

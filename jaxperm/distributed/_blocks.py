@@ -9,13 +9,11 @@ from jax import Array
 
 from jaxperm._base import meshes
 from jaxperm._base.steps import even_size
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import AnyArray, ArrayLike, as_matrix
 
 Kernel: TypeAlias = Callable[[Any, Any], Array]
 
-# Wide enough for a kernel in bfloat16 products.
-_SYMMETRY_TOLERANCE = 1e-2
 _CPU_BLOCK = 1024
 _ACCELERATOR_BLOCK = 8192
 
@@ -46,7 +44,7 @@ def as_matrices(
         return left, None
     right = as_matrix(y, "y")
     checks.check_same_items(x=left, y=right)
-    checks.check_same_labels(x=x, y=y)
+    doubts.check_item_labels(x, y)
     return left, right
 
 
@@ -56,12 +54,6 @@ def check_block(block: Any, shape: tuple[int, int]) -> None:
             f"`kernel` must give an array of shape {shape} for {shape[0]} and "
             f"{shape[1]} samples, but gives {getattr(block, 'shape', block)}."
         )
-
-
-def is_asymmetric(block: Any) -> Any:
-    """Whether the Gram of some samples with themselves is clearly not symmetric."""
-    block = block.astype(jnp.float32)
-    return abs(block - block.T).max() > _SYMMETRY_TOLERANCE * abs(block).max()
 
 
 def require_symmetric(result: Any, asymmetric: Any) -> Any:
@@ -86,7 +78,9 @@ def raise_as_kernel_would(marked: Array, kernel: Kernel, x: Any, y: Any) -> None
     `diffusion`, or for a result. So it sees each sample once more, eagerly.
     """
     leaves = jax.tree.leaves((marked, x, y))
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves) or not marked:
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves) or not meshes.to_host(
+        marked
+    ):
         return
     x, y = meshes.to_host((x, y))
 

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxperm._inputs import doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm.distributed import _blocks
 from jaxperm.distributed._blocks import Kernel, as_block_size, slices
@@ -73,11 +74,12 @@ def write_gram(
 
     places = itertools.product(*(slices(length, most) for length in shape))
     started = (start(r, c) for r, c in places if not symmetric or r.start <= c.start)
-    # Looking one block ahead keeps the device busy.
-    last = next(started)
-    for following in started:
-        _write(target, *last, mirror=symmetric)
-        last = following
+    with jax.transfer_guard("allow"):  # This function is there to move blocks.
+        # Looking one block ahead keeps the device busy.
+        last = next(started)
+        for following in started:
+            _write(target, *last, mirror=symmetric)
+            last = following
     _write(target, *last, mirror=symmetric)
     return out
 
@@ -85,9 +87,9 @@ def write_gram(
 def _write(
     out: Any, rows: slice, columns: slice, block: Array, *, mirror: bool
 ) -> None:
-    values = np.asarray(block)
+    values = np.asarray(jax.device_get(block))
     if mirror and rows == columns:
-        _blocks.require_symmetric(values, _blocks.is_asymmetric(values))
+        _blocks.require_symmetric(values, doubts.is_asymmetric(values))
     if out.dtype.kind != "f" and not (
         values.dtype.kind != "f" and np.array_equal(values.astype(out.dtype), values)
     ):

@@ -9,11 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 from jax import Array, lax
-from jax.typing import DTypeLike
 
 from jaxperm._base.steps import even_size, map_in_steps
 from jaxperm._base.xla import keep_threads, take_rows, vary_with
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.partitions import Partition, as_partition, dimension
 from jaxperm._orders.permutations import as_permutations
@@ -60,11 +59,14 @@ def irrep(p: ArrayLike, partition: Sequence[int]) -> Array:
     References:
       Diaconis, Group representations in probability and statistics, 1988.
     """
-    n = checks.as_samples(p, "p").shape[-1]
+    p = checks.as_samples(p, "p", by_order=False)
+    n = p.shape[-1]
     if n > _MOST_ITEMS:
         raise ValueError(f"`p` must have at most {_MOST_ITEMS} items, but has {n}.")
     shape = as_partition(partition, "`partition`", n)
     check_dimension(shape, "partition")
+    d, advice = dimension(shape), "`spectral_kernel` gives inner products without them."
+    limits.check_result((*p.shape[:-1], d, d), p, advice)
     return _irrep(*as_permutations(p, "p"), shape)
 
 
@@ -79,20 +81,21 @@ def check_dimension(partition: Partition, name: str) -> None:
 
 @jax.jit(static_argnums=2)
 def _irrep(p: Array, valid: Array, partition: Partition) -> Array:
-    flat = matrices(p.reshape(-1, p.shape[-1]), partition, checks.float_dtype())
+    identity = jnp.eye(dimension(partition), dtype=checks.float_dtype())
+    flat = matrices(p.reshape(-1, p.shape[-1]), partition, identity)
     shaped = flat.reshape(*valid.shape, *flat.shape[1:])
     return jnp.where(valid[..., None, None], shaped, jnp.nan)
 
 
-def matrices(p: Array, partition: Partition, dtype: DTypeLike) -> Array:
-    """ρ(p) for `(m, n)` permutations, one adjacent swap at a time.
+def matrices(p: Array, partition: Partition, right: Array) -> Array:
+    """ρ(p) @ right for `(m, n)` permutations, one adjacent swap at a time.
 
     The swaps build p as an insertion sort would: each item in turn moves down to its
     place among the earlier ones.
     """
-    (m, n), d = p.shape, dimension(partition)
+    (m, n), (d, width), dtype = p.shape, right.shape, right.dtype
     if n == 1 or m == 0:
-        return jnp.ones((m, d, d), dtype)
+        return jnp.broadcast_to(right, (m, d, width))
     rule = swaps(partition)
     diagonal, off_diagonal = (jnp.asarray(a[..., None], dtype) for a in rule[:2])
     partner = jnp.asarray(rule.partner)
@@ -103,18 +106,18 @@ def matrices(p: Array, partition: Partition, dtype: DTypeLike) -> Array:
 
     def some(samples: Array) -> Array:
         # The matrices stand side by side, so that a swap copies long rows.
-        place = jnp.repeat(take_rows(places, samples).T, d, axis=1)
+        place = jnp.repeat(take_rows(places, samples).T, width, axis=1)
 
         def swap(rows: Array, step: Array) -> tuple[Array, None]:
             item, k = step[0], keep_threads(step[1])
             swapped = diagonal[k] * rows + off_diagonal[k] * take_rows(rows, partner[k])
             return jnp.where(place[item][None] <= k, swapped, rows), None
 
-        start = jnp.tile(jnp.eye(d, dtype=dtype), len(samples))
+        start = jnp.tile(right, len(samples))
         rows, _ = lax.scan(swap, vary_with(start, place), jnp.asarray(steps))
-        return rows.reshape(d, -1, d).swapaxes(0, 1)
+        return rows.reshape(d, -1, width).swapaxes(0, 1)
 
-    return map_in_steps(some, m, even_size(m, _ENTRIES_PER_STEP // d**2))
+    return map_in_steps(some, m, even_size(m, _ENTRIES_PER_STEP // right.size))
 
 
 def swaps(partition: Partition) -> Swaps:

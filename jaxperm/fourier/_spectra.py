@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.choices import choose
+from jaxperm._base.steps import ceil_div, even_size, sum_over
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.partitions import Partition, as_blocks
@@ -25,6 +27,7 @@ _MOST_ITEMS = 32
 _INVARIANCE_TOLERANCE = 1e-2
 # How far two values that should be equal may differ, in units of the last place.
 _ROUNDINGS = 64
+_ENTRIES_PER_STEP = 2**24
 
 
 def spectrum(
@@ -61,7 +64,9 @@ def spectrum(
             f"`n` must be at most {symmetric_group.MOST_ITEMS}, but is {n}."
         )
     group, renaming = symmetric_group.elements(n), np.roll(np.arange(n), 1)
-    x, y = (jnp.asarray(np.array(a, int)) for a in (group.T, [np.arange(n), renaming]))
+    x, y = (
+        checks.to_device(np.array(a, int)) for a in (group.T, [np.arange(n), renaming])
+    )
     gram = checks.as_array(kernel(x, y), "kernel(x, y)")
     if gram.shape != (len(x), 2):
         raise ValueError(
@@ -69,7 +74,8 @@ def spectrum(
             f"(2, {n}) samples, but gave shape {gram.shape}."
         )
     values, varies = _compare(
-        checks.to_parameter(gram), symmetric_group.numbers(group[renaming])
+        checks.to_parameter(gram),
+        checks.to_device(symmetric_group.numbers(group[renaming])),
     )
     checks.raise_if(
         varies, "`kernel` is not right-invariant: renaming the items changes it."
@@ -137,11 +143,19 @@ def _as_matrix(block: checks.AnyArray, name: str) -> Array:
     matrix = checks.to_parameter(block)
     # On the host, since `as_finite` would compile for each block's shape.
     if not isinstance(matrix, jax.core.Tracer):
-        checks.raise_if(~np.isfinite(np.asarray(matrix)), f"`{name}` must be finite.")
+        checks.raise_if(
+            ~np.isfinite(checks.on_host(matrix)), f"`{name}` must be finite."
+        )
     return matrix
 
 
+def _working_size(operands: Operands, blocks: dict[Partition, Array]) -> int:
+    samples = sum(side.shape[0] for side in operands.rows if side)
+    return operands.working_size() + samples * max(b.size for b in blocks.values())
+
+
 @jax.jit
+@bounded_under_vmap(_working_size)
 def _spectral_kernel(operands: Operands, blocks: dict[Partition, Array]) -> Array:
     blocks = jax.tree.map(lambda block: block.astype(operands.dtype), blocks)
     left, right = operands.each(symmetric_group.permutations)
@@ -173,18 +187,28 @@ def _prefers_table(m: int, p: int, n: int, entries: int) -> bool:
 def _of_one_block(
     x: Array, y: Array | None, partition: Partition, block: Array
 ) -> Array:
+    """The block's part of the Gram, summed over a few columns of ρ at a time."""
     d, n = len(block), x.shape[-1]
     samples = x if y is None else jnp.concatenate([x, y])
-    rho = matrices(samples, partition, block.dtype)
-    weighted = jnp.einsum(
-        "ab,pbc->pac",
-        block * (d / math.factorial(n)),
-        rho if y is None else rho[len(x) :],
-        precision=lax.Precision.HIGHEST,
-    )
-    return jnp.einsum(
-        "mac,pac->mp", rho[: len(x)], weighted, precision=lax.Precision.HIGHEST
-    )
+    most = choose("spectral_columns", _ENTRIES_PER_STEP // max(len(samples) * d, 1))
+    width = even_size(d, most)
+
+    def term(columns: Array) -> Array:
+        # Columns past the last are zero, and add nothing.
+        basis = jax.nn.one_hot(columns, d, dtype=block.dtype, axis=0)
+        rho = matrices(samples, partition, basis)
+        weighted = jnp.einsum(
+            "ab,pbc->pac",
+            block * (d / math.factorial(n)),
+            rho if y is None else rho[len(x) :],
+            precision=lax.Precision.HIGHEST,
+        )
+        return jnp.einsum(
+            "mac,pac->mp", rho[: len(x)], weighted, precision=lax.Precision.HIGHEST
+        )
+
+    columns = jnp.arange(ceil_div(d, width) * width, dtype=jnp.int32)
+    return sum_over(term, columns.reshape(-1, width))
 
 
 def _are_symmetric(blocks: dict[Partition, Array]) -> Array:

@@ -19,7 +19,7 @@ import numpy.typing as npt
 from jax import Array, lax
 
 from jaxperm._base.xla import take_rows
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.partitions import Partition, as_blocks, dimension
 from jaxperm._orders import symmetric_group
@@ -113,6 +113,9 @@ def inverse_transform(blocks: Mapping[Partition, ArrayLike]) -> Array:
         raise ValueError(
             f"`blocks` must share their leading axes, but have {sorted(leading)}."
         )
+    partition, block = next(iter(checked.items()))
+    shape = (*block.shape[:-2], math.factorial(sum(partition)))
+    limits.check_result(shape, block, "Transform some of the functions at a time.")
     return synthesize(jax.tree.map(checks.to_parameter, checked))
 
 

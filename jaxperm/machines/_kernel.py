@@ -8,12 +8,13 @@ import numpy as np
 from jax import Array
 
 from jaxperm._base.xla import dot
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.labels import Labels, as_labels, without_nan
 
 # The most rounding error in the scores, as a fraction of the spread of the targets.
 _MOST_NOISE = 0.05
+_MOST_SAMPLES = 2**16
 
 
 class KernelExpansion(NamedTuple):
@@ -122,24 +123,43 @@ def _checked(
     *,
     classes: bool,
 ) -> tuple[Array, Labels, Array]:
-    gram, y = checks.as_matrix(gram, "gram"), checks.as_array(y, "y")
+    doubts.warn_if_rows_differ(gram=gram, y=y, sample_weight=sample_weight)
+    gram, y = checks.as_matrix(gram, "gram", by_order=False), checks.as_array(y, "y")
     if len(gram) != gram.shape[1]:
         raise ValueError(f"`gram` must be square, but has shape {gram.shape}.")
+    advice = "Solve by conjugate gradients on `jaxperm.distributed.gram_matvec`."
+    limits.check(len(gram), _MOST_SAMPLES, "`gram` has", "rows", advice)
     dtype = checks.float_dtype(gram, l2, None if classes else y)
     labels = as_labels(y, sample_weight, len(gram), dtype, classes=classes)
     penalty = checks.as_penalty(l2, "l2", dtype)
     checks.raise_if(
-        penalty == 0, "`l2` must be positive, since a Gram may be singular."
+        checks.on_host(penalty) == 0,
+        "`l2` must be positive, since a Gram may be singular.",
     )
-    usable, unusable = _usable(jnp.asarray(gram, dtype), labels.weight)
-    return usable, without_nan(labels, unusable, "gram"), penalty
+    usable, unusable, asymmetric = _usable(
+        checks.to_device(checks.as_floats(gram, dtype)), labels.weight
+    )
+    labels = without_nan(labels, unusable, "gram")
+    if not checks.is_traced(asymmetric) and checks.on_host(asymmetric):
+        doubts.warn(
+            "`gram` is far from symmetric, so it is no Gram of the training samples "
+            "with themselves. Pass `kernel(x)`, with rows and columns in one order."
+        )
+    return usable, labels, penalty
 
 
 @jax.jit
-def _usable(gram: Array, weight: Array) -> tuple[Array, Array]:
-    """The Gram with 0 for what is not finite, and the rows in which that matters."""
-    finite = jnp.isfinite(gram)
-    return jnp.where(finite, gram, 0), (~finite & (weight > 0)[None]).any(axis=1)
+def _usable(gram: Array, weight: Array) -> tuple[Array, Array, Array]:
+    """The Gram with 0 for what is not finite, and the rows in which that matters.
+
+    It also says whether the rest is asymmetric.
+    """
+    finite, counts = jnp.isfinite(gram), weight > 0
+    usable = jnp.where(finite, gram, 0)
+    asymmetric = doubts.is_asymmetric(
+        jnp.where(counts[:, None] & counts[None], usable, 0)
+    )
+    return usable, (~finite & counts[None]).any(axis=1), asymmetric
 
 
 def _require_precision(model: KernelExpansion, too_noisy: Array) -> KernelExpansion:

@@ -8,7 +8,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm._base.xla import dot, vary_with
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts, limits
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.labels import (
     Labels,
@@ -96,6 +96,7 @@ def top_scoring_pairs(
       cancers from gene expression profiles, 2005.
     """
     checks.check_flag(disjoint, "disjoint")
+    doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
     x, k = checks.as_matrix(x, "x"), checks.as_count(k, "k")
     most = x.shape[1] // 2 if disjoint else num_pairs(x.shape[1])
     if k > most:
@@ -127,6 +128,7 @@ def majority_vote(
       >>> print(f"{jaxperm.machines.predict(model, [1, 3, 2]):.3f}")
       0.333
     """
+    doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
     x = checks.as_matrix(x, "x")
     if x.shape[1] < 2:
         raise ValueError("`x` needs at least two items to make a pair.")
@@ -164,9 +166,13 @@ def _checked(model: TopPairs) -> TopPairs:
 def _training_set(
     x: AnyArray, y: ArrayLike, sample_weight: ArrayLike | None
 ) -> AllPairs:
+    advice = "Every pair of items is scored, so keep those that vary most."
+    limits.check(x.shape[1], limits.MOST_ITEMS_SQUARED, "`x` has", "items", advice)
     weight = as_relative_weights(sample_weight, (len(x),), checks.float_dtype(x))
     labels, groups = with_weights(y, weight, classes=True), find_groups(x)
-    return _contrast(groups, without_nan(labels, groups.has_nan), weight)
+    return _contrast(
+        groups, without_nan(labels, groups.has_nan), checks.to_device(weight)
+    )
 
 
 def _ranks(groups: TiedGroups, dtype: DTypeLike) -> Array:

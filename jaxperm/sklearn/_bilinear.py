@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from jaxperm import FitResult
 from jaxperm.sklearn._core import checks
 from jaxperm.sklearn._rows import TrainingRows, labelled_rows
-from jaxperm.sklearn._samples import Values, new_samples, training_samples
+from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples
 from jaxperm.sklearn._scoring import ScoringClassifier
 
 Optimizer: TypeAlias = (
@@ -68,17 +68,20 @@ class OneVersusRest(ScoringClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns from the order of each row of `X`, and its class in `y`."""
-        rows, classes = labelled_rows(self, training_samples(self, X), y, sample_weight)
-        rows = rows.padded(self._order())
+        with fitting(self, X, y, sample_weight):
+            rows, classes = labelled_rows(
+                self, training_samples(self, X), y, sample_weight
+            )
+            rows = rows.padded(self._order())
 
-        def fit_class(number: int, optimizer: Optimizer) -> FitResult[Any]:
-            y = np.where(rows.y == number, 1, -1)
-            return self._fit_one(rows._replace(y=y), optimizer)
+            def fit_class(number: int, optimizer: Optimizer) -> FitResult[Any]:
+                y = np.where(rows.y == number, 1, -1)
+                return self._fit_one(rows._replace(y=y), optimizer)
 
-        numbers = range(len(classes) == 2, len(classes))
-        positions, self.coef_, self.intercept_ = fit_each(self, fit_class, numbers)
-        self._keep_positions(positions)
-        self.classes_ = classes
+            numbers = range(len(classes) == 2, len(classes))
+            positions, self.coef_, self.intercept_ = fit_each(self, fit_class, numbers)
+            self._keep_positions(positions)
+            self.classes_ = classes
         return self
 
     def decision_function(self, X: Any) -> Values:

@@ -1,29 +1,41 @@
 """One-hot columns and their best crosses, from a raw table."""
 
 import dataclasses
+import warnings
 from collections.abc import Hashable, Iterable
 from typing import Any, Self, get_args
 
 import numpy as np
 import numpy.typing as npt
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_array, check_consistent_length, check_random_state
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from jaxperm.crosses import encode
+from jaxperm.crosses import Encoding, encode
 from jaxperm.sklearn._core import (
+    MOST_CLASSES,
     Criterion,
+    FoldedRows,
+    Table,
     as_host_weights,
+    as_table,
     checks,
     choose_crosses,
+    count_pairs_of_columns,
     distinct_cells,
+    doubts,
     find_cells,
+    judge,
+    limits,
+    names_not_to_bin,
+    refuse_unreadable,
 )
 from jaxperm.sklearn._rows import as_targets
-from jaxperm.sklearn._samples import Values, has_names
+from jaxperm.sklearn._samples import Values, fitting, has_names
 
 
 class CrossFeatures(TransformerMixin, BaseEstimator):
@@ -47,9 +59,13 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         1/C in `LogisticRegression`.
       folds: the number of stratified folds.
       categorical: the names of numeric columns not to bin, as in `crosses.encode`.
+      detect_ids: whether to decide, for each other column of numbers, if its levels
+        predict held-out labels better than its bins do, and then to keep the levels.
+        Otherwise all are binned, with a warning for those that look like IDs.
       bins: the most bins for a column of numbers or dates.
       min_count: values with fewer rows share a level with unseen ones.
-      sparse_output: whether `transform` gives a CSR matrix. `set_output` needs `False`.
+      sparse_output: whether `transform` gives a CSR matrix, of the kind that
+        scikit-learn's `sparse_interface` names. `set_output` needs `False`.
       random_state: shuffles the folds.
       verbose: whether to show a progress bar.
 
@@ -57,6 +73,7 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
       crosses_: the chosen crosses in order, each a tuple of column names, or of
         column numbers if the table has no names.
       scores_: for each, the held-out log loss that it saved for a row, or its AUC.
+      ids_: the columns whose levels `detect_ids` kept.
       encoding_: the `crosses.Encoding` of the columns, without the training rows.
       cells_: for each column and then each cross, the codes of its output features.
       n_features_in_: the number of columns.
@@ -65,12 +82,14 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
     Examples:
       >>> from jaxperm.sklearn import CrossFeatures
       >>> table = [["en", "MX"], ["en", "UK"], ["es", "MX"], ["es", "UK"]] * 25
-      >>> features = CrossFeatures().fit(table, [0, 1, 1, 0] * 25)
+      >>> features = CrossFeatures(detect_ids=True).fit(table, [0, 1, 1, 0] * 25)
       >>> features.crosses_
       [(0, 1)]
       >>> print(features.get_feature_names_out()[3:6])
       ['x1=UK' 'x0=en & x1=MX' 'x0=en & x1=UK']
     """
+
+    detect_ids: bool = False  # For pickles that are older than the option.
 
     def __init__(
         self,
@@ -81,6 +100,7 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         alpha: float = 3.0,
         folds: int = 5,
         categorical: Iterable[Hashable] | bool = (),
+        detect_ids: bool = False,
         bins: int = 16,
         min_count: float = 0,
         sparse_output: bool = True,
@@ -93,6 +113,7 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         self.alpha = alpha
         self.folds = folds
         self.categorical = categorical
+        self.detect_ids = detect_ids
         self.bins = bins
         self.min_count = min_count
         self.sparse_output = sparse_output
@@ -104,22 +125,36 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
 
         In choosing crosses, weights are scaled to the effective number of rows.
         """
-        self._check_options()
-        encoding = encode(
-            _as_table(X),
-            categorical=self.categorical,
-            bins=self.bins,
-            min_count=self.min_count,
-            sample_weight=sample_weight,
-        )
-        codes, names = encoding.codes, encoding.names
-        weights = as_host_weights(sample_weight, len(codes))
-        counted, found = weights > 0, []
+        with fitting(self, X, y, sample_weight):
+            self._check_options()
+            self._fit(_as_table(X), y, sample_weight)
+        return self
+
+    def _fit(self, data: Any, y: Any, sample_weight: Any) -> None:
+        table = as_table(data, "X")
         if self.n_crosses:
-            y = as_targets(self, y, None)
-            check_consistent_length(codes, y)
-            check_classification_targets(y)
-            found = self._choose(codes[counted], y[counted], weights[counted])
+            count_pairs_of_columns(len(table.names))
+        categorical = names_not_to_bin(self.categorical, table)
+        weights = (
+            as_host_weights(sample_weight, table.rows) if table.rows else np.ones(0)
+        )
+        counted = weights > 0
+
+        def encoded(unbinned: set[Hashable]) -> Encoding:
+            return encode(
+                data,
+                categorical=unbinned,
+                bins=self.bins,
+                min_count=self.min_count,
+                sample_weight=weights,
+            )
+
+        encoding, rows = encoded(categorical), self._labelled(y, weights)
+        self.ids_ = self._find_ids(table, encoding, counted, rows) if rows else []
+        if self.ids_:
+            encoding = encoded(categorical | set(self.ids_))
+        codes, names = encoding.codes, encoding.names
+        found = self._choose(codes[counted], rows) if rows and self.n_crosses else []
         self.crosses_ = [tuple(names[j] for j in columns) for columns, _ in found]
         self.scores_ = np.array([score for _, score in found])
         self.encoding_ = dataclasses.replace(encoding, codes=codes[:0].copy())
@@ -130,7 +165,6 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
-        return self
 
     def transform(self, X: Any) -> Any:
         """The one-hot matrix. A level or cell that is new has only zeros."""
@@ -155,10 +189,13 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         known = places < widths
         features = (places + np.cumsum(widths) - widths)[known]
         starts = np.r_[0, np.cumsum(known.sum(axis=1))]
-        matrix = sparse.csr_matrix(
-            (np.ones(len(features)), features, starts), (len(codes), widths.sum())
-        )
-        return matrix if self.sparse_output else matrix.toarray()
+        shape = len(codes), int(widths.sum())
+        matrix = sparse.csr_matrix((np.ones(len(features)), features, starts), shape)
+        if not self.sparse_output:
+            limits.check_result(shape, None, "Set `sparse_output=True`.")
+            return matrix.toarray()
+        as_array = get_config().get("sparse_interface") == "sparray"
+        return sparse.csr_array(matrix) if as_array else matrix
 
     def get_feature_names_out(
         self, input_features: Any = None
@@ -187,24 +224,58 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
 
     def _check_options(self) -> None:
         checks.check_option(self.objective, "objective", get_args(Criterion))
+        checks.check_flag(self.detect_ids, "detect_ids")
         for name, least in (("n_crosses", 0), ("max_order", 2), ("folds", 2)):
             checks.as_count(getattr(self, name), name, least)
         if not 0 < checks.as_non_negative(self.alpha, "alpha") < np.inf:
             raise ValueError(f"`alpha` must be above 0 and finite, not {self.alpha}.")
 
+    def _labelled(self, y: Any, weights: Values) -> FoldedRows | None:
+        """The rows that count. Plain one-hot columns need no labels, and take any."""
+        if not (self.n_crosses or self.detect_ids or _are_classes(y, weights)):
+            return None
+        y, counted = as_targets(self, y, None), weights > 0
+        check_consistent_length(weights, y)
+        check_classification_targets(y)
+        shuffled = check_random_state(self.random_state).permutation(counted.sum())
+        objective = self.objective if self.n_crosses else "gain"
+        return FoldedRows.of(
+            y[counted], weights[counted], shuffled, self.folds, objective
+        )
+
+    def _find_ids(
+        self, table: Table, encoding: Encoding, counted: Values, rows: FoldedRows
+    ) -> list[Hashable]:
+        """The binned columns that `detect_ids` takes for IDs. Without it, it warns."""
+        verdicts = {}
+        for name, levels, bins in zip(
+            encoding.names, encoding.levels, encoding.codes.T, strict=True
+        ):
+            if not any(isinstance(b, tuple) and b[:1] != b[1:] for b in levels):
+                continue
+            if (column := table.read(name)).kind == "numbers":
+                verdicts[name] = judge(
+                    column, column.places[counted], bins[counted], rows, self.alpha
+                )
+        if self.detect_ids:
+            return [name for name, found in verdicts.items() if found.prefers_levels]
+        if ids := [name for name, found in verdicts.items() if found.looks_like_id]:
+            doubts.warn(
+                f"Columns {ids} of `X` look like IDs: their values predict `y` far "
+                "better than the bins that they are cut into. Pass `detect_ids=True`, "
+                "or name them in `categorical`."
+            )
+        return []
+
     def _choose(
-        self, codes: Values, y: Values, weights: Values
+        self, codes: Values, rows: FoldedRows
     ) -> list[tuple[tuple[int, ...], float]]:
-        shuffled = check_random_state(self.random_state).permutation(len(y))
         crosses = choose_crosses(
             codes,
-            y,
-            weights,
-            shuffled,
+            rows,
             count=self.n_crosses,
             max_order=self.max_order,
             objective=self.objective,
-            folds=self.folds,
             l2=self.alpha,
         )
         return [*tqdm(crosses, "Crosses", self.n_crosses, disable=not self.verbose)]
@@ -231,12 +302,29 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
 
 def _as_table(X: Any) -> Any:
     """A frame or structured array as it is; anything else as scikit-learn takes it."""
+    refuse_unreadable(X, "X")
     if has_names(X):
         return X
     # As objects, since NumPy would turn the numbers in a mixed list into text.
     dtype = object if isinstance(X, list | tuple) else None
     checked = check_array(X, dtype=dtype, ensure_all_finite=False)
     return X if np.ma.isMaskedArray(X) else checked
+
+
+def _are_classes(y: Any, weights: Values) -> bool:
+    """Whether `y` is plainly one of a few classes for each row."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            is_discrete = type_of_target(y) in ("binary", "multiclass")
+    except (TypeError, ValueError):
+        return False
+    if not is_discrete or np.shape(y) != weights.shape:
+        return False
+    return (
+        2
+        <= len(np.unique(np.asarray(y)[weights > 0]))
+        <= min(MOST_CLASSES, len(y) // 2)
+    )
 
 
 def _level_names(levels: tuple[Any, ...]) -> list[str]:

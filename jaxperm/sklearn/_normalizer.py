@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from jaxperm import quantile_normalize, quantiles
 from jaxperm.sklearn._core import ArrayLike, Ties, checks
 from jaxperm.sklearn._rows import TrainingRows, map_rows
-from jaxperm.sklearn._samples import Values, new_samples, training_samples
+from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples
 
 _LEARNED = ("mean", "median")
 _FIXED = ("gaussian", "uniform", "exponential", "cauchy")
@@ -50,9 +50,11 @@ class QuantileNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learns the target from the rows of `X`. `y` is ignored."""
         checks.check_option(self.ties, "ties", get_args(Ties))
-        x = training_samples(self, X)
-        rows = TrainingRows.of(x, np.zeros(len(x)), sample_weight)
-        self.target_ = np.array(self._target(rows), float)
+        is_learned = isinstance(self.target, str) and self.target in _LEARNED
+        with fitting(self, X, None, sample_weight):
+            x = training_samples(self, X, by_order=not is_learned)
+            rows = TrainingRows.of(x, np.zeros(len(x)), sample_weight)
+            self.target_ = np.array(self._target(rows), float)
         return self
 
     def transform(self, X: Any) -> Values:

@@ -8,7 +8,13 @@ from jax import Array
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from jaxperm.sklearn._core import as_column, as_host_weights, is_present, lacks_a_class
+from jaxperm.sklearn._core import (
+    as_column,
+    as_host_weights,
+    is_present,
+    lacks_a_class,
+    refuse_unreadable,
+)
 from jaxperm.sklearn._samples import Values
 
 # Padding up to both of these limits takes far less time than one compilation.
@@ -74,6 +80,7 @@ def as_targets(estimator: Any, y: Any, dtype: type | None) -> Values:
             f"{type(estimator).__name__} requires y to be passed, but the target y is "
             "None."
         )
+    refuse_unreadable(y, "y")
     labels = np.asarray(y)
     if labels.dtype == object and not all(map(is_present, labels.flat)):
         raise ValueError("`y` has missing labels (NaN).")

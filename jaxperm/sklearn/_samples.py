@@ -1,6 +1,7 @@
 """Reads `X` by scikit-learn's rules for shapes, column names and missing values."""
 
-from collections.abc import Hashable, Sequence
+import contextlib
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,7 +9,15 @@ import numpy.typing as npt
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxperm.sklearn._core import Table, as_numbers, as_table
+from jaxperm.sklearn._core import (
+    Table,
+    as_numbers,
+    as_table,
+    doubts,
+    may_be_rounded,
+    refuse_unreadable,
+    times_as_numbers,
+)
 
 Values: TypeAlias = npt.NDArray[Any]
 
@@ -16,13 +25,26 @@ Values: TypeAlias = npt.NDArray[Any]
 _LEAST_COLUMNS = 2
 
 
-def training_samples(estimator: Any, X: Any) -> Values:
+@contextlib.contextmanager
+def fitting(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[None]:
+    """Around a fit. If that fails or is interrupted, the estimator stays as it was."""
+    doubts.warn_if_rows_differ(X=X, y=y, sample_weight=sample_weight)
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
+
+
+def training_samples(estimator: Any, X: Any, *, by_order: bool = True) -> Values:
     """Reads `X`, and notes its columns on the estimator."""
-    table = as_table(X) if has_names(X) else None
-    x = _read(estimator, X, table, table.names if table else None, _LEAST_COLUMNS)
+    table = _as_named_table(X)
+    names = table.names if table else None
+    x = _read(estimator, X, table, names, _LEAST_COLUMNS, by_order)
     validate_data(estimator, x, skip_check_array=True)
     # Unlike `feature_names_in_`, these need not be strings.
-    estimator._column_names = names = table.names if table else None
+    estimator._column_names = names
     if names and all(isinstance(name, str) for name in names):
         estimator.feature_names_in_ = np.array(names, object)
     return x
@@ -31,7 +53,7 @@ def training_samples(estimator: Any, X: Any) -> Values:
 def new_samples(estimator: Any, X: Any, fitted: str) -> Values:
     """Reads the training columns from `X`: by name if both have names, or by place."""
     check_is_fitted(estimator, fitted)
-    table, names = as_table(X) if has_names(X) else None, estimator._column_names
+    table, names = _as_named_table(X), estimator._column_names
     if table and names:
         present = set(table.names)
         if absent := [name for name in names if name not in present]:
@@ -50,12 +72,18 @@ def has_names(X: Any) -> bool:
     return bool(fields) or hasattr(type(X), "columns")
 
 
+def _as_named_table(X: Any) -> Table | None:
+    refuse_unreadable(X, "X")
+    return as_table(X, "X") if has_names(X) else None
+
+
 def _read(
     estimator: Any,
     X: Any,
     table: Table | None,
     names: Sequence[Hashable] | None,
     least_columns: int,
+    by_order: bool = True,
 ) -> Values:
     def checked(x: Any) -> Values:
         return check_array(
@@ -67,15 +95,26 @@ def _read(
             input_name="X",
         )
 
+    def numbers(table: Table, names: Sequence[Hashable]) -> Values:
+        x = as_numbers(table, names, "X", by_order=by_order)
+        if x.dtype.kind not in "mM":
+            return x
+        # A learned target is in microseconds, unless that would make ties.
+        coarse = x.astype(f"{x.dtype.kind}8[us]")
+        is_exact = np.array_equal(coarse, x, equal_nan=True)
+        return times_as_numbers(coarse if is_exact else x)
+
     if table is None or names is None:
         x = checked(X)
         names = range(x.shape[1])
         if np.ma.is_masked(X) or x.dtype.kind not in "biuf":
-            x = as_numbers(as_table(X if np.ma.is_masked(X) else x), names)
+            x = numbers(as_table(X if np.ma.is_masked(X) else x, "X"), names)
+        elif isinstance(X, list | tuple) and may_be_rounded(x):
+            x = numbers(as_table(X, "X"), names)
     elif not (names and table.rows):
         x = checked(np.empty((table.rows, len(names))))
     else:
-        x = checked(as_numbers(table, names))
+        x = checked(numbers(table, names))
     allow_nan = get_tags(estimator).input_tags.allow_nan
     bad = (np.isinf(x) if allow_nan else ~np.isfinite(x)).any(axis=0)
     if bad.any():

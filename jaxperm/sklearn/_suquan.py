@@ -10,7 +10,7 @@ from jaxperm import FitResult, suquan
 from jaxperm.sklearn._bilinear import OneVersusRest, Optimizer, fit_each
 from jaxperm.sklearn._core import Loss
 from jaxperm.sklearn._rows import TrainingRows, map_rows, real_rows
-from jaxperm.sklearn._samples import Values, new_samples, training_samples
+from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples
 
 
 class SuquanClassifier(OneVersusRest):
@@ -145,12 +145,13 @@ class SuquanRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns from the order of each row of `X`, and its real target in `y`."""
-        rows = real_rows(self, training_samples(self, X), y, sample_weight)
-        # Taken out in float64, so that a large mean costs `y` no digits.
-        mean = np.average(rows.y, weights=rows.weight)
-        rows = rows._replace(y=rows.y - mean).padded()
-        f, w, b = fit_each(self, functools.partial(_fit, self, "squared"), [rows])
-        self.target_, self.coef_, self.intercept_ = f[0], w[0], float(b[0] + mean)
+        with fitting(self, X, y, sample_weight):
+            rows = real_rows(self, training_samples(self, X), y, sample_weight)
+            # Taken out in float64, so that a large mean costs `y` no digits.
+            mean = np.average(rows.y, weights=rows.weight)
+            rows = rows._replace(y=rows.y - mean).padded()
+            f, w, b = fit_each(self, functools.partial(_fit, self, "squared"), [rows])
+            self.target_, self.coef_, self.intercept_ = f[0], w[0], float(b[0] + mean)
         return self
 
     def predict(self, X: Any) -> Values:

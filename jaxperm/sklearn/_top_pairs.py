@@ -7,12 +7,13 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from jaxperm import machines
-from jaxperm.sklearn._core import checks
+from jaxperm.sklearn._core import checks, limits
 from jaxperm.sklearn._rows import TrainingRows, labelled_rows
-from jaxperm.sklearn._samples import Values, new_samples, training_samples
+from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples
 from jaxperm.sklearn._scoring import ScoringClassifier
 
 _MOST_AUTO_PAIRS = 9
+_MOST_CLASSES = 1000
 
 
 class TopScoringPairsClassifier(ScoringClassifier):
@@ -59,13 +60,18 @@ class TopScoringPairsClassifier(ScoringClassifier):
         """Chooses the pairs from the rows of `X` and their classes in `y`."""
         if isinstance(self.k, str):
             checks.check_option(self.k, "k", ("auto",))
-        rows, classes = labelled_rows(self, training_samples(self, X), y, sample_weight)
-        contests = tqdm(
-            _contests(classes), type(self).__name__, disable=not self.verbose
-        )
-        found = [self._choose(rows, *contest) for contest in contests]
-        self.pairs_, self.scores_ = map(list, zip(*found, strict=True))
-        self.classes_ = classes
+        with fitting(self, X, y, sample_weight):
+            rows, classes = labelled_rows(
+                self, training_samples(self, X), y, sample_weight
+            )
+            advice = "Each two hold a contest, so merge the rare ones."
+            limits.check(len(classes), _MOST_CLASSES, "`y` has", "classes", advice)
+            contests = tqdm(
+                _contests(classes), type(self).__name__, disable=not self.verbose
+            )
+            found = [self._choose(rows, *contest) for contest in contests]
+            self.pairs_, self.scores_ = map(list, zip(*found, strict=True))
+            self.classes_ = classes
         return self
 
     def decision_function(self, X: Any) -> Values:

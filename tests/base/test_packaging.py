@@ -31,6 +31,7 @@ def test_a_private_name_is_noticed():
         round_trip([Labels(1, 1)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["0.1.0", "8313ffe"])
 def test_what_a_release_stored_gives_the_same_outputs(version):
     stored = load((PICKLES / f"{version}.pickle").read_bytes())

@@ -47,6 +47,7 @@ def test_mutual_information_matches_scikit_learn(counts):
     assert_allclose(crosses.mutual_information(*counts), nats / np.log(2), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function",
     [crosses.max_auc, crosses.mutual_information, crosses.log_likelihood_ratio],
@@ -86,6 +87,7 @@ def test_roc_auc_matches_scikit_learn(classes, rng, x64):
         )
 
 
+@pytest.mark.slow
 def test_roc_auc_is_differentiable_in_weights_and_maps_over_scores(rng):
     y, scores = np.arange(99) % 2, rng.integers(0, 9, (2, 99))
     weights = rng.integers(0, 3, 99).astype(np.float32)
@@ -111,6 +113,7 @@ def test_roc_auc_known_values():
     )
 
 
+@pytest.mark.slow
 def test_forty_million_weights_do_not_stall(full_compiles):
     y, column = (
         np.tile(np.uint8(v), 5_000_000) for v in ([1] * 7 + [0], [1] * 6 + [0] * 2)

@@ -9,15 +9,16 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxperm import crosses
+from jaxperm._base.sums import tally
 from jaxperm.crosses._data.folds import _assign_folds
 from jaxperm.crosses._metrics.cells import number_pairs
-from jaxperm.crosses._metrics.tally import tally
 from tests.crosses.tables import ROWS, XOR, table
 from tests.reference import crosses as reference
 
 SEEDS = st.integers(0, 999)
 
 
+@pytest.mark.slow
 @settings(max_examples=5)
 @given(SEEDS)
 def test_joint_auc_matches_the_definition_and_is_monotone(backend, seed):
@@ -61,6 +62,7 @@ def test_wide_tables_are_pooled_and_counted_a_fold_at_a_time(rng, force):
     )
 
 
+@pytest.mark.slow
 def test_everything_can_be_traced(x64):
     codes, y, folds = table(0)
     mask = np.isin(range(6), [1, 4])
@@ -73,6 +75,7 @@ def test_everything_can_be_traced(x64):
     assert np.isnan(traced(codes, y, mask, folds=folds - 1))
 
 
+@pytest.mark.slow
 def test_derivative_in_the_weights():
     codes, y, _ = table(0)
     weights = np.linspace(1, 2, ROWS, dtype=np.float32)
@@ -119,6 +122,7 @@ def test_weighted_sums_do_not_drift(full_compiles):
     assert_allclose(sums, [1e-20, 0.1 * 2**21], 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "codes",
     [[[1, 11], [11, 1]], [[1, 0], [2**32 + 1, 0]], [[2**63 + 1, 0], [2**63, 0]]],

@@ -38,3 +38,8 @@ def test_a_stray_word_among_numbers_is_named(run, csv, capsys):
         run("cross_search.py", csv, "bought")
     assert "'noise' holds numbers, but also ['?']" in capsys.readouterr().err
     assert run("cross_search.py", csv, "bought", "--missing", "?")["2"][1] == 1
+
+
+def test_one_of_several_classes_can_be_the_label(run, csv):
+    report = run("cross_search.py", csv, "noise", "--positive", 1, "-k", 1)
+    assert report[f"{len(pd.read_csv(csv)):,}"][-1] == 3

@@ -22,6 +22,7 @@ def bounds_of(counts, mask, **options):
     return crosses.naive_bayes_auc(*p, np.pad(mask, (0, 50 - D)), **options)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(distributions(D, V))
 def test_auc_is_monotone_and_submodular(backend, counts):
@@ -36,6 +37,7 @@ def test_auc_is_monotone_and_submodular(backend, counts):
             assert np.diff(gain, axis=b).max() < 1e-5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grid_size", [3, 16, 4096])
 @given(distributions(D, V), st.sampled_from(MASKS.tolist()))
 def test_bounds_hold_the_exact_value(grid_size, counts, mask):
@@ -45,6 +47,7 @@ def test_bounds_hold_the_exact_value(grid_size, counts, mask):
         assert float(lower) - 1e-12 <= exact <= float(upper) + 1e-12
 
 
+@pytest.mark.slow
 def test_wide_columns(rng):
     p1, p0 = rng.dirichlet(np.full(90, 3), (2, 3)).astype(np.float32)
     lower, upper = crosses.naive_bayes_auc(p1, p0, grid_size=256)
@@ -73,6 +76,7 @@ def test_rare_levels_do_not_stretch_the_grid(rng):
     assert upper - lower < 1e-3
 
 
+@pytest.mark.slow
 def test_bounds_can_be_mapped_and_differentiated(rng):
     p = rng.integers(0, 9, (2, D, V)).astype(np.float32)
     p[0, -1, 0], step = 0, rng.normal(size=p.shape).astype(np.float32)

@@ -1,5 +1,6 @@
 import functools
 import itertools
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +34,7 @@ def objective_of(name, codes, y, folds):
     return value, {"folds": folds}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["joint", "heldout", "naive_bayes"])
 @settings(max_examples=2)
 @given(SEEDS)
@@ -56,6 +58,7 @@ def test_searches_match_brute_force(name, seed):
         assert (result.bound is None) == (name != "naive_bayes")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grid_size", [8, 4096])
 @settings(max_examples=10)
 @given(SEEDS, st.integers(1, 4))
@@ -82,6 +85,7 @@ def test_the_guarantee_and_the_bound(grid_size, seed, k):
             assert 2 * found.auc[-1] - 1 >= (1 - 1 / np.e) * (2 * optimum - 1)
 
 
+@pytest.mark.slow
 def test_lazy_evaluation_skips_columns_but_changes_nothing(rng, monkeypatch):
     y = np.arange(ROWS) % 2
     strength = np.r_[np.zeros(190), np.linspace(0.05, 0.2, 10)]
@@ -107,6 +111,7 @@ def test_lazy_evaluation_skips_columns_but_changes_nothing(rng, monkeypatch):
     assert_allclose(lazy.bound, min(bound(columns[:i]) for i in range(5)), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_wide_columns_under_naive_bayes():
     codes, y, _ = table(0)
     codes[:, 4] = np.minimum(codes[:, 4] + 9 * y, 299)
@@ -117,6 +122,7 @@ def test_wide_columns_under_naive_bayes():
     assert exact - 1e-4 < found.auc[-1] <= exact <= found.bound
 
 
+@pytest.mark.slow
 def test_xor_needs_pairs_and_an_id_fools_all_but_held_out(rng):
     codes, _, folds = table(0)
     codes[:, 4] = rng.permutation(ROWS) + 2**40
@@ -270,3 +276,17 @@ def test_a_large_exhaustive_search_is_refused():
         crosses.exhaustive(
             np.eye(60, dtype=int), np.arange(60) % 2, 30, objective="joint"
         )
+
+
+@pytest.mark.slow
+def test_a_long_search_shows_progress_unless_it_has_a_callback(rng, capsys, force):
+    codes, y = rng.integers(0, 2, (20, 6)), np.arange(20) % 2
+    search = partial(crosses.search, codes, y, 2, objective="joint", start="pairs")
+    search()
+    force(long_search=1)
+    search(callback=lambda _: None)
+    assert not capsys.readouterr().err
+    search()
+    lines = capsys.readouterr().err.splitlines()
+    assert lines[0] == "jaxperm: scoring about 27 crosses"
+    assert lines[-1] == "jaxperm: 15 of 15 crosses of size 2"

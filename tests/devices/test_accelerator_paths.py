@@ -14,6 +14,8 @@ from jaxperm._pairs import windows
 from tests.devices.table import real
 from tests.reference import orders as reference
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True, scope="module")
 def _as_on_an_accelerator():

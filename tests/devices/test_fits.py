@@ -16,6 +16,8 @@ from jaxperm._learning import fitting
 from jaxperm._orders.averages import median_of_sorted
 from tests.learning.problems import L2, STEPS, Y_FIRST, Y_SECOND, M, N, X, fitted
 
+pytestmark = pytest.mark.slow
+
 
 def assert_same(split, whole):
     """The first steps agree closely. Rounding may change the number of the last."""

@@ -12,6 +12,8 @@ import pytest
 import jaxperm
 from tests.devices.table import CASES, HOST, real
 
+pytestmark = pytest.mark.slow
+
 # These hold nothing jittable, and need packages that the core does not.
 EXTRAS = {"plot", "sklearn"}
 

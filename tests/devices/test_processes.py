@@ -7,7 +7,11 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 from tests.devices.worker import CHECKS
+
+pytestmark = pytest.mark.slow
 
 SECONDS = 240
 

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from jaxperm import crosses
 from tests.crosses.tables import table
 
+pytestmark = pytest.mark.slow
+
 
 def test_summed_and_shared_out_counts_equal_one_device(mesh, rng, force):
     # Rows that do not divide, a table small enough to sum, and crosses to sort.

@@ -16,6 +16,8 @@ from tests.devices.table import CASES
 from tests.distributed.test_gram import KERNELS, U, close, counts, samples
 from tests.reference import orders as reference
 
+pytestmark = pytest.mark.slow
+
 
 def is_plain(case):
     return not case.name.startswith("distributed.") and case.label != "on a mesh"

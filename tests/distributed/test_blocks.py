@@ -14,6 +14,7 @@ from tests.distributed.test_gram import close, counts, samples
 from tests.reference import orders as reference
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("symmetric", [True, False])
 @pytest.mark.parametrize("shared", [True, False])
 def test_product_is_exact(symmetric, shared, explicit_mesh, rng):
@@ -31,6 +32,7 @@ def test_product_is_exact(symmetric, shared, explicit_mesh, rng):
     assert product.is_fully_replicated
 
 
+@pytest.mark.slow
 def test_conjugate_gradients_solve_and_differentiate(mesh, rng):
     x, b = samples(rng, 11), rng.normal(size=11).astype(np.float32)
     distance = reference.gram(reference.kendall_distance, x)
@@ -47,6 +49,7 @@ def test_conjugate_gradients_solve_and_differentiate(mesh, rng):
     close(slope, alpha @ (distance * k) @ alpha)
 
 
+@pytest.mark.slow
 def test_gradients_reach_samples_and_vectors(rng):
     x, y, v = (rng.normal(size=s).astype(np.float32) for s in ((5, 4), (7, 4), 7))
     kernel = partial(jaxperm.kendall, smoothing=2.0)
@@ -108,6 +111,7 @@ def test_bad_arguments(function, options, error, message):
         function(jnp.inner, np.eye(4), **options)
 
 
+@pytest.mark.slow
 def test_ridge_example_solves_its_system(run):
     report = run("large_ridge.py", "--samples", 600, "--landmarks", 100)
     assert report["relative"][0] < 2e-3
@@ -153,6 +157,7 @@ def test_new_real_options_do_not_recompile(rng, compilations):
     assert not compilations
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda f: f, jax.jit, jax.checkpoint])
 @pytest.mark.parametrize("shape", [(), (1, 1)])
 def test_kernels_that_differ_in_a_value_share_no_result(wrap, shape):

@@ -59,6 +59,7 @@ def assert_split(k, expected, devices):
         np.testing.assert_array_equal(shard.data, expected[shard.index])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("label", KERNELS)
 def test_kernels_match_their_definitions(label, mesh, rng):
     kernel, definition = KERNELS[label]
@@ -66,6 +67,7 @@ def test_kernels_match_their_definitions(label, mesh, rng):
     close(gram(kernel, x, y, mesh=mesh), reference.gram(definition, x, y))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("devices", "m"), [(4, 8), (4, 7), (4, 1), (3, 6), (1, 2)])
 def test_counts_are_exact_and_no_device_holds_all(devices, m, rng):
     mesh = Mesh(np.array(jax.devices()[:devices]), ("any name",))
@@ -76,6 +78,7 @@ def test_counts_are_exact_and_no_device_holds_all(devices, m, rng):
     assert_split(k, counts(x), devices)
 
 
+@pytest.mark.slow
 def test_a_float_gram_is_exactly_symmetric_and_keeps_nan_apart(mesh, rng):
     x = rng.normal(size=(7, N)).astype(np.float32)
     x[-1, 0] = np.nan  # The row that the padding copies.
@@ -85,6 +88,7 @@ def test_a_float_gram_is_exactly_symmetric_and_keeps_nan_apart(mesh, rng):
     assert np.isnan(k).sum() == 13
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second", [AxisType.Explicit, AxisType.Auto])
 def test_sharded_samples_on_two_axes(second, rng):
     mesh = jax.make_mesh((2, 2), ("a", "b"), (AxisType.Explicit, second))
@@ -143,6 +147,7 @@ def test_new_lambdas_and_values_do_not_recompile(mesh, rng, compilations):
     close(gram(lambda a, b: -reads_lam(a, b), x, y, mesh=mesh), -expected)
 
 
+@pytest.mark.slow
 def test_gradients_reach_samples_and_options(explicit_mesh, rng):
     x, cotangent = (rng.normal(size=(7, k)).astype(np.float32) for k in (N, 7))
 
@@ -175,6 +180,7 @@ def test_wide_host_data_gains_no_false_ties(levels, mesh, rng):
     np.testing.assert_array_equal(k, counts(ranks))
 
 
+@pytest.mark.slow
 def test_timestamps_keep_their_differences_and_their_values(mesh, rng):
     x, y = rng.normal(size=(2, 4, N))
     x[0, 0] = np.nan

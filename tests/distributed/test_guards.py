@@ -53,6 +53,7 @@ def test_a_kernel_on_some_columns_keeps_their_order(rng):
     np.testing.assert_array_equal(product, counts(ranks[:, :3]))
 
 
+@pytest.mark.slow
 def test_what_a_kernel_refuses_is_refused(explicit_mesh):
     kernel = partial(jaxperm.diffusion, beta=1.0)
     good = np.float32([[0, 1], [1, 0], [0, 1], [np.nan, 0]])

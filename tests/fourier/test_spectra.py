@@ -42,6 +42,7 @@ def method(request, force):
     force(spectral_by_table=request.param == "table")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 def test_bochner(kernel):
     blocks = [np.asarray(block, float) for block in spectrum(kernel, 5).values()]
@@ -99,6 +100,7 @@ def test_spectrum_refuses_what_is_not_right_invariant():
     assert np.isnan(jax.jit(lambda: spectrum(kernel, 5))()[4, 1]).all()
 
 
+@pytest.mark.slow
 def test_spectral_kernel_undoes_spectrum(method, rng):
     """Shieh's measure is not symmetric, so a transposed block would show."""
     x, y = np.float32(rng.random((120, 5))), np.float32(rng.random((2, 5)))
@@ -180,3 +182,13 @@ def test_spectral_kernel_refuses(x, blocks, message):
 def test_spectrum_refuses(kernel, n, error, message):
     with pytest.raises(error, match=message):
         spectrum(kernel, n)
+
+
+def test_a_few_columns_at_a_time_give_the_same_kernel(rng, force):
+    x, y = rng.normal(size=(2, 4, 5))
+    blocks = {(3, 1, 1): rng.normal(size=(6, 6)), (3, 2): rng.normal(size=(5, 5))}
+    force(spectral_by_table=True)
+    expected = fourier.spectral_kernel(x, y, blocks=blocks)
+    force(spectral_by_table=False, spectral_columns=2)
+    found = fourier.spectral_kernel(x, y, blocks=blocks)
+    np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -37,6 +37,7 @@ def test_convolution_and_inversion_in_double_precision(n, quick_compiles, rng):
         assert_allclose(of_f @ of_g, of_both, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_plancherel_and_inversion_at_the_limit(quick_compiles, rng):
     values = rng.normal(size=math.factorial(9))
     blocks = transform(values)

@@ -24,6 +24,7 @@ def test_equals_the_matrix_exponential(x64, quick_compiles):
     assert_allclose(diffusion(group, beta=np.inf), 1 / len(group), rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_tiny_values_keep_their_relative_precision(rng):
     x = np.vstack([np.arange(8), -np.arange(8), rng.normal(size=(299, 8))])
     places = reference.quotients(x, x[:37])

@@ -25,6 +25,7 @@ def _path(missing, by_products, force):
         force(backend="jax", count="signs")
 
 
+@pytest.mark.slow
 @both_paths
 @pytest.mark.usefixtures("_path")
 @pytest.mark.parametrize("missing", PARTIAL)

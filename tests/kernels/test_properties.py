@@ -27,7 +27,7 @@ from tests.reference import orders as reference
 from tests.strategies import permutations, scores, seeds
 from tests.test_api import PUBLIC
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compiles")]
 
 M, P = 6, 4
 # Longer than a word of bits, a bucket, and a tied group that counts as short.

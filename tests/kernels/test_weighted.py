@@ -32,6 +32,7 @@ def mapped_grams(x, y, left, right):
     return gram, jaxperm.average_kendall(x[0], y[0])
 
 
+@pytest.mark.slow
 @given(x=scores(2, 3, 21), y=scores(2, 2, 21), seed=seeds)
 def test_every_algorithm_equals_the_definition_under_vmap(
     weighted_algorithm, short_unrolling, x, y, seed
@@ -47,6 +48,7 @@ def test_every_algorithm_equals_the_definition_under_vmap(
         assert_close(averages[i], reference.average_kendall(x[i, 0], y[i, 0]))
 
 
+@pytest.mark.slow
 def test_every_algorithm_across_tiles(weighted_algorithm, full_compiles, rng):
     x = rng.permuted(np.tile(np.arange(70), (133, 1)), axis=1)
     x[::5] //= rng.integers(2, 50, (27, 1))
@@ -79,6 +81,7 @@ def long_samples():
     return x, y, cases
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "weighted_algorithm", ["native", "buckets", "halving"], indirect=True
 )
@@ -91,6 +94,7 @@ def test_float32_error_at_20000_items(weighted_algorithm, full_compiles, long_sa
         np.testing.assert_array_less(abs(gram - expected), 1e-5 * scale)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "weighted_algorithm", ["native", "products", "buckets"], indirect=True
 )
@@ -109,6 +113,7 @@ def test_gradients_are_finite_once_nan_is_masked(weighted_algorithm):
     assert_close(gradient(u, x), expected)
 
 
+@pytest.mark.slow
 def test_every_algorithm_is_differentiable_in_the_weights(
     weighted_algorithm, short_unrolling, rng
 ):
@@ -128,6 +133,7 @@ def test_every_algorithm_is_differentiable_in_the_weights(
     assert_close(gram, definition(x, y, left @ right.T, normalize=normalize))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["dense", "additive", "multiplicative"])
 def test_weights_are_differentiable_pytrees(kind, rng):
     x = rng.integers(0, 6, (3, N))
@@ -135,6 +141,7 @@ def test_weights_are_differentiable_pytrees(kind, rng):
         assert_derivatives(lambda w: weighted_kendall(x, weights=w), WEIGHTS[kind][0]())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WEIGHTS)
 @given(x=scores(6, N))
 def test_embedding(kind, x):

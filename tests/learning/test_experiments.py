@@ -1,5 +1,8 @@
 import numpy as np
 import pandas as pd
+import pytest
+
+pytestmark = pytest.mark.slow
 
 
 def test_microarrays_find_a_planted_pair_of_genes(run, rng, tmp_path):

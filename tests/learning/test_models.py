@@ -142,6 +142,7 @@ def test_project_finds_the_nearest_feasible_target(rng):
         assert_allclose(suquan.project(params._replace(f=f)).f, nearest.x, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "loss"),
     [(suquan, "hinge"), (learned_kendall, "squared")],
@@ -161,6 +162,7 @@ def test_svd_matches_a_dense_svd_and_an_independent_solver(model, loss):
     assert checked(model, result, loss=loss) == pytest.approx(least, 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("roughness", [0.0, 0.01, 10.0])
 def test_suquan_solves_both_half_steps_and_never_rises(roughness):
     result = suquan.fit(X, Y_FIRST, method="spav", l2=L2, roughness_penalty=roughness)
@@ -176,6 +178,7 @@ def test_suquan_solves_both_half_steps_and_never_rises(roughness):
         assert np.corrcoef(f, PLANTED_F)[0, 1] > 0.99
 
 
+@pytest.mark.slow
 def test_learned_kendall_solves_both_half_steps_and_never_rises():
     result = fitted(learned_kendall, "alternating")
     u, beta, _ = (np.asarray(p, float).ravel() for p in result.params)
@@ -196,6 +199,7 @@ def test_a_planted_u_is_recovered(rng):
     assert abs(np.corrcoef(np.ravel(found), u.ravel())[0, 1]) > 0.9
 
 
+@pytest.mark.slow
 def test_a_path_of_joint_fits_flags_bad_values():
     path = jax.jit(
         jax.vmap(lambda l2: learned_kendall.fit(X, Y_SECOND, method="joint", l2=l2))
@@ -211,6 +215,7 @@ def test_a_path_of_joint_fits_flags_bad_values():
         assert np.isnan(results.params.beta[2]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", STEPS)
 def test_every_kind_of_step_reaches_the_same_objective(steps):
     result = fitted(suquan, "joint", "logistic", steps)
@@ -221,6 +226,7 @@ def test_every_kind_of_step_reaches_the_same_objective(steps):
     )
 
 
+@pytest.mark.slow
 def test_an_optimizer_that_crawls_has_not_converged():
     result = learned_kendall.fit(
         X, Y_SECOND, method="alternating", optimizer=optax.sgd(1e-4), max_steps=3
@@ -283,6 +289,7 @@ def test_constant_rows_and_separable_data_give_finite_results(model, method, los
         assert auc == 0.5 if l2 else auc > 0.999
 
 
+@pytest.mark.slow
 def test_triangular_order_three_without_stored_features(force):
     force(stored_features=0)
     x = X[:300, :4]

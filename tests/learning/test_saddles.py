@@ -8,7 +8,7 @@ import pytest
 
 from jaxperm import learned_kendall, suquan
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compiles")]
 
 X = np.array([*itertools.permutations(range(4))], np.float32)
 

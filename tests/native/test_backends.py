@@ -56,6 +56,7 @@ def counts(x):
     return pairs(x), pairs(x[:3], x), jax.vmap(pairs)(x, x[::-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS])
 def test_every_type_keeps_its_order(dtype, x64, backend, rng):
     values = rising_values(dtype)

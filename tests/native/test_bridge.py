@@ -95,12 +95,14 @@ def test_nested_vmaps_stay_native(name):
     check(name, mapped, x, wanted, native=True)
 
 
+@pytest.mark.slow
 @every_routine
 def test_an_empty_batch(name):
     result = jax.jit(jax.vmap(ROUTINES[name][0]))(X[:0])
     assert result.shape == expected(name)[:0].shape
 
 
+@pytest.mark.slow
 @every_routine
 def test_shard_map_stays_native(name, mesh):
     mapped = jax.shard_map(
@@ -109,12 +111,14 @@ def test_shard_map_stays_native(name, mesh):
     check(name, mapped, X, expected(name), native=True)
 
 
+@pytest.mark.slow
 @every_routine
 def test_sharded_inputs_run_pure_jax(name, mesh):
     x = jax.device_put(X, NamedSharding(mesh, P("rows")))
     check(name, jax.vmap(ROUTINES[name][0]), x, expected(name), native=False)
 
 
+@pytest.mark.slow
 @every_routine
 def test_an_exported_program_needs_no_library(name):
     exported = jax.export.export(jax.jit(ROUTINES[name][0]))(X[0])
@@ -135,6 +139,7 @@ def test_vmap_over_weights_with_shared_samples():
     check("dominance", jax.vmap(lambda u: weighted(X[0], u)), us, wanted, native=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
 @pytest.mark.parametrize("inner", [jax.jacfwd, jax.jacrev])
 def test_second_derivatives_in_every_mode(outer, inner):

@@ -40,6 +40,7 @@ def test_the_instruction_sets_are_those_of_the_cpu(native):
     assert paths.NATIVE[:-1] == [name for name in needs if needs[name] in flags]
 
 
+@pytest.mark.slow
 def test_the_environment_variable_is_read_once(native):
     script = (
         "import os, jaxperm; first = jaxperm.cpu_backend();"

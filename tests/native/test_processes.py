@@ -31,6 +31,7 @@ def test_calls_from_many_threads(jobs):
     assert_array_equal(results, expected * 5)
 
 
+@pytest.mark.slow
 def test_calls_from_joblib_workers(jobs):
     x, expected = jobs
     with joblib.Parallel(2) as parallel:
@@ -58,6 +59,7 @@ print(kendall(x)[0, 0])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
 def test_a_failed_allocation_is_an_error_and_the_process_goes_on(monkeypatch):
     monkeypatch.delenv("JAXPERM_CPU", raising=False)

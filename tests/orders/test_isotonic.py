@@ -25,6 +25,7 @@ def fit(request, force):
     return lambda y, weight: isotonic_regression(y, sample_weight=weight)
 
 
+@pytest.mark.slow
 def test_every_algorithm_matches_scipy(fit, rng):
     line = np.arange(N)
     rows = [line, -line, 0 * line + 0.1, np.append(line[1:], -1e3), 9.0**line]

@@ -23,6 +23,7 @@ def gappy(rng):
     return np.where(rng.permuted(np.tri(8, 7, -1), axis=1) > 0, np.nan, x)
 
 
+@pytest.mark.slow
 def test_known_values():
     x = [[1, np.nan, 3], [2, 4, 6]]
     result = quantile_normalize(x, quantiles.mean(x))
@@ -39,6 +40,7 @@ def test_complete_rows_match_the_definition(x):
         assert_allclose(normalize(x, TARGET), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ties", ["mean", "midrank"])
 def test_missing_values_stretch_the_target(gappy, ties):
     expected = [reference.quantile_normalize(row, TARGET, ties) for row in gappy]
@@ -48,6 +50,7 @@ def test_missing_values_stretch_the_target(gappy, ties):
     assert_allclose(turned, expected, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "x",
     [
@@ -72,6 +75,7 @@ def test_long_rows_keep_their_precision(rng):
         assert_allclose(normalize(x, target), expected, rtol=2e-6)
 
 
+@pytest.mark.slow
 def test_the_derivative_in_the_target_is_the_map_itself(gappy):
     def observed(target):
         return jnp.nan_to_num(quantile_normalize(gappy, target))
@@ -81,6 +85,7 @@ def test_the_derivative_in_the_target_is_the_map_itself(gappy):
     assert_allclose(jax.jit(jax.jacrev(observed))(TARGET), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_smoothing_is_differentiable_and_tends_to_the_midrank(gappy, rng):
     @jax.jit
     def smoothed(x, width):
@@ -114,6 +119,7 @@ def test_named_targets_match_scipy_in_both_tails(name, law):
     assert_allclose(target, law.ppf((np.arange(n) + 0.5) / n), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mean", "median"])
 def test_targets_from_data_count_weights_as_repeats(gappy, rng, name):
     ours, theirs = getattr(quantiles, name), getattr(np, name)

@@ -15,6 +15,7 @@ nan = np.nan
 TIES = ["average", "min", "max", "dense", "ordinal"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ties", TIES)
 @given(x=scores(3, 11), where=arrays(bool, (3, 11)))
 def test_rank_agrees_with_scipy(ties, x, where):

@@ -68,6 +68,7 @@ def hard_definition(label, x):
     return stats.rankdata(x, axis=1) - 1 if label == "rank" else DEFINITIONS[label](x)
 
 
+@pytest.mark.slow
 @every_function_and_noise
 @given(seed=seeds)
 def test_equals_its_definition(label, noise, seed):
@@ -76,6 +77,7 @@ def test_equals_its_definition(label, noise, seed):
     assert_close(FUNCTIONS[label](x, **options), definition(label, x, **options))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("label", SMOOTH)
 @given(seed=seeds, renaming=permutations(N))
 def test_is_a_symmetric_right_invariant_kernel(label, seed, renaming):
@@ -120,6 +122,7 @@ def assert_finite_at_any_width_once_nan_is_masked(value_and_gradient, x):
 
 
 # Tau-a is a part of tau-b, and the distance a part of Mallows.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "noise", "order"),
     [
@@ -154,6 +157,7 @@ def test_gradients_are_finite_in_float32(rng):
     assert_finite_at_any_width_once_nan_is_masked(value_and_gradient, x)
 
 
+@pytest.mark.slow
 def test_derivatives_with_uniform_noise_across_windows(rng):
     def function(x, y, width):
         return jaxperm.kendall(x, y, smoothing=width)
@@ -183,6 +187,7 @@ def test_soft_ranks_with_options(rng):
     assert_close(jax.vmap(lambda x, where: rank(x, where=where))(x, where), expected)
 
 
+@pytest.mark.slow
 def test_gram_across_strips_and_windows(full_compiles, rng):
     x = rng.normal(size=(259, 100)).astype(np.float32)
     expected = definition("tau-b", x, smoothing=0.5, noise="uniform")
@@ -198,6 +203,7 @@ def test_structured_weights_smooth_as_their_matrix_does(rng):
     assert_close(kernel(x, weights=make(), descending=True), kernel(-x, weights=matrix))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "x",
     [
@@ -218,6 +224,7 @@ def test_a_shared_offset_costs_no_precision_whatever_the_padding(x):
         np.testing.assert_array_equal(ranks, [0.125, 1, 1.875, np.nan])
 
 
+@pytest.mark.slow
 def test_small_distances_survive_float32(full_compiles, rng):
     x = np.arange(6000, dtype=np.float32)
     swapped = np.concatenate([x[1::-1], x[2:]])
@@ -230,3 +237,39 @@ def test_small_distances_survive_float32(full_compiles, rng):
     expected = spatial.distance.cdist(signs, signs, "sqeuclidean") / 8
     actual = jaxperm.kendall_distance(near, smoothing=1.0)
     np.testing.assert_allclose(actual, expected, rtol=1e-2)
+
+
+@pytest.mark.slow
+def test_shared_weights_train_the_top_of_every_row(rng):
+    x = jnp.asarray(0.3 * rng.normal(size=(200, 12)))
+    kernel = partial(
+        jaxperm.weighted_kendall,
+        weights=jaxperm.weights.top_k(4),
+        smoothing=1.0,
+        noise="logistic",
+        weighting="shared",
+    )
+    for normalize in (False, True):
+        gram, pull = jax.vjp(partial(kernel, normalize=normalize), x)
+        (gradient,) = pull(jnp.ones_like(gram))
+        assert np.isfinite(gram).all()
+        assert (np.abs(gradient).max(axis=1) > 1e-3).all()
+
+
+@pytest.mark.parametrize("width", [0.0, 0.7])
+def test_shared_weights_against_their_definition(rng, width):
+    x, (left, right) = rng.integers(0, 9, (3, 7)) / 4, rng.normal(size=(2, 7, 2))
+    weights = jaxperm.weights.low_rank(left, right)
+    kernel = partial(jaxperm.weighted_kendall, x, weights=weights)
+    expected = kernel()
+    if width:
+        sign = np.tanh((x[:, None, :] - x[:, :, None]) / width / 2)
+        shares = (1 - sign**2) / (1 - sign**2).sum(axis=2, keepdims=True)
+        start = (sign < 0).sum(axis=2)
+        pairs = (shares @ left[start]) @ (shares @ right[start]).mT
+        embedding = (pairs * (1 + sign) / 2 * (1 - np.eye(7))).reshape(3, -1)
+        expected = embedding @ embedding.T
+    found = kernel(smoothing=width, noise="logistic", weighting="shared")
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+    with pytest.raises(ValueError, match="low_rank"):
+        kernel(weights=np.eye(7), smoothing=width, weighting="shared")

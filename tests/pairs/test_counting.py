@@ -47,6 +47,7 @@ def with_every_kind_of_tie(rng, m, n):
     return [distinct, one_tie, distinct // 3, distinct // 16, distinct // 17, mixed]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", COUNTS)
 def test_every_algorithm_is_exact(path, force, rng):
     force(**COUNTS[path])
@@ -102,6 +103,7 @@ def with_few_ties(rng, n, pairs):
 
 
 # Each side of where counts take two digits, and then 32-bit positions.
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [32_768, 65_536, 150_001])
 def test_large_sizes(n, backend, full_compiles, rng):
     with jax.enable_x64():

@@ -14,6 +14,7 @@ from jaxperm.sklearn import (
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
     [
         QuantileNormalizer(),

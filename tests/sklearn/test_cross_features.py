@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
@@ -42,6 +43,7 @@ def same(a, b):
     assert_array_equal(a.toarray(), b.toarray())
 
 
+@pytest.mark.slow
 @parametrize_with_checks([CrossFeatures(1, max_order=2)])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
@@ -75,6 +77,7 @@ def test_gain_is_a_held_out_newton_step_on_a_fitted_model(rng):
     assert_allclose(model.residuals().evaluate(cells.astype(np.int32), 9), gain, 1e-2)
 
 
+@pytest.mark.slow
 def test_an_interaction_of_ids_is_found_and_a_noise_id_is_not(rng):
     user, noise, device, hour = rng.integers(0, [[2000], [3000], [2], [4]], (4, 30_000))
     y = 2 * rng.normal(size=(2000, 2))[user, device] > rng.logistic(size=30_000)
@@ -148,6 +151,7 @@ def test_rows_of_no_weight_teach_nothing():
     same(features.transform(both), CrossFeatures().fit(table, y).transform(both))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("objective", ["heldout", "joint"])
 def test_the_papers_objectives(objective):
     table, y = shops()
@@ -186,3 +190,11 @@ def test_a_grid_search_prefers_crosses():
 def test_bad_input(options, y, message):
     with pytest.raises(ValueError, match=message):
         CrossFeatures(**options).fit(np.eye(3), y)
+
+
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="too old")
+def test_sparse_output_follows_the_setting():
+    features = CrossFeatures(0).fit([[0], [1]], None)
+    for setting, kind in {"spmatrix": "csr_matrix", "sparray": "csr_array"}.items():
+        with sklearn.config_context(sparse_interface=setting):
+            assert type(features.transform([[1]])).__name__ == kind

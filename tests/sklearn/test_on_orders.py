@@ -41,6 +41,7 @@ def labels(table):
     return table[NAMES[:3]].idxmax(axis=1).to_numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_defaults_learn_several_named_classes(kind, capsys):
     model = round_trip(kind(verbose=True).fit(TRAIN, labels(TRAIN)))
@@ -78,6 +79,7 @@ def test_tables_as_they_come(kind):
     pd.testing.assert_frame_equal(NEW, before)
 
 
+@pytest.mark.slow
 def test_the_classifier_is_the_functional_model():
     y = labels(TRAIN) == "é"
     params = jaxperm.suquan.fit(TRAIN, y, method="joint").params
@@ -136,6 +138,7 @@ def test_grams_serve_kernel_ridge_and_kernel_pca():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*CLASSIFIERS[:2], SuquanRegressor])
 def test_the_given_optimizer_takes_the_steps(kind):
     y = labels(TRAIN) == "é"

@@ -41,11 +41,6 @@ def count_pairs(
 
     A sample with NaN gives NaN or -1, except in the `"score"`, where its NaN tie last.
     """
-    if x.shape[-1] > digits.MAX_ITEMS:
-        raise ValueError(
-            f"`x` has {x.shape[-1]:,} items, but pairs are counted for at most "
-            f"{digits.MAX_ITEMS:,}."
-        )
     counted = _batched(statistic, dtype)(*jax.tree.map(lambda leaf: leaf[None], (x, y)))
     return jax.tree.map(lambda leaf: leaf.squeeze(0), counted)
 

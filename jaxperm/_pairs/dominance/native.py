@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxperm._base.linear import linear
 from jaxperm._inputs.orders import Orders
 from jaxperm._native import bridge
 from jaxperm._pairs.dominance import tiled
@@ -63,7 +64,8 @@ def _gram_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     def transposed(point: Any, cotangent: Array) -> _Weights:
         return _pullback(point[0], point[1], cotangent)
 
-    return gram(*primals), bridge.linear(forward, transposed, primals, tangents[1])
+    value = gram(*primals)
+    return value, linear(forward, transposed, primals, tangents[1], like=value)
 
 
 @jax.custom_jvp
@@ -97,9 +99,8 @@ def _pullback_jvp(primals: Any, tangents: Any) -> tuple[_Weights, _Weights]:
         hessian_term = _hessian_product(samples, weights, cotangent, changes)
         return hessian_term, _pushforward(samples, weights, changes)
 
-    return _pullback(*primals), bridge.linear(
-        forward, transposed, primals, tangents[1:]
-    )
+    value = _pullback(*primals)
+    return value, linear(forward, transposed, primals, tangents[1:], like=value)
 
 
 def _with_each_change(weights: _Weights, changes: _Weights) -> list[_Weights]:

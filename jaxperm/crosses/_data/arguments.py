@@ -1,15 +1,18 @@
 """The arguments that functions on crosses share: codes, columns and distributions."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 from jax import Array
+from jax.typing import DTypeLike
 
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import AnyArray, ArrayLike, is_traced, on_host
 from jaxperm._inputs.labels import Classes, as_classes
+from jaxperm._inputs.scales import exponent_of, scaled_down
 
 
 def as_codes(value: ArrayLike) -> AnyArray:
@@ -73,10 +76,36 @@ def as_columns(value: ArrayLike, name: str, count: int) -> AnyArray:
     return np.array([*dict.fromkeys(columns.tolist())], int)
 
 
-def as_distributions(
-    *, each_needs_mass: bool = True, **pair: ArrayLike
-) -> tuple[Array, Array]:
-    """Two `(..., V)` arrays of masses as floats. Traced bad ones become NaN."""
+class Masses(NamedTuple):
+    """The `(..., V)` masses of two classes, each scaled to a largest of about 1.
+
+    Attributes:
+      ones: those of the positive class; NaN where a traced one is bad.
+      zeros: those of the other.
+      exponents: for each, `(..., 1)`, the power of two by which it was divided.
+    """
+
+    ones: Array
+    zeros: Array
+    exponents: tuple[Array, Array]
+
+    def on_one_scale(self) -> tuple[Array, Array, Array]:
+        """Both, divided by the same power of two, and its exponent."""
+        # A class with no mass has no scale.
+        first, second = self.exponents
+        first = jnp.where(self.ones.any(axis=-1, keepdims=True), first, second)
+        second = jnp.where(self.zeros.any(axis=-1, keepdims=True), second, first)
+        shared = jnp.maximum(first, second)
+        return (
+            scaled_down(self.ones, shared - first),
+            scaled_down(self.zeros, shared - second),
+            shared,
+        )
+
+
+def as_distributions(*, each_needs_mass: bool = True, **pair: ArrayLike) -> Masses:
+    """Two `(..., V)` arrays of masses, whatever their scale."""
+    doubts.warn_if_cells_differ(**pair)
     arrays = {
         name: checks.as_samples(value, name, by_order=False)
         for name, value in pair.items()
@@ -90,10 +119,28 @@ def as_distributions(
     dtype = checks.float_dtype(a, b)
     checked = []
     for name, array in arrays.items():
-        masses = checks.to_parameter(array).astype(dtype)
-        good = (masses >= 0) & (masses < jnp.inf)
-        checks.raise_if(~good, f"`{name}` must be finite and not negative.")
+        if isinstance(array, np.ndarray):
+            # Scaled before JAX narrows them.
+            masses, exponent, bad, empty = _scaled(
+                np, array, np.promote_types(array.dtype, float)
+            )
+            masses, exponent = jax.device_put((masses.astype(dtype), exponent))
+        else:
+            masses, exponent, bad, empty = _scaled_on_device(jnp, array, dtype)
+        checks.raise_if(bad, f"`{name}` must be finite and not negative.")
         if each_needs_mass:
-            checks.raise_if(~masses.any(axis=-1), f"`{name}` is all zeros.")
-        checked.append(jnp.where(good, masses, jnp.nan))
-    return checked[0], checked[1]
+            checks.raise_if(empty, f"`{name}` is all zeros.")
+        checked.append((masses, exponent))
+    (ones, zeros), exponents = zip(*checked, strict=True)
+    return Masses(ones, zeros, exponents)
+
+
+def _scaled(xp: Any, masses: AnyArray, dtype: DTypeLike) -> tuple[Any, ...]:
+    masses = masses.astype(dtype)
+    good = (masses >= 0) & (masses < np.inf)
+    exponent = exponent_of(xp.where(good, masses, 0))
+    scaled = xp.where(good, scaled_down(masses, exponent), np.nan)
+    return scaled, exponent, ~good.all(), ~masses.any(axis=-1).all()
+
+
+_scaled_on_device = jax.jit(_scaled, static_argnums=(0, 2))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.labels import as_host_weights
 from jaxperm._inputs.tables import Column, Kind, Table, as_table
@@ -53,7 +53,7 @@ class Encoding:
             raise ValueError(f"`table` has {len(names)} columns, but {d} were encoded.")
         codes = np.empty((source.rows, d), np.int32, order="F")
         for j, name in enumerate(names):
-            column, kind = source.read(name), self._kinds[j]
+            column, kind = source.read(name).in_microseconds(), self._kinds[j]
             if len(column.values) and not _can_match(kind, column.kind, self._edges[j]):
                 raise TypeError(
                     f"Column {name!r} of `table` holds {column.kind}, but held {kind} "
@@ -108,12 +108,13 @@ def encode(
         raise ValueError(
             f"`table` is empty: {source.rows} rows, {len(source.names)} columns."
         )
+    doubts.warn_if_rows_differ(table=table, sample_weight=sample_weight)
     weights = as_host_weights(sample_weight, source.rows)
-    unbinned = _as_names(categorical, source)
+    unbinned = names_not_to_bin(categorical, source)
     codes = np.empty((source.rows, len(source.names)), np.int32, order="F")
     learned = []
     for j, name in enumerate(source.names):
-        column = source.read(name)
+        column = source.read(name).in_microseconds()
         counts = np.bincount(column.places, weights, len(column.values) + 1)
         seen = counts[:-1] > 0
         values, edges = column.values[seen], None
@@ -128,7 +129,9 @@ def encode(
     return Encoding(codes, all_levels, source.names, source.named, kinds, all_edges)
 
 
-def _as_names(categorical: Iterable[Hashable] | bool, table: Table) -> set[Hashable]:
+def names_not_to_bin(
+    categorical: Iterable[Hashable] | bool, table: Table
+) -> set[Hashable]:
     if isinstance(categorical, bool | None):
         return set(table.names if categorical else ())
     names = (

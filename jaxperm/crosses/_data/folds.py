@@ -23,7 +23,8 @@ def as_folds(
             (fewest[0] < count) | (fewest[1] < count),
             f"`folds` is {count}, but one class of `y` has fewer rows than that.",
         )
-        return _assign_folds(classes.positive, classes.counted, count, key), count
+        arguments = jax.device_put((classes.positive, classes.counted, count))
+        return _assign_folds(*arguments, key), count
     given = as_column(folds, "folds", len(classes.positive))
     if not jnp.issubdtype(given.dtype, jnp.integer):
         raise TypeError(f"`folds` must hold integers, but has dtype {given.dtype}.")

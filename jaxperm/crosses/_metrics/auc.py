@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.labels import Classes, as_classes
 from jaxperm._inputs.orders import Orders, to_orders
-from jaxperm.crosses._data.arguments import as_distributions
+from jaxperm._inputs.scales import scaled_down
+from jaxperm.crosses._data.arguments import Masses, as_distributions
 from jaxperm.crosses._metrics.roc import gini, ratio_order
 
 
@@ -33,7 +34,8 @@ def commutator_tv(p1: ArrayLike, p0: ArrayLike) -> Array:
       >>> print(jaxperm.crosses.commutator_tv([3, 1], [1, 3]))
       0.5
     """
-    return _commutator_tv(*as_distributions(p1=p1, p0=p0))
+    ones, zeros, _ = as_distributions(p1=p1, p0=p0)
+    return _commutator_tv(ones, zeros)
 
 
 def max_auc(p1: ArrayLike, p0: ArrayLike) -> Array:
@@ -52,7 +54,7 @@ def max_auc(p1: ArrayLike, p0: ArrayLike) -> Array:
       >>> print(jaxperm.crosses.max_auc([3, 1], [1, 3]))
       0.75
     """
-    return (1 + commutator_tv(p1, p0)) / 2
+    return _auc_of(commutator_tv(p1, p0))
 
 
 def log_likelihood_ratio(
@@ -74,8 +76,10 @@ def log_likelihood_ratio(
       >>> print(jaxperm.crosses.log_likelihood_ratio([2, 2, 0, 0], [0, 2, 2, 0]))
       [ inf   0. -inf   0.]
     """
-    p1, p0 = as_distributions(p1=p1, p0=p0)
-    return _log_likelihood_ratio(p1, p0, checks.as_penalty(prior, "prior", p1.dtype))
+    masses = as_distributions(p1=p1, p0=p0)
+    return _log_likelihood_ratio(
+        masses, checks.as_penalty(prior, "prior", masses.ones.dtype)
+    )
 
 
 def mutual_information(counts1: ArrayLike, counts0: ArrayLike) -> Array:
@@ -95,13 +99,10 @@ def mutual_information(counts1: ArrayLike, counts0: ArrayLike) -> Array:
       >>> print(jaxperm.crosses.mutual_information([5, 0], [0, 5]))
       1.0
     """
-    ones, zeros = as_distributions(
-        counts1=counts1, counts0=counts0, each_needs_mass=False
-    )
-    checks.raise_if(
-        ~(ones + zeros).any(axis=-1), "`counts1` and `counts0` are both all zeros."
-    )
-    return _mutual_information(ones, zeros)
+    masses = as_distributions(counts1=counts1, counts0=counts0, each_needs_mass=False)
+    bits, empty = _mutual_information(masses)
+    checks.raise_if(empty, "`counts1` and `counts0` are both all zeros.")
+    return bits
 
 
 def roc_auc(
@@ -124,7 +125,8 @@ def roc_auc(
       >>> print(jaxperm.crosses.roc_auc([0, 1, 0, 1], [0.1, 0.4, 0.4, 0.8]))
       0.875
     """
-    scores = checks.as_array(scores, "scores")
+    doubts.warn_if_rows_differ(y=y, scores=scores, sample_weight=sample_weight)
+    scores = checks.as_array(scores, "scores", by_order=True)
     if scores.ndim != 1:
         raise ValueError(
             f"`scores` must be 1-dimensional, but has shape {scores.shape}. "
@@ -132,7 +134,7 @@ def roc_auc(
         )
     classes = as_classes(y, sample_weight, len(scores))
     dtype = checks.float_dtype(scores, classes.weights)
-    return _roc_auc(to_orders(scores), classes).astype(dtype)
+    return _roc_auc(to_orders(scores), jax.device_put(classes)).astype(dtype)
 
 
 def to_probabilities(masses: Array) -> Array:
@@ -146,20 +148,28 @@ def _commutator_tv(p1: Array, p0: Array) -> Array:
     empty = (p1 == 0) & (p0 == 0)
     ones, zeros = jnp.where(empty, 0, p1), jnp.where(empty, 0, p0)
     kept = (1 - (p1 - ones).sum() / p1.sum()) * (1 - (p0 - zeros).sum() / p0.sum())
-    value = kept * gini(ratio_order(_near_one(p1), _near_one(p0)), ones, zeros)
+    value = kept * gini(ratio_order(p1, p0), ones, zeros)
     return value - jax.lax.stop_gradient(jnp.minimum(value, 0))
 
 
-def _near_one(masses: Array) -> Array:
-    """Scales by a power of two, so that ratios neither overflow nor lose a tie."""
-    masses = jax.lax.stop_gradient(masses)
-    return jnp.ldexp(masses, -jnp.frexp(masses.max())[1])
+@jax.jit
+def _auc_of(variation: Array) -> Array:
+    return (1 + variation) / 2
 
 
 @jax.jit
-def _log_likelihood_ratio(p1: Array, p0: Array, prior: Array) -> Array:
-    total = (p1 + p0).sum(axis=-1, keepdims=True)
-    ones, zeros = (to_probabilities(p) + prior / total for p in (p1, p0))
+def _log_likelihood_ratio(masses: Masses, prior: Array) -> Array:
+    *counts, exponent = masses.on_one_scale()
+    total = (counts[0] + counts[1]).sum(axis=-1, keepdims=True)
+    # A prior that dwarfs the masses must stay finite, and a prior of 0 must stay 0.
+    most = jnp.finfo(prior.dtype).maxexp // 2
+    exponent = jnp.where(
+        prior > 0,
+        jnp.maximum(exponent, jnp.frexp(prior)[1] - most),
+        exponent.clip(-most),
+    )
+    share = scaled_down(prior, exponent) / total
+    ones, zeros = (to_probabilities(p) + share for p in masses[:2])
     one_sided = (ones == 0) | (zeros == 0)
     ratio = jnp.log(jnp.where(one_sided, 1, ones)) - jnp.log(
         jnp.where(one_sided, 1, zeros)
@@ -170,8 +180,9 @@ def _log_likelihood_ratio(p1: Array, p0: Array, prior: Array) -> Array:
 
 
 @jax.jit
-def _mutual_information(ones: Array, zeros: Array) -> Array:
-    counts = jnp.stack([ones, zeros], axis=-2)
+def _mutual_information(masses: Masses) -> tuple[Array, Array]:
+    """The bits, and whether there is no mass at all."""
+    counts = jnp.stack(masses.on_one_scale()[:2], axis=-2)
     joint = counts / counts.sum(axis=(-2, -1), keepdims=True)
     empty = joint == 0
     cell, value, label = (
@@ -179,7 +190,9 @@ def _mutual_information(ones: Array, zeros: Array) -> Array:
         for p in (joint, joint.sum(-2, keepdims=True), joint.sum(-1, keepdims=True))
     )
     bits = (joint * jnp.log2(cell / value / label)).sum(axis=(-2, -1))
-    return bits - jax.lax.stop_gradient(jnp.minimum(bits, 0))
+    return bits - jax.lax.stop_gradient(jnp.minimum(bits, 0)), ~counts.any(
+        axis=(-2, -1)
+    )
 
 
 @jax.jit

@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.sums import Axes, tally
 from jaxperm._sorting.sort import argsort
 from jaxperm.crosses._metrics.roc import number_runs
-from jaxperm.crosses._metrics.tally import Axes, tally
 
 _SMALLEST_TABLE = 2**10
 # Past this, scattered writes miss the cache so often that a sort is quicker.

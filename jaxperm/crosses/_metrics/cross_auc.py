@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxperm._base.xla import vary_with
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.codes import number_cells, without_gaps
 from jaxperm._inputs.labels import as_classes
@@ -56,6 +56,9 @@ def cross_auc(
       >>> print(jaxperm.crosses.cross_auc(codes, y, [0, 1]))
       1.0
     """
+    doubts.warn_if_rows_differ(
+        codes=codes, y=y, folds=folds, sample_weight=sample_weight
+    )
     codes = as_codes(codes)
     classes = as_classes(y, sample_weight, len(codes))
     columns = as_columns(columns, "columns", codes.shape[1])
@@ -63,7 +66,9 @@ def cross_auc(
     if not checks.is_traced(codes, columns):
         cells = number_cells(np.asarray(codes)[:, columns])
         size = table_size(int(cells.max()) + 1, len(cells)) or len(cells)
-        return _evaluate(rows, cells.astype(np.int32), classes.bad, size)
+        return _evaluate(
+            rows, *jax.device_put((cells.astype(np.int32), classes.bad)), size
+        )
     if not checks.is_traced(codes) and codes.max() >= 2**31:
         codes = np.stack(
             [without_gaps(column) for column in np.asarray(codes).T], axis=1

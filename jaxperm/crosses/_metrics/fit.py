@@ -3,9 +3,11 @@
 import dataclasses
 from typing import Any
 
+import jax
 import numpy as np
 import numpy.typing as npt
 
+from jaxperm._inputs import doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.codes import distinct_cells, find_cells
 from jaxperm.crosses._data.arguments import as_codes, as_columns, as_host_table
@@ -76,11 +78,14 @@ def fit_cross(
       >>> print(cross.transform([[1, 0], [7, 0]]), cross.score([[1, 0], [7, 0]]))
       [2 4] [inf  0.]
     """
+    doubts.warn_if_rows_differ(codes=codes, y=y, sample_weight=sample_weight)
     table, classes = as_host_table(codes, y, sample_weight)
     chosen = np.asarray(as_columns(columns, "columns", table.shape[1]))
     cells, numbers = distinct_cells(table[:, chosen][classes.counted])
     weights = None if classes.weights is None else classes.weights[classes.counted]
     groups = 2 * numbers + classes.positive[classes.counted]
     counts = np.bincount(groups, weights, 2 * len(cells))
-    scores = log_likelihood_ratio(counts[1::2], counts[::2], prior=prior)
-    return Cross(chosen, cells, np.asarray(scores), table.shape[1])
+    scores = log_likelihood_ratio(
+        counts[1::2], counts[::2], prior=classes.as_prior(prior)
+    )
+    return Cross(chosen, cells, jax.device_get(scores), table.shape[1])

@@ -10,12 +10,12 @@ from jax.sharding import Mesh
 
 from jaxperm._base import meshes
 from jaxperm._base.choices import choose
+from jaxperm._base.sums import Axes, tally
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.labels import Classes
 from jaxperm.crosses._data.folds import as_folds
 from jaxperm.crosses._metrics.roc import gini, ratio_order
-from jaxperm.crosses._metrics.tally import Axes, tally
 
 # One row of each class, if they are balanced. On real tables 1 to 3 did best.
 HELD_OUT_PRIOR = 2.0
@@ -59,10 +59,10 @@ class LabelledRows:
         group, num_folds = classes.positive.astype(jnp.int32), 1
         if folds is not None:
             fold, num_folds = as_folds(folds, key, classes)  # type: ignore[assignment]
-            group = group + 2 * fold.astype(jnp.int32)
-        weights = None if classes.weights is None else jnp.asarray(classes.weights)
-        prior = checks.as_penalty(prior, "prior", checks.float_dtype())
-        return cls(jnp.asarray(group), weights, prior, num_folds, len(group))
+            group = group + 2 * checks.on_host(fold).astype(jnp.int32)
+        weights = None if classes.weights is None else checks.to_device(classes.weights)
+        prior = classes.as_prior(prior)
+        return cls(checks.to_device(group), weights, prior, num_folds, len(group))
 
     def on(self, mesh: Mesh | None) -> Self:
         """Split by rows over a mesh."""

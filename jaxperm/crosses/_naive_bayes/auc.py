@@ -5,14 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxperm._base.sums import Axes, tally
 from jaxperm._base.xla import vary_with
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.labels import as_classes
 from jaxperm.crosses._data.arguments import as_codes, as_columns, as_distributions
 from jaxperm.crosses._metrics.auc import to_probabilities
 from jaxperm.crosses._metrics.rows import LabelledRows
-from jaxperm.crosses._metrics.tally import Axes, tally
 from jaxperm.crosses._naive_bayes.laws import spread
 from jaxperm.crosses._naive_bayes.product import Bounds, Product
 
@@ -48,6 +48,7 @@ def class_conditionals(
       >>> print(p1, p0)
       [[0.5 0.5 0. ]] [[0. 0. 1.]]
     """
+    doubts.warn_if_rows_differ(codes=codes, y=y, sample_weight=sample_weight)
     codes = as_codes(codes)
     classes = as_classes(y, sample_weight, len(codes))
     if num_levels is None and checks.is_traced(codes):
@@ -66,9 +67,8 @@ def class_conditionals(
         )
     if checks.would_narrow(codes):
         codes = codes.astype(np.int32)
-    return _class_conditionals(
-        codes, LabelledRows.of(classes, None, None, prior), classes.bad, size
-    )
+    rows = LabelledRows.of(classes, None, None, prior)
+    return _class_conditionals(*jax.device_put((codes, rows, classes.bad)), size)
 
 
 def naive_bayes_auc(
@@ -106,13 +106,15 @@ def naive_bayes_auc(
       >>> print(f"{lower:.3f} {upper:.3f}")
       0.978 0.978
     """
-    p1, p0 = as_distributions(p1=p1, p0=p0)
+    p1, p0, _ = as_distributions(p1=p1, p0=p0)
     if p1.ndim != 2 or not len(p1):
         raise ValueError(
             f"`p1` and `p0` must have shape (columns, levels), but have {p1.shape}."
         )
     columns = np.ones(len(p1), bool) if mask is None else mask
-    chosen, bad = _as_mask(as_columns(columns, "mask", len(p1)), len(p1))
+    chosen, bad = _as_mask(
+        checks.to_device(as_columns(columns, "mask", len(p1))), len(p1)
+    )
     return _naive_bayes_auc(p1, p0, chosen, bad, as_grid_size(grid_size))
 
 
@@ -135,7 +137,8 @@ def conditionals(codes: Array, rows: LabelledRows, size: int, axes: Axes = ()) -
     return to_probabilities(to_probabilities(counts) + extra[None])
 
 
-def _as_mask(columns: checks.AnyArray, count: int) -> tuple[Array, Array]:
+@jax.jit(static_argnums=1)
+def _as_mask(columns: Array, count: int) -> tuple[Array, Array]:
     """A mask, and whether a traced column number is out of range."""
     if columns.dtype == bool:
         return jnp.asarray(columns), jnp.asarray(False)

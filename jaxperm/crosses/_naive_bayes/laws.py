@@ -14,8 +14,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.sums import tally
 from jaxperm._base.xla import vary_with
-from jaxperm.crosses._metrics.tally import tally
 
 # Beyond these numbers of points, a law is better treated as dense.
 _MOST_SHIFTS = 64

@@ -13,6 +13,7 @@ from jax.sharding import PartitionSpec as P
 
 from jaxperm._base import meshes
 from jaxperm._base.choices import choose
+from jaxperm._base.sums import Axes
 from jaxperm.crosses._data.columns import Columns
 from jaxperm.crosses._metrics.cells import (
     largest_table,
@@ -21,7 +22,6 @@ from jaxperm.crosses._metrics.cells import (
     sort_by_pair,
     table_size,
 )
-from jaxperm.crosses._metrics.tally import Axes
 from jaxperm.crosses._search.beam import Numbers, Values
 
 BATCH = 64

@@ -12,8 +12,8 @@ import numpy as np
 import numpy.typing as npt
 from jax import Array, lax
 
+from jaxperm._base.sums import Axes
 from jaxperm.crosses._metrics.cells import table_size
-from jaxperm.crosses._metrics.tally import Axes
 
 _MOST_SWEEPS = 30
 _TOLERANCE = 1e-3

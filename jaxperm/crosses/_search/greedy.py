@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 
 
@@ -60,6 +61,10 @@ def greedy(
     num_items, k = checks.as_count(num_items, "num_items"), checks.as_count(k, "k")
     if k > num_items:
         raise ValueError(f"`k` is {k}, but there are only {num_items} items.")
+    advice = "Each step tries a mask of all items for each item, so shortlist some."
+    limits.check(
+        num_items, limits.MOST_ITEMS_SQUARED, "`num_items` is", "items", advice
+    )
     if batch_size is not None:
         batch_size = checks.as_count(batch_size, "batch_size")
     items = jnp.arange(num_items)
@@ -81,15 +86,22 @@ def greedy(
         return chosen.at[best].set(True), GreedyResult(best, values[best])
 
     def run() -> GreedyResult:
-        return lax.scan(step, jnp.zeros(num_items, bool), length=k)[1]
+        return lax.scan(step, jax.device_put(np.zeros(num_items, bool)), length=k)[1]
 
     try:
         result = run()
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
         with jax.disable_jit():
             result = run()
-    failed = jnp.cumsum(jnp.isnan(result.values)) > 0
+    result, failed = _mark_failures(result)
     checks.raise_if(failed, "`set_function` returned NaN.")
+    return result
+
+
+@jax.jit
+def _mark_failures(result: GreedyResult) -> tuple[GreedyResult, Array]:
+    failed = jnp.cumsum(jnp.isnan(result.values)) > 0
+    items, values = result
     return GreedyResult(
-        jnp.where(failed, -1, result.items), jnp.where(failed, jnp.nan, result.values)
-    )
+        jnp.where(failed, -1, items), jnp.where(failed, jnp.nan, values)
+    ), failed

@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
+from jaxperm._base.sums import Axes
 from jaxperm.crosses._data.columns import Columns
 from jaxperm.crosses._metrics.rows import LabelledRows
-from jaxperm.crosses._metrics.tally import Axes
 from jaxperm.crosses._naive_bayes.auc import conditionals
 from jaxperm.crosses._naive_bayes.laws import spread
 from jaxperm.crosses._naive_bayes.product import (

@@ -9,7 +9,7 @@ import numpy.typing as npt
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm.crosses._naive_bayes.auc import GRID_SIZE
 from jaxperm.crosses._search.beam import (
@@ -21,6 +21,7 @@ from jaxperm.crosses._search.beam import (
     grow,
 )
 from jaxperm.crosses._search.naive_bayes import NaiveBayesScorer
+from jaxperm.crosses._search.progress import count_pairs_of_columns, report_if_long
 from jaxperm.crosses._search.task import ROUNDING, Objective, SearchTask
 
 Start = Literal["empty", "pairs"]
@@ -77,7 +78,7 @@ def search(
         `"naive_bayes"` is `naive_bayes_auc`, for which alone 2·AUC - 1 is sure to
         reach 1 - 1/e of the best. The last two always give k columns, and favour IDs.
       start: `"pairs"` tries all pairs for the first two columns, and so finds those
-        that are useless alone, as in XOR.
+        that are useless alone, as in XOR. It takes at most 10,000 candidates.
       beam: how many crosses to keep at each step.
       key: varies the folds, as in `cross_auc`.
       initial: columns to begin with, as numbers or a mask.
@@ -87,7 +88,8 @@ def search(
       min_gain: for `"heldout"`, a column must add more AUC than this.
       grid_size: for `"naive_bayes"`, as in `naive_bayes_auc`.
       sample_weight: how much each row counts, `(m,)`.
-      callback: is given a `Progress` after each batch of candidates.
+      callback: is given a `Progress` after each batch of candidates. Without one, a
+        search that will take long writes its progress to stderr.
       mesh: devices over which to split the rows. Each process passes the same data.
 
     Returns:
@@ -102,9 +104,17 @@ def search(
     """
     checks.check_option(start, "start", get_args(Start))
     beam = checks.as_count(beam, "beam")
+    doubts.warn_if_rows_differ(
+        codes=codes, y=y, folds=folds, sample_weight=sample_weight
+    )
     task = SearchTask.of(
         codes, y, sample_weight, k, objective, initial, candidates, min_gain
     )
+
+    d, added = len(task.candidates), task.k - len(task.initial)
+    pairs = count_pairs_of_columns(d) if start == "pairs" and added > 1 else 0
+    if callback is None:
+        callback = report_if_long(pairs + d * added * min(beam, d), len(task.codes))
 
     def run(scorer: Scorer, first: Path) -> SearchResult:
         steps = grow(
@@ -165,6 +175,9 @@ def exhaustive(
       >>> print(jaxperm.crosses.exhaustive(codes, y, 2, objective="joint").columns)
       [1 2]
     """
+    doubts.warn_if_rows_differ(
+        codes=codes, y=y, folds=folds, sample_weight=sample_weight
+    )
     task = SearchTask.of(
         codes, y, sample_weight, k, objective, initial, candidates, min_gain
     )
@@ -181,6 +194,8 @@ def exhaustive(
                 f"than {_MOST_SUBSETS:,} sets, the limit of an exhaustive search. "
                 "Narrow `candidates`, or use `search`."
             )
+    if callback is None:
+        callback = report_if_long(total, len(task.codes))
 
     def run(scorer: Scorer, first: Path) -> SearchResult:
         best = best_subset(

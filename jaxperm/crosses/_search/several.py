@@ -1,90 +1,129 @@
 """Chooses several crosses: by what each adds to a linear model, or by its own AUC."""
 
+import hashlib
 import itertools
 import math
-from collections.abc import Iterator
-from typing import Any, Literal
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import numpy.typing as npt
 
+from jaxperm._inputs import limits
 from jaxperm._inputs.codes import number_cells
 from jaxperm._inputs.labels import lacks_a_class
 from jaxperm.crosses._data.columns import Columns
 from jaxperm.crosses._naive_bayes.auc import GRID_SIZE
-from jaxperm.crosses._search.beam import Path, Scorer, grow
+from jaxperm.crosses._search.beam import Path, Progress, Scorer, grow
 from jaxperm.crosses._search.counting import CountingScorer
 from jaxperm.crosses._search.gain import FoldModels
+from jaxperm.crosses._search.progress import count_pairs_of_columns, report_if_long
 from jaxperm.crosses._search.task import Objective, SearchTask
 
 Criterion = Literal["gain", Objective]
 
-_MOST_CLASSES = 100
+MOST_CLASSES = 100
+_MOST_LOGITS = 2**30
 # A step beyond pairs counts about this many rows, unless the beam would be too narrow.
 _ROWS_PER_STEP = 2**24
 _BEAM_LIMITS = (4, 128)
 
 
+class FoldedRows(NamedTuple):
+    """Labelled rows that all have weight.
+
+    Attributes:
+      targets: `(m, heads)` flags: one head for two classes, or else one for each.
+      fold: `(m,)`, each row's fold.
+      weights: `(m,)`, whose sum is the effective number of rows.
+    """
+
+    targets: npt.NDArray[np.bool_]
+    fold: npt.NDArray[Any]
+    weights: npt.NDArray[Any]
+
+    @classmethod
+    def of(
+        cls,
+        y: npt.NDArray[Any],
+        weights: npt.NDArray[Any],
+        shuffled: npt.NDArray[Any],
+        folds: int,
+        objective: Criterion,
+    ) -> Self:
+        """Assigns the rows to stratified folds, in the order `shuffled`."""
+        classes, first, y = np.unique(y, return_index=True, return_inverse=True)
+        lacks_a_class(y == 0, weights > 0)
+        if len(classes) > (most := MOST_CLASSES if objective == "gain" else 2):
+            raise ValueError(
+                f"`y` has {len(classes):,} classes, but objective {objective!r} takes "
+                f"at most {most}."
+            )
+        shares = weights / weights.max()
+        weights = shares * (shares.sum() / np.square(shares).sum())
+        # Each class's rows go to the folds in turn, in order of first row.
+        fold = np.empty(len(y), np.int32)
+        fold[shuffled[np.argsort(first[y][shuffled], kind="stable")]] = (
+            np.arange(len(y)) % folds
+        )
+        heads = np.arange(len(classes) == 2, len(classes))
+        return cls(y[:, None] == heads, fold, weights)
+
+
 def choose_crosses(
     codes: npt.NDArray[Any],
-    y: npt.NDArray[Any],
-    weights: npt.NDArray[Any],
-    shuffled: npt.NDArray[Any],
+    rows: FoldedRows,
     *,
     count: int,
     max_order: int,
     objective: Criterion,
-    folds: int,
     l2: float,
 ) -> Iterator[tuple[tuple[int, ...], float]]:
-    """Up to `count` crosses and their values, from rows that all have weight.
+    """Up to `count` crosses and their values. No two split the rows in the same way."""
+    seen: set[bytes] = set()
 
-    The rows are assigned to the folds in the order `shuffled`.
-    """
-    classes, first, y = np.unique(y, return_index=True, return_inverse=True)
-    lacks_a_class(y == 0, weights > 0)
-    if len(classes) > (most := _MOST_CLASSES if objective == "gain" else 2):
-        raise ValueError(
-            f"`y` has {len(classes):,} classes, but objective {objective!r} takes at "
-            f"most {most}."
-        )
-    even = (weights == weights[0]).all()
-    # Scale the weights so that their sum is the effective number of rows.
-    shares = weights / weights.sum()
-    weights = np.ones(len(y)) if even else shares / np.square(shares).sum()
-    # Stratify: assign each class's rows to the folds in turn, in order of first row.
-    fold = np.empty(len(y), np.int32)
-    fold[shuffled[np.argsort(first[y][shuffled], kind="stable")]] = (
-        np.arange(len(y)) % folds
-    )
+    def is_new(columns: npt.NDArray[Any]) -> bool:
+        before = len(seen)
+        seen.add(_fingerprint(columns))
+        return len(seen) > before
+
+    # Of columns that are one-to-one copies, the first stands for all.
+    kept = np.flatnonzero([is_new(column[:, None]) for column in codes.T])
+    codes = codes[:, kept]
+    report = report_if_long(count_pairs_of_columns(len(kept)), len(codes))
     if objective == "gain":
-        targets = y[:, None] == np.arange(len(classes) == 2, len(classes))
-        crosses = _by_gain(codes, targets, fold, weights, max_order, l2)
-        yield from itertools.islice(crosses, count)
+        crosses = _by_gain(codes, rows, max_order, l2, is_new, report)
     else:
-        uneven = None if even else weights
-        yield from _by_auc(codes, y == 1, fold, uneven, max_order, objective, count)
+        crosses = _by_auc(codes, rows, max_order, objective, count, is_new, report)
+    for columns, value in itertools.islice(crosses, count):
+        yield tuple(sorted(kept[[*columns]].tolist())), value
 
 
 def _by_gain(
     codes: npt.NDArray[Any],
-    targets: npt.NDArray[np.bool_],
-    fold: npt.NDArray[Any],
-    weights: npt.NDArray[Any],
+    rows: FoldedRows,
     max_order: int,
     l2: float,
+    is_new: Callable[[npt.NDArray[Any]], bool],
+    report: Callable[[Progress], None] | None,
 ) -> Iterator[tuple[tuple[int, ...], float]]:
     """Crosses, one after another, with the held-out log loss that each saves a row.
 
     It ends when no cross gains more than `significance_threshold`.
     """
     m, d = codes.shape
+    size, subject = (
+        rows.targets.size * (int(rows.fold.max()) + 1),
+        "The folds' models have",
+    )
+    advice = "That is rows × folds × classes, so fit on a sample, or on fewer folds."
+    limits.check(size, _MOST_LOGITS, subject, "logits", advice)
     # Neither the fit nor a tie may depend on the order of the table's columns.
     order = np.array(sorted(range(d), key=lambda j: _level_pattern(codes[:, j])))
     codes = codes[:, order]
     everything = np.arange(d)
     columns, levels = Columns.of(codes, everything)
-    model = FoldModels(targets, fold, weights, l2)
+    model = FoldModels(*rows, l2)
     for j in everything:
         model.add(number_cells(codes[:, [j]]))
     beam = int(np.clip(_ROWS_PER_STEP // (m * d), *_BEAM_LIMITS))
@@ -100,7 +139,13 @@ def _by_gain(
         scorer = CountingScorer(model.residuals(), columns, levels, m)
         start = Path((), (0.0,))
         steps = grow(
-            scorer, start, everything, max_order, beam=beam + len(chosen), pairs=True
+            scorer,
+            start,
+            everything,
+            max_order,
+            beam=beam + len(chosen),
+            pairs=True,
+            callback=report,
         )
         found = (
             path
@@ -108,30 +153,32 @@ def _by_gain(
             for path in kept
             if len(path.columns) > 1 and set(path.columns) not in chosen
         )
-        best = max(found, key=surplus, default=start)
-        if not surplus(best) > 0:
+        ranked = sorted((p for p in found if surplus(p) > 0), key=surplus, reverse=True)
+        best = next((p for p in ranked if is_new(codes[:, p.columns])), None)
+        if best is None:
             return
         chosen.append(set(best.columns))
         model.add(number_cells(codes[:, best.columns]))
-        yield tuple(sorted(order[[*best.columns]].tolist())), best.value / weights.sum()
+        yield tuple(order[[*best.columns]]), best.value / rows.weights.sum()
 
 
 def _by_auc(
     codes: npt.NDArray[Any],
-    y: npt.NDArray[np.bool_],
-    fold: npt.NDArray[Any],
-    weights: npt.NDArray[Any] | None,
+    rows: FoldedRows,
     max_order: int,
     objective: Objective,
     count: int,
-) -> list[tuple[tuple[int, ...], float]]:
-    """The `count` best crosses that a beam of that width finds, with their AUCs."""
-    k = min(max_order, codes.shape[1])
+    is_new: Callable[[npt.NDArray[Any]], bool],
+    report: Callable[[Progress], None] | None,
+) -> Iterator[tuple[tuple[int, ...], float]]:
+    """The crosses that a beam of width `count` finds, best first, with their AUCs."""
+    k, y = min(max_order, codes.shape[1]), rows.targets[:, 0]
+    weights = None if (rows.weights == 1).all() else rows.weights
     # Twice the standard error of a useless score's AUC. Only "heldout" uses it.
     noise = 2 * math.sqrt((1 / y.sum() + 1 / (~y).sum()) / 12)
     task = SearchTask.of(codes, y, weights, k, objective, (), None, noise)
 
-    def run(scorer: Scorer, start: Path) -> list[tuple[tuple[int, ...], float]]:
+    def run(scorer: Scorer, start: Path) -> list[Path]:
         steps = grow(
             scorer,
             start,
@@ -140,13 +187,15 @@ def _by_auc(
             beam=count,
             pairs=True,
             min_gain=task.min_gain,
+            callback=report,
         )
-        paths = [path for _, kept in steps for path in kept if len(path.columns) > 1]
-        paths.sort(key=lambda path: -path.value)
-        return [(tuple(sorted(path.columns)), path.value) for path in paths[:count]]
+        return [path for _, kept in steps for path in kept if len(path.columns) > 1]
 
-    folds = fold if objective == "heldout" else None
-    return task.solve(run, folds, None, None, GRID_SIZE, None)
+    folds = rows.fold if objective == "heldout" else None
+    paths = task.solve(run, folds, None, None, GRID_SIZE, None)
+    for path in sorted(paths, key=lambda path: -path.value):
+        if is_new(codes[:, path.columns]):
+            yield path.columns, path.value
 
 
 def significance_threshold(d: int, order: int) -> float:
@@ -163,3 +212,11 @@ def _level_pattern(column: npt.NDArray[Any]) -> list[tuple[int, int]]:
     """Where each level first occurs, and how often, whatever its code."""
     _, first, count = np.unique(column, return_index=True, return_counts=True)
     return sorted(zip(first.tolist(), count.tolist(), strict=True))
+
+
+def _fingerprint(columns: npt.NDArray[Any]) -> bytes:
+    """A hash of the way that these columns split the rows, whatever their codes."""
+    cells = number_cells(columns)
+    first = np.full(cells.max() + 1, len(cells))
+    np.minimum.at(first, cells, np.arange(len(cells)))
+    return hashlib.blake2b(first[cells]).digest()

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, Literal, Self, TypeVar, get_args
 
+import jax
 import numpy as np
 import numpy.typing as npt
 from jax import Array
@@ -102,4 +103,6 @@ class SearchTask:
                 scorer = CountingScorer(rows, columns, levels, len(self.codes), mesh)
             return run(scorer, Path((), (0.5,)).with_columns(self.initial, scorer))
 
-        return meshes.call(on, mesh)
+        # A search runs on the host, and trades candidates and scores with the device.
+        with jax.transfer_guard("allow"):
+            return meshes.call(on, mesh)

@@ -1,0 +1,96 @@
+"""Each job past a limit is refused, in a process that could not have held it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux", reason="caps memory as Linux does"
+)
+
+# `blank` has any shape, and takes no memory.
+REFUSALS = {
+    "rank(blank(2**30 + 1))": "at most 1,073,741,824",
+    "quantiles.gaussian(10**12)": "items, past the limit",
+    "weights.hyperbolic(10**12)": "items, past the limit",
+    "kendall(blank(2**27))": "134,217,728 items, past the limit of at most 134,217,727",
+    "kendall(blank(2**27), smoothing=1)": "items, past the limit",
+    "partial_kendall(blank(2**27))": "items, past the limit",
+    "average_kendall(blank(2**27))": "items, past the limit",
+    "weighted_kendall(blank(2**27), weights=weights.top_k(3))": "items, past the limit",
+    "concordant_pairs(blank(2**17))": "Turn on x64",
+    "rank(blank(2**21), smoothing=1)": "Smoothing visits every pair",
+    "spearman(blank(2**21), smoothing=1)": "Smoothing visits every pair",
+    "kendall_loss(blank(2**21), blank(2**21), smoothing=1)": "Smoothing visits",
+    "mallows(blank(200_000, 50), lam=1)": "gram_matvec",
+    "kendall_embedding(blank(200_000))": "`concordant_pairs` gives",
+    "permutation_matrix(blank(1000, 10_000))": "`position_kernel` gives",
+    "weighted_kendall_embedding(blank(10**5), weights.top_k(3))": "`weighted_kendall`",
+    "from_ordering(blank(10_000, 5, dtype=int), 10**6)": "some of the lists",
+    "compose(Y.reshape(-1, 1, 2).repeat(9, 0), Y.reshape(-1, 2))": "some of the rows",
+    "diffusion(blank(10), beta=1)": "at most 9 items",
+    "fourier.irrep(blank(10**5, 12, dtype=int), (9, 2, 1))": "`spectral_kernel` gives",
+    "fourier.inverse_transform({(9,): blank(10**5, 1, 1)})": "some of the functions",
+    "learned_kendall.init(blank(2, 3000), [0, 1])": "at most 2048 items",
+    "suquan.fit(blank(2, 2), [0, 1], method='svd', max_steps=10**12)": "`max_steps` is",
+    "machines.top_scoring_pairs(blank(2, 2**21), [0, 1])": "those that vary most",
+    "machines.kernel_ridge(blank(10**5, 10**5), blank(10**5), l2=1)": "gram_matvec",
+    "crosses.greedy(sum, 10**10, 2)": "shortlist",
+    "crosses.search(WIDE, [0, 1], 2, objective='joint', start='pairs')": "10,000.",
+    "crosses.exhaustive(WIDE, [0, 1], 2, objective='joint')": "100,000 sets",
+    "CrossFeatures().fit(WIDE, [0, 1])": "at most 10,000",
+    "CrossFeatures(folds=10**5).fit(Y[:, None], Y)": "fewer folds",
+    "DENSE.fit_transform(np.arange(10**5)[:, None], Y)": "sparse_output",
+    "TopScoringPairsClassifier().fit(blank(6000, 2), np.r_[:6000] // 3)": "classes",
+    "plot.weight_matrix(weights.top_k(3), n=10**6)": "first positions",
+}
+
+PROGRAM = """
+import json, resource, sys
+import jax, numpy as np
+from jaxperm import *
+from jaxperm import plot
+from jaxperm.sklearn import *
+
+def blank(*shape, dtype=float):
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+Y, WIDE = np.arange(10**5) % 2, blank(2, 20_000, dtype=int)
+DENSE = CrossFeatures(0, categorical=True, sparse_output=False)
+kendall([0, 1])  # XLA's threads take their memory first.
+used = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_DATA, (used + 2**29, -1))
+outcomes = {}
+for job in json.load(sys.stdin):
+    try:
+        outcomes[job] = f"accepted {type(eval(job))}"
+    except Exception as error:
+        outcomes[job] = f"{type(error).__name__}: {error}"
+json.dump(outcomes, sys.stdout)
+"""
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    done = subprocess.run(
+        [sys.executable, "-c", PROGRAM],
+        input=json.dumps([*REFUSALS, "np.ones(2**27)"]),
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+        timeout=300,
+    )
+    return json.loads(done.stdout)
+
+
+@pytest.mark.slow
+def test_the_cap_holds(outcomes):
+    assert "MemoryError" in outcomes["np.ones(2**27)"]
+
+
+@pytest.mark.parametrize(("job", "words"), REFUSALS.items())
+def test_a_job_past_a_limit_is_refused(outcomes, job, words):
+    assert outcomes[job].startswith("ValueError")
+    assert words in outcomes[job]
