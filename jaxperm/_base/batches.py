@@ -26,7 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Array])
 _VALUES_PER_STEP = 2**20
 _ACCELERATOR_VALUES_PER_STEP = 2**26
 # The derivative of a larger job is left to JAX, which spares it a second pass.
-_MOST_VALUES_FOR_BOUNDED_DERIVATIVES = 2**18
+_MOST_VALUES_FOR_BOUNDED_DERIVATIVES = 2**16
 
 
 def bounded_under_vmap(

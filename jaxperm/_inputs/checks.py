@@ -144,11 +144,16 @@ def as_length(value: Any, name: str) -> int:
 
 def as_non_negative(value: ArrayLike, name: str) -> Array | float:
     """A real scalar, checked if concrete. Python numbers stay weakly typed."""
+    array = _as_non_negative(value, name)
+    return to_parameter(array) if hasattr(value, "dtype") else float(array)
+
+
+def _as_non_negative(value: ArrayLike, name: str) -> AnyArray:
     array = as_array(value, name)
     if array.ndim:
         raise ValueError(f"`{name}` must be a scalar, but has shape {array.shape}.")
     raise_if(~(on_host(array) >= 0), f"`{name}` must not be negative or NaN.")
-    return to_parameter(array) if hasattr(value, "dtype") else float(array)
+    return array
 
 
 def as_kernel_option(value: ArrayLike, name: str) -> Array:
@@ -157,8 +162,7 @@ def as_kernel_option(value: ArrayLike, name: str) -> Array:
     JAX writes a scalar into a trace, but keeps an array outside it. So `distributed`,
     which traces kernels, need not compile again for a new value.
     """
-    as_non_negative(value, name)
-    array = as_array(value, name)
+    array = _as_non_negative(value, name)
     if isinstance(array, np.ndarray):
         array = array.astype(float)
     return to_device(array.reshape(1))
@@ -166,7 +170,7 @@ def as_kernel_option(value: ArrayLike, name: str) -> Array:
 
 def as_penalty(value: ArrayLike, name: str, dtype: DTypeLike) -> Array:
     """A finite scalar ≥ 0; a traced value that is not gives NaN."""
-    penalty = on_host(as_non_negative(value, name))
+    penalty = on_host(_as_non_negative(value, name))
     with np.errstate(over="ignore"):
         xp, penalty = module_for(penalty), penalty.astype(dtype)
     raise_if(xp.isinf(penalty), f"`{name}` must be finite.")
@@ -216,11 +220,11 @@ def is_traced(*values: Any) -> bool:
     return any(isinstance(value, jax.core.Tracer) for value in values)
 
 
-def on_host(array: AnyArray | float) -> AnyArray:
+def on_host(array: AnyArray | np.generic | float) -> AnyArray:
     """A NumPy copy, which can be checked inside a user's `jit`; a tracer as it is."""
     if isinstance(array, jax.core.Tracer):
         return cast(Array, array)
-    return np.asarray(meshes.to_host(array))
+    return np.asarray(meshes.to_host(array) if isinstance(array, Array) else array)
 
 
 def module_for(*arrays: Any) -> Any:
@@ -260,7 +264,7 @@ def check_same_items(**arrays: AnyArray) -> None:
 
 def raise_if(bad: AnyArray | np.bool_, message: str) -> None:
     """Raises if any of `bad` is set. If it is traced, the caller must return NaN."""
-    if not isinstance(bad, jax.core.Tracer) and np.any(meshes.to_host(bad)):
+    if not isinstance(bad, jax.core.Tracer) and on_host(bad).any():
         raise ValueError(message)
 
 

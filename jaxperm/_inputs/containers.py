@@ -15,6 +15,8 @@ def to_numpy(value: Any, name: str, by_order: bool) -> npt.NDArray[Any]:
 
     With `by_order`, dates, durations and ordered categories are numbers too.
     """
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value
     tables.refuse_unreadable(value, name)
     if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
         raise TypeError(f"`{name}` is a masked array; fill its masked entries first.")

@@ -3,6 +3,7 @@
 import collections
 import datetime
 import decimal
+import functools
 import numbers
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -75,9 +76,14 @@ class Table(NamedTuple):
 
 def library_of(value: Any) -> str | None:
     """The library whose frame or series this is, found without importing any."""
-    packages = {base.__module__.partition(".")[0] for base in type(value).__mro__}
-    has_rows = hasattr(type(value), "__len__")
-    return next(iter(packages & _FRAME_MAKERS.keys()), None) if has_rows else None
+    return _library_of_type(type(value))  # type: ignore[arg-type]
+
+
+@functools.cache
+def _library_of_type(kind: type) -> str | None:
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    known = packages & _FRAME_MAKERS.keys()
+    return known.pop() if known and hasattr(kind, "__len__") else None
 
 
 def is_series(value: Any) -> bool:

@@ -4,11 +4,13 @@ Both take positive weights, or zero weights on values that copy a neighbour. Bot
 the fit, and for each value the number of its pool.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._base.sums import spread, sum_by
+from jaxperm._base.sums import spread, sum_by, tally
 from jaxperm._base.xla import by_platform, vary_with
 from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
@@ -85,28 +87,32 @@ def _fit_in_jax(y: Array, weight: Array | None) -> tuple[Array, Array]:
     return by_platform(lambda fit: fit(y, weight), pool_violators, split_pools)
 
 
-@jax.custom_jvp
 def fit_row(y: Array, weight: Array | None) -> Array:
     """The same fit, with derivatives."""
-    return fit_pools(y, weight)[0]
+    return _pool_means(y, weight, *fit_pools(*lax.stop_gradient((y, weight))))
 
 
-@fit_row.defjvp
-def _fit_jvp(
-    primals: tuple[Array, Array | None], tangents: tuple[Array, Array | None]
-) -> tuple[Array, Array]:
-    fit, pool = fit_pools(*lax.stop_gradient(primals))
+@jax.custom_jvp
+def _pool_means(y: Array, weight: Array | None, fit: Array, pool: Array) -> Array:
+    """`fit`, as a function of the data on fixed pools."""
+    return fit
 
-    def means(y: Array, weight: Array | None) -> Array:
-        """`fit`, as a function of the data on fixed pools."""
-        weight = jnp.ones_like(y) if weight is None else weight
-        excess, total = (
-            spread(sum_by(pool, v, len(y)), pool) for v in (weight * (y - fit), weight)
-        )
-        shift = excess / total
-        return fit + (shift - lax.stop_gradient(shift))
 
-    return jax.jvp(means, primals, tangents)
+@_pool_means.defjvp
+def _pool_means_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    (y, weight, _, pool), (change, weight_change, _, _) = primals, tangents
+    fit, n = _pool_means(*primals), len(y)
+    if weight is None:
+        mass = tally(pool, None, n).astype(y.dtype)
+    else:
+        mass = sum_by(pool, weight, n)
+        change = weight * change + weight_change * (y - fit)
+
+    def means(values: Array) -> Array:
+        return spread(sum_by(pool, values, n) / jnp.where(mass > 0, mass, 1), pool)
+
+    # `means` is linear, but only its derivative can be transposed.
+    return fit, jax.jvp(means, [fit], [change])[1]
 
 
 # Under a plain `vmap`, each step of the loop would copy every stack.
