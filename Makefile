@@ -45,8 +45,11 @@ neon:
 	$(call test_core,neon,-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
 	  -DCMAKE_BUILD_TYPE=Release,qemu-aarch64 -L /usr/aarch64-linux-gnu)
 
+# The rbo package asks for NumPy 1, but runs on NumPy 2.
 bench: $(VENV)/bench.installed
-	for name in kendall weighted learning fourier crosses cross_features devices sizes; do \
+	$(BIN)/python -m pip install --quiet --no-deps rbo
+	for name in kendall weighted lists_and_tests learning fourier crosses \
+	  cross_features devices sizes; do \
 	  $(BIN)/python benchmarks/$$name.py || exit; \
 	done
 

@@ -13,6 +13,8 @@ nav:
       - conventions.md
       - data.md
       - kernels.md
+      - lists.md
+      - stats.md
       - learning.md
       - crosses.md
       - Fourier analysis: fourier.md

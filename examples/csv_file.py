@@ -55,14 +55,16 @@ def read(
 
 
 def numbers_or_exit(
-    parser: argparse.ArgumentParser, options: argparse.Namespace
+    parser: argparse.ArgumentParser,
+    options: argparse.Namespace,
+    first: int | None = None,
 ) -> pd.DataFrame:
-    """The table at `options.path`, which may hold only numbers."""
+    """The table at `options.path`, whose columns, or `first` ones, hold numbers."""
     try:
         table = read(options.path, options)
     except ValueError as error:
         parser.exit(1, f"{options.path}: {error}\n")
-    for name, cells in table.select_dtypes(exclude="number").items():
+    for name, cells in table.iloc[:, :first].select_dtypes(exclude="number").items():
         words = cells[pd.to_numeric(cells, errors="coerce").isna()].dropna()
         parser.exit(
             1,

@@ -78,7 +78,7 @@ def main() -> None:
     parser.add_argument("--figure", type=Path, default=Path("eurobarometer.png"))
     csv_file.add_options(parser)
     arguments = parser.parse_args()
-    frame = csv_file.numbers_or_exit(parser, arguments)
+    frame = csv_file.numbers_or_exit(parser, arguments, first=ITEMS)
     if "label" not in frame.columns[ITEMS:] or set(frame["label"]) != {0, 1}:
         parser.error("the file needs six ranks, and then a column `label` of 0 and 1")
     x, y = frame.iloc[:, :ITEMS].to_numpy(), frame["label"].to_numpy()

@@ -31,3 +31,25 @@ def permutations(n):
 
 
 seeds = st.integers(0, 2**32 - 1)
+
+
+def with_holes(*shape):
+    """`scores` with NaN in none, some or most of the cells."""
+
+    def punch(x, seed, share):
+        holes = np.random.default_rng(seed).random(shape) < share
+        return np.where(holes, np.nan, x)
+
+    return st.builds(punch, scores(*shape), seeds, st.sampled_from([0.3, 0, 0.1, 0.7]))
+
+
+def item_lists(m, k, num_items, even=False):
+    """Top-k lists; unless `even`, of any length from 0 to k."""
+
+    def draw(seed):
+        rng = np.random.default_rng(seed)
+        lists = rng.random((m, num_items)).argsort()[:, :k].astype(np.int32)
+        lengths = k if even else rng.integers(0, k + 3, (m, 1))
+        return np.where(np.arange(k) < lengths, lists, -1)
+
+    return seeds.map(draw)

@@ -81,3 +81,20 @@ def test_partial_rankings_of_real_voters(run, data, name, missing):
     report = run("partial_rankings.py", path, "--missing", missing, "--samples", 200)
     assert report["bloc"]
     assert report["mean"][0] > 0
+
+
+def test_retrieval_systems_agree_most_with_their_like(run, tmp_path):
+    report = run("retrieval.py", "--queries", 20, "--figure", tmp_path / "a.png")
+    assert 1 > report["Euclidean"][0] > 0.8 > 0.5 > report["sketch"][0]
+    assert (tmp_path / "a.png").stat().st_size > 10_000
+
+
+def test_two_groups_differ_on_the_planted_item(run):
+    report = run("two_groups.py", "--samples", 1000)
+    assert max(report["Kendall"][1], report["Mallows"][1]) < 0.01
+    assert min("ABCDEF", key=lambda item: report[item][-1]) == "C"
+
+
+def test_the_young_and_the_old_rank_their_sources_differently(run, data):
+    report = run("two_groups.py", data / "eurobarometer55_2.csv.gz", "--samples", 1000)
+    assert max(report["Kendall"][1], report["Mallows"][1]) < 0.01

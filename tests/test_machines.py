@@ -17,6 +17,16 @@ Y, TARGETS, WEIGHT = RNG.integers(0, 2, M), RNG.normal(size=M), RNG.integers(0, 
 REPEATED = X.repeat(WEIGHT, axis=0), Y.repeat(WEIGHT)
 
 
+def test_under_jit_nan_spoils_a_model_only_from_a_row_of_some_weight():
+    def scores(x):
+        return machines.predict(machines.majority_vote(x, Y, sample_weight=WEIGHT), NEW)
+
+    holes = [np.where((weight == WEIGHT)[:, None], np.nan, X) for weight in (0, 1)]
+    ignored, spoiled = map(jax.jit(scores), holes)
+    assert_allclose(ignored, scores(X), atol=1e-6)
+    assert np.isnan(spoiled).all()
+
+
 @pytest.mark.parametrize("intercept", [False, True])
 def test_kernel_ridge_matches_scikit_learn(intercept):
     gram = X @ X.T

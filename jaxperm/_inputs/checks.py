@@ -95,11 +95,7 @@ def as_kernel_samples(
 def as_indices(value: ArrayLike, name: str, advice: str = "") -> Array:
     """Item numbers as int32. Those that do not fit stay out of range."""
     array = as_array(value, name)
-    if array.size and not jnp.issubdtype(array.dtype, jnp.integer):
-        fault = f"`{name}` must hold integers, but has dtype {array.dtype}."
-        if not is_traced(array) and np.isnan(on_host(array)).any():
-            fault = f"`{name}` must hold integers, but has a missing value (NaN)."
-        raise TypeError(f"{fault} {advice}".strip())
+    check_integers(array, name, advice)
     if array.ndim == 0:
         raise ValueError(f"`{name}` needs a last axis of items, but is a scalar.")
     if array.size and not np.can_cast(array.dtype, np.int32):
@@ -107,6 +103,14 @@ def as_indices(value: ArrayLike, name: str, advice: str = "") -> Array:
         lowest = max(ends.min, np.iinfo(array.dtype).min)
         array = on_host(array).clip(lowest, ends.max)
     return to_device(array.astype(np.int32))
+
+
+def check_integers(array: AnyArray, name: str, advice: str) -> None:
+    if array.size and not jnp.issubdtype(array.dtype, jnp.integer):
+        fault = f"`{name}` must hold integers, but has dtype {array.dtype}."
+        if not is_traced(array) and np.isnan(on_host(array)).any():
+            fault = f"`{name}` must hold integers, but has a missing value (NaN)."
+        raise TypeError(f"{fault} {advice}".strip())
 
 
 def as_mask(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:

@@ -1,7 +1,7 @@
 """Converts samples so that JAX's 32-bit types keep their order, or differences."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,9 @@ from jaxperm._inputs.checks import (
     on_host,
     would_narrow,
 )
+
+# What NaN means. Each function takes some of these.
+Missing = Literal["propagate", "last", "omit", "interleave"]
 
 
 @jax.tree_util.register_dataclass
@@ -67,6 +70,14 @@ class Orders:
             jnp.where(missing, jnp.iinfo(k.dtype).max, ~k if self.descending else k)
             for k in keys
         ]
+
+    def with_nan_last(self) -> "Orders":
+        """The same order in integers, so that NaN is only the last of the values."""
+        keys = self.sort_keys()
+        if self.wide is None:
+            return Orders(keys[0])
+        words = jnp.stack([keys[1] ^ jnp.iinfo(jnp.int32).min, keys[0]], axis=-1)
+        return Orders(words.reshape(self.values.shape), wide=np.dtype(np.int64))
 
     def for_native(self) -> tuple["Orders", tuple[int, int, int]]:
         """The same in a type that native code reads, and the options that name it."""

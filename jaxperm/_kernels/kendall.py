@@ -10,7 +10,9 @@ from jax import Array
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
+from jaxperm._kernels.omitted import of_shared_items
 from jaxperm._kernels.operands import Operands
+from jaxperm._kernels.partial import interleaved_distance, smoothed_interleaved_distance
 from jaxperm._orders.smoothing import Noise, Smoothing
 from jaxperm._pairs import products
 from jaxperm._pairs.count import digits
@@ -74,6 +76,8 @@ def kendall(
     variant: Literal["a", "b"] = "b",
     smoothing: ArrayLike | None = None,
     noise: Noise = "uniform",
+    missing: Literal["propagate", "last", "omit"] = "propagate",
+    descending: bool = False,
 ) -> Array:
     """Kendall's tau, a positive semidefinite kernel on orders.
 
@@ -89,21 +93,33 @@ def kendall(
       smoothing: a width ≥ 0, in the units of the data, that makes the result
         differentiable in the data and in itself, at O(n²) for each entry.
       noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
+      missing: what NaN means. `"propagate"` gives NaN for that sample. `"last"` ties
+        the missing items after all others. `"omit"` compares two samples on the items
+        that both have, as pandas does; the result need not be positive semidefinite.
+      descending: whether the largest value is the top. Only `"last"` depends on it.
 
     Returns:
-      Values in [-1, 1], shaped as `jnp.inner(x, y)`. NaN for a sample with NaN, for
-      n = 1, and, in tau-b, for a constant sample.
+      Values in [-1, 1], shaped as `jnp.inner(x, y)`. NaN for fewer than two items and,
+      in tau-b, for a constant sample.
 
     Examples:
       >>> print(jaxperm.kendall([[1, 2, 3, 4, 5], [2, 1, 3, 5, 4]]).round(3))
       [[1.  0.6]
        [0.6 1. ]]
+      >>> print(jaxperm.kendall([1, 2, jnp.nan, 4], [1, 3, 2, 9], missing="omit"))
+      1.0
 
     References:
       Jiao and Vert, The Kendall and Mallows kernels for permutations, 2015.
     """
     checks.check_option(variant, "variant", ("a", "b"))
-    return _kendall(Operands.of(x, y, smoothing=smoothing, noise=noise), variant)
+    checks.check_option(missing, "missing", ("propagate", "last", "omit"))
+    operands = Operands.of(
+        x, y, smoothing=smoothing, noise=noise, descending=descending, missing=missing
+    )
+    if missing == "omit":
+        return of_shared_items(operands, "tau-a" if variant == "a" else "tau-b")
+    return _kendall(operands, variant)
 
 
 def kendall_distance(
@@ -113,12 +129,15 @@ def kendall_distance(
     normalize: bool = False,
     smoothing: ArrayLike | None = None,
     noise: Noise = "uniform",
+    missing: Literal["propagate", "last", "interleave"] = "propagate",
+    descending: bool = False,
 ) -> Array:
     """The Kendall distance d = (S(x, x) + S(y, y) - 2 S(x, y)) / 4.
 
     S is n_c - n_d, so a discordant pair counts 1, and a pair that just one sample ties
     counts 1/4. Thus d is n_d without ties, and always a squared Euclidean distance. It
-    is formed exactly and then rounded, at the cost of `kendall`.
+    is formed exactly and then rounded, at the cost of `kendall`. On tied data d is not
+    a metric, since it can break the triangle inequality; √d is one.
 
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.
@@ -127,16 +146,23 @@ def kendall_distance(
       smoothing: a width ≥ 0, in the units of the data, that makes the result
         differentiable in the data and in itself, at O(n²) for each entry.
       noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
+      missing: what NaN means. `"propagate"` gives NaN for that sample. `"last"` ties
+        the missing items after all others. `"interleave"` lets them stand anywhere,
+        and takes the distance between the expected signs; see `partial_kendall`.
+      descending: whether the largest value is the top. Only `"last"` depends on it.
 
     Returns:
-      Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
+      Floats shaped as `jnp.inner(x, y)`.
 
     Examples:
       >>> print(jaxperm.kendall_distance([1, 2, 3], [[3, 2, 1], [1, 1, 3]]))
       [3.   0.25]
     """
     checks.check_flag(normalize, "normalize")
-    operands = Operands.of(x, y, smoothing=smoothing, noise=noise)
+    checks.check_option(missing, "missing", ("propagate", "last", "interleave"))
+    operands = Operands.of(
+        x, y, smoothing=smoothing, noise=noise, descending=descending, missing=missing
+    )
     return _kendall_distance(operands, normalize)
 
 
@@ -148,6 +174,8 @@ def mallows(
     normalize: bool = False,
     smoothing: ArrayLike | None = None,
     noise: Noise = "uniform",
+    missing: Literal["propagate", "last", "interleave"] = "propagate",
+    descending: bool = False,
 ) -> Array:
     """The Mallows kernel exp(-lam · d), for the `kendall_distance` d.
 
@@ -161,10 +189,12 @@ def mallows(
       smoothing: a width ≥ 0, in the units of the data, that makes the result
         differentiable in the data and in itself, at O(n²) for each entry.
       noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
+      missing: `"propagate"`, `"last"` or `"interleave"`, as in `kendall_distance`.
+      descending: whether the largest value is the top. Only `"last"` depends on it.
 
     Returns:
-      Values in [0, 1], shaped as `jnp.inner(x, y)`. NaN for a sample with NaN and,
-      under `jit`, for a negative `lam`.
+      Values in [0, 1], shaped as `jnp.inner(x, y)`. Under `jit`, a negative `lam` gives
+      NaN.
 
     Examples:
       >>> print(f"{jaxperm.mallows([1, 2, 3], [1, 3, 2], lam=0.5):.4f}")
@@ -175,7 +205,16 @@ def mallows(
     """
     checks.check_flag(normalize, "normalize")
     rate = checks.as_kernel_option(lam, "lam")
-    operands = Operands.of(x, y, lam, smoothing=smoothing, noise=noise)
+    checks.check_option(missing, "missing", ("propagate", "last", "interleave"))
+    operands = Operands.of(
+        x,
+        y,
+        lam,
+        smoothing=smoothing,
+        noise=noise,
+        descending=descending,
+        missing=missing,
+    )
     return _mallows(operands, rate, normalize)
 
 
@@ -214,6 +253,9 @@ def _kendall(operands: Operands, variant: str) -> Array:
 @jax.jit(static_argnums=1)
 @bounded_under_vmap(Operands.size_if_smoothed)
 def _kendall_distance(operands: Operands, normalize: bool) -> Array:
+    if operands.smoothing is None and operands.missing == "interleave":
+        distance = _as_distance(interleaved_distance(operands), operands.n, normalize)
+        return operands.finish(distance)
     if operands.smoothing is None:
         return _from_counts(
             operands, "normalized distance" if normalize else "distance"
@@ -252,9 +294,17 @@ def _from_counts(operands: Operands, statistic: Statistic) -> Array:
 def _smoothed_distance(
     operands: Operands, smoothing: Smoothing, normalize: bool
 ) -> Array:
-    squared = products.squared_distances(*_smooth_signs(operands, smoothing))
+    if operands.missing == "interleave":
+        squared = smoothed_interleaved_distance(operands, smoothing)
+    else:
+        squared = products.squared_distances(*_smooth_signs(operands, smoothing))
+    return _as_distance(squared, operands.n, normalize)
+
+
+def _as_distance(squared: Array, n: int, normalize: bool) -> Array:
+    """From the squared distance between the signs."""
     distance = fix_rounding(squared, jnp.maximum(squared, 0)) / 4
-    return fraction_of_pairs(distance, operands.n) if normalize else distance
+    return fraction_of_pairs(distance, n) if normalize else distance
 
 
 def _smooth_signs(

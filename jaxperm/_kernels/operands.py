@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxperm._inputs import checks, doubts, limits
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm._inputs.orders import Orders, to_orders, to_values
+from jaxperm._inputs.orders import Missing, Orders, to_orders, to_values
 from jaxperm._orders.smoothing import Noise, Smoothing
 from jaxperm._pairs import windows
 from jaxperm._pairs.count import digits
@@ -32,6 +32,7 @@ class Operands:
       smoothing: `None` for a function of the orders alone.
       values: with smoothing, the values of x and y, and otherwise `None`.
       dtype: the float type of the result.
+      missing: what NaN means.
     """
 
     x: Orders
@@ -39,6 +40,7 @@ class Operands:
     smoothing: Smoothing | None
     values: tuple[Array, Array | None] | None
     dtype: np.dtype[Any] = dataclasses.field(metadata={"static": True})
+    missing: Missing = dataclasses.field(metadata={"static": True})
 
     @classmethod
     def of(
@@ -49,13 +51,14 @@ class Operands:
         smoothing: ArrayLike | None = None,
         noise: Noise = "uniform",
         descending: bool = False,
+        missing: Missing = "propagate",
         most_items: int = digits.MAX_ITEMS,
     ) -> Self:
         """Checks and converts. The types of `parameters` count towards the result's."""
         samples = x, y = checks.as_kernel_samples(x, y)
         advice = "Compare some of the items; `spearman` and `rank` take more."
         limits.check(x.shape[-1], most_items, "`x` has", "items", advice)
-        smooth = Smoothing.of(smoothing, noise, x.shape[-1])
+        smooth = Smoothing.of(smoothing, noise, x.shape[-1], missing)
         limits.check_gram(x.shape[:-1] + (x if y is None else y).shape[:-1], x)
         doubts.warn_if_one_item(x.shape, "x")
         dtype = checks.float_dtype(samples, smoothing, parameters)
@@ -67,7 +70,7 @@ class Operands:
             values = jax.tree.map(
                 lambda a: to_values(a, dtype, descending=descending), samples
             )
-        return cls(left, right, smooth, values, dtype)
+        return cls(left, right, smooth, values, dtype, missing)
 
     @property
     def n(self) -> int:
@@ -81,7 +84,10 @@ class Operands:
     @property
     def rows(self) -> tuple[Orders, Orders | None]:
         """x as `(m, n)`, and y as `(p, n)` or `None`."""
-        return jax.tree.map(jnp.atleast_2d, (self.x, self.y))
+        x, y = jax.tree.map(jnp.atleast_2d, (self.x, self.y))
+        if self.missing == "last":
+            return x.with_nan_last(), y and y.with_nan_last()
+        return x, y
 
     def working_size(self, *_: object) -> int:
         """About what a kernel's window of pairs holds, for `bounded_under_vmap`."""
@@ -110,5 +116,7 @@ class Operands:
         """Marks the samples with NaN in an `(m, p)` Gram, and shapes it as `inner`."""
         if self.smoothing is not None:
             gram = self.smoothing.mark_if_bad(gram)
-        x, y = self.rows
-        return mark_nan(gram, x.has_nan, (y or x).has_nan).reshape(self.shape)
+        if self.missing == "propagate":
+            x, y = self.rows
+            gram = mark_nan(gram, x.has_nan, (y or x).has_nan)
+        return gram.reshape(self.shape)

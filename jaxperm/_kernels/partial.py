@@ -6,7 +6,8 @@ unranked one is a number c_i, its lead.
 """
 
 import functools
-from typing import Literal, NamedTuple, get_args
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,13 +21,12 @@ from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders
 from jaxperm._kernels.operands import Operands
+from jaxperm._orders.smoothing import Smoothing, is_present
 from jaxperm._pairs import estimates, products
 from jaxperm._pairs.count.dispatch import count_pairs
 from jaxperm._pairs.count.signs import sign
 from jaxperm._pairs.statistics import fraction_of_pairs
 from jaxperm._sorting.sort import keys_of, sort
-
-Missing = Literal["last", "interleave"]
 
 _ITEMS_PER_STEP = 2**19
 _ACCELERATOR_ITEMS_PER_STEP = 2**25
@@ -44,7 +44,7 @@ def partial_kendall(
     x: ArrayLike,
     y: ArrayLike | None = None,
     *,
-    missing: Missing = "last",
+    missing: Literal["last", "interleave"] = "last",
     descending: bool = False,
 ) -> Array:
     """The mean of Kendall's tau-a over all completions of two incomplete rankings.
@@ -72,26 +72,43 @@ def partial_kendall(
     References:
       Jiao and Vert, The Kendall and Mallows kernels for permutations, 2017.
     """
-    checks.check_option(missing, "missing", get_args(Missing))
+    checks.check_option(missing, "missing", ("last", "interleave"))
     return _partial_kendall(Operands.of(x, y, descending=descending), missing)
 
 
 @jax.jit(static_argnums=1)
-def _partial_kendall(operands: Operands, missing: Missing) -> Array:
-    x, y = operands.rows
-    if missing == "last":
-        score = _score(operands, x, y)
-    else:
-        score = _interleaved_score(operands, x, y)
+def _partial_kendall(operands: Operands, missing: str) -> Array:
+    score = _score(operands) if missing == "last" else _interleaved(operands, False)
     return fraction_of_pairs(score, operands.n).reshape(operands.shape)
 
 
-def _score(operands: Operands, x: Orders, y: Orders | None) -> Array:
-    return count_pairs(x, y, "score", operands.dtype).gram
+def interleaved_distance(operands: Operands) -> Array:
+    """The squared distances between the expected signs, as `(m, p)`."""
+    return _interleaved(operands, True)
+
+
+def smoothed_interleaved_distance(operands: Operands, smoothing: Smoothing) -> Array:
+    """The same, with smooth signs among the ranked items."""
+
+    def describe(values: Array) -> list[Array]:
+        ranked = is_present(values).astype(values.dtype)
+        k = ranked.sum(axis=1, keepdims=True)
+        return [values, ranked, -smoothing.centred_ranks(values) / (k + 1)]
+
+    return products.squared_distances(
+        functools.partial(_expected_sign, smoothing.sign),
+        *jax.tree.map(describe, operands.values_to_smooth()),
+    )
+
+
+def _score(operands: Operands) -> Array:
+    return count_pairs(*operands.rows, "score", operands.dtype).gram
 
 
 @bounded_under_vmap(Operands.working_size)
-def _interleaved_score(operands: Operands, x: Orders, y: Orders | None) -> Array:
+def _interleaved(operands: Operands, distance: bool) -> Array:
+    """The inner products of the expected signs, or their squared distances."""
+
     def describe(orders: Orders) -> _Partial:
         *ordered, middle = sort(orders, "items", "first", "end", "middle")
         ranked = (~orders.missing).astype(operands.dtype)
@@ -99,18 +116,22 @@ def _interleaved_score(operands: Operands, x: Orders, y: Orders | None) -> Array
         lead = ranked * (k - middle.astype(operands.dtype)) / (k + 1)
         return _Partial(ordered, ranked, lead)
 
-    left = describe(x)
-    right = left if y is None else describe(y)
+    (x, y), (left, right) = operands.rows, operands.each(describe)
     m, p = x.shape[0], None if y is None else y.shape[0]
 
     def run(by_products: bool) -> Array:
         if not choose("partial_by_products", by_products) and 0 not in (m, p):
-            return _corrected_score(operands, x, y, left, right)
+            if distance:
+                return _corrected_distance(operands, left, right)
+            return _score(operands) + _correction(left, right)
         sides = (
             [keys_of(x), left.ranked, left.lead],
-            y and [keys_of(y), right.ranked, right.lead],
+            y and right and [keys_of(y), right.ranked, right.lead],
         )
-        return products.gram(_expected_sign, *sides).gram
+        embed = functools.partial(_expected_sign, sign)
+        if distance:
+            return products.squared_distances(embed, *sides)
+        return products.gram(embed, *sides).gram
 
     return by_platform(
         run,
@@ -121,21 +142,37 @@ def _interleaved_score(operands: Operands, x: Orders, y: Orders | None) -> Array
     )
 
 
-def _corrected_score(
-    operands: Operands, x: Orders, y: Orders | None, left: _Partial, right: _Partial
-) -> Array:
-    # Start from the lists with their unranked items last, where every lead is 1,
-    # and correct the pairs that hold a ranked and an unranked item.
-    correction = _signs_times_leads(left, right)
-    correction += (correction if y is None else _signs_times_leads(right, left)).T
-    correction += _leads_times_leads(left, right) - _leads_times_leads(
-        left._replace(lead=left.ranked), right._replace(lead=right.ranked)
+def _correction(x: _Partial, y: _Partial | None) -> Array:
+    """What to add to the score that has the unranked items last, and every lead 1.
+
+    Only the pairs that hold a ranked and an unranked item change.
+    """
+    other = y or x
+    correction = _signs_times_leads(x, other)
+    correction += (correction if y is None else _signs_times_leads(y, x)).T
+    correction += _leads_times_leads(x, other) - _leads_times_leads(
+        x._replace(lead=x.ranked), other._replace(lead=other.ranked)
     )
-    score = _score(operands, x, y) + correction
-    return products.symmetrized(score).gram if y is None else score
+    return products.symmetrized(correction).gram if y is None else correction
 
 
-def _expected_sign(first: list[Array], second: list[Array]) -> list[Array]:
+def _corrected_distance(operands: Operands, x: _Partial, y: _Partial | None) -> Array:
+    """Corrects an exact distance, so that complete samples lose no digits."""
+    left, right = operands.each(Orders.with_nan_last)
+    exact = 4 * count_pairs(left, right, "distance", operands.dtype).gram
+    between = _correction(x, y)
+    x_own, y_own = (
+        between.diagonal()
+        if y is None
+        else (1 - side.ranked).sum(axis=1) * (side.lead**2 - side.ranked).sum(axis=1)
+        for side in (x, y or x)
+    )
+    return exact + (x_own[:, None] + y_own[None] - 2 * between)
+
+
+def _expected_sign(
+    sign: Callable[[Array, Array], Array], first: list[Array], second: list[Array]
+) -> list[Array]:
     (a, a_ranked, a_lead), (b, b_ranked, b_lead) = first, second
     both = sign(a, b).astype(a_lead.dtype) * a_ranked * b_ranked
     return [both + a_lead * (1 - b_ranked) - b_lead * (1 - a_ranked)]

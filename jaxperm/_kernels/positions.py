@@ -1,5 +1,7 @@
 """Kernels that compare each item's position, in O(n) for each pair of samples."""
 
+from typing import Literal
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -11,8 +13,10 @@ from jaxperm._base.xla import by_platform
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders
+from jaxperm._kernels.omitted import of_shared_items
 from jaxperm._kernels.operands import Operands
 from jaxperm._orders.smoothing import Noise
+from jaxperm._pairs.count import digits
 from jaxperm._pairs.products import symmetrized
 from jaxperm._pairs.statistics import cosine
 from jaxperm._sorting.sort import sort
@@ -56,6 +60,8 @@ def spearman(
     *,
     smoothing: ArrayLike | None = None,
     noise: Noise = "uniform",
+    missing: Literal["propagate", "last", "omit"] = "propagate",
+    descending: bool = False,
 ) -> Array:
     """Spearman's rho: the correlation of two samples' average ranks, as in SciPy.
 
@@ -65,21 +71,34 @@ def spearman(
       x: scores or ranks, `(n,)` or `(m, n)`.
       y: `(n,)` or `(p, n)`; by default, `x`.
       smoothing: a width ≥ 0, in the units of the data, that makes the result
-        differentiable in the data and in itself, at O(n²) for each sample.
+        differentiable in the data and in itself, at O(n²) for each sample; with
+        `"omit"`, for each entry.
       noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
+      missing: what NaN means. `"propagate"` gives NaN for that sample. `"last"` ties
+        the missing items after all others. `"omit"` compares two samples on the items
+        that both have, as pandas does; the result need not be positive semidefinite.
+      descending: whether the largest value is the top. Only `"last"` depends on it.
 
     Returns:
-      Values in [-1, 1], shaped as `jnp.inner(x, y)`. NaN for a sample that is
-      constant or holds NaN.
+      Values in [-1, 1], shaped as `jnp.inner(x, y)`. NaN for a constant sample.
 
     Examples:
       >>> print(f"{jaxperm.spearman([1, 2, 3, 4], [1, 2, 4, 3]):.4f}")
       0.8000
     """
-    return _spearman(
-        Operands.of(
-            x, y, smoothing=smoothing, noise=noise, most_items=limits.MOST_ITEMS
-        )
+    checks.check_option(missing, "missing", ("propagate", "last", "omit"))
+    most = digits.MAX_ITEMS if missing == "omit" else limits.MOST_ITEMS
+    operands = Operands.of(
+        x,
+        y,
+        smoothing=smoothing,
+        noise=noise,
+        descending=descending,
+        missing=missing,
+        most_items=most,
+    )
+    return (
+        of_shared_items(operands, "rho") if missing == "omit" else spearman_of(operands)
     )
 
 
@@ -117,7 +136,7 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
 
 @jax.jit
 @bounded_under_vmap(Operands.size_if_smoothed)
-def _spearman(operands: Operands) -> Array:
+def spearman_of(operands: Operands) -> Array:
     def centred_ranks(orders: Orders) -> Array:
         (middle,) = sort(orders, "middle")
         return (middle - operands.n).astype(operands.dtype)

@@ -40,6 +40,7 @@ def weighted_kendall(
     smoothing: ArrayLike | None = None,
     noise: Noise = "uniform",
     weighting: Weighting = "interpolated",
+    missing: Literal["propagate", "last"] = "propagate",
 ) -> Array:
     """The weighted Kendall kernel, positive semidefinite for weights of any sign.
 
@@ -66,9 +67,11 @@ def weighted_kendall(
         steep weights vanish. To train through such weights use `"shared"`, which
         gives each item the mean weight of the items near it in value, so that the
         top always counts. It needs weights from `jaxperm.weights`.
+      missing: what NaN means. `"propagate"` gives NaN for that sample, and `"last"`
+        ties the missing items after all others.
 
     Returns:
-      Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
+      Floats shaped as `jnp.inner(x, y)`.
 
     Examples:
       >>> weights = jaxperm.weights.multiplicative(jaxperm.weights.hyperbolic(4))
@@ -82,6 +85,7 @@ def weighted_kendall(
       2018.
     """
     checks.check_flag(normalize, "normalize")
+    checks.check_option(missing, "missing", ("propagate", "last"))
     x, y = checks.as_kernel_samples(x, y)
     checked = as_pair_weights(weights, x.shape[-1], diagonal=smoothing is not None)
     checks.check_option(weighting, "weighting", get_args(Weighting))
@@ -91,13 +95,23 @@ def weighted_kendall(
             "`weights.low_rank` takes the factors of one."
         )
     operands = Operands.of(
-        x, y, checked, smoothing=smoothing, noise=noise, descending=descending
+        x,
+        y,
+        checked,
+        smoothing=smoothing,
+        noise=noise,
+        descending=descending,
+        missing=missing,
     )
     return _weighted_kendall(operands, checked, normalize, weighting)
 
 
 def average_kendall(
-    x: ArrayLike, y: ArrayLike | None = None, *, descending: bool = False
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    descending: bool = False,
+    missing: Literal["propagate", "last"] = "propagate",
 ) -> Array:
     """The mean of the top-k Kendall kernels over k = 1, ..., n.
 
@@ -109,9 +123,11 @@ def average_kendall(
       x: scores or ranks, `(n,)` or `(m, n)`.
       y: `(n,)` or `(p, n)`; by default, `x`.
       descending: whether position 0 goes to the largest value, not the smallest.
+      missing: what NaN means. `"propagate"` gives NaN for that sample, and `"last"`
+        ties the missing items after all others.
 
     Returns:
-      Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
+      Floats shaped as `jnp.inner(x, y)`.
 
     Examples:
       >>> print(f"{jaxperm.average_kendall([5, 4, 3, 2, 1], [4, 5, 1, 3, 2]):.4f}")
@@ -121,7 +137,8 @@ def average_kendall(
       Jiao and Vert, The weighted Kendall and high-order kernels for permutations,
       2018.
     """
-    return _average_kendall(Operands.of(x, y, descending=descending))
+    checks.check_option(missing, "missing", ("propagate", "last"))
+    return _average_kendall(Operands.of(x, y, descending=descending, missing=missing))
 
 
 @jax.jit

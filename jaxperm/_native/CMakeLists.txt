@@ -12,9 +12,9 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 add_library(core OBJECT
-  core/backends.cc core/count.cc core/count_bits.cc core/count_paired.cc
-  core/count_splits.cc core/dominance.cc core/quantiles.cc core/sort.cc
-  core/threads.cc simd/scalar.cc)
+  core/backends.cc core/correlations.cc core/count.cc core/count_bits.cc
+  core/count_paired.cc core/count_splits.cc core/dominance.cc core/lists.cc
+  core/quantiles.cc core/sort.cc core/threads.cc simd/scalar.cc)
 target_include_directories(core PUBLIC .)
 # Working memory is reused as arrays of other types.
 target_compile_options(core PUBLIC -fno-strict-aliasing)

@@ -5,16 +5,18 @@
 
 #include "call.h"
 #include "core/backends.h"
+#include "core/correlations.h"
 #include "core/count.h"
 #include "core/dominance.h"
 #include "core/isotonic.h"
+#include "core/lists.h"
 #include "core/quantiles.h"
 
 namespace jaxperm {
 namespace {
 
 // Changes whenever a handler's arguments do. jaxperm/_native/library.py has it too.
-constexpr int kInterface = 2;
+constexpr int kInterface = 3;
 
 std::atomic<const Backend*> selected{&kScalar};
 
@@ -70,6 +72,101 @@ void Count(const Call& call) {
   Require(method == CountMethod::kSplits || n <= kMaxItemsInLanes,
           "too many items for this method");
   CountPairs(call.machine, job, method);
+}
+
+// Operands: x, and y unless it is x. Options: their descriptions, a `Correlation`, and
+// `omit`. Result: a Gram for each `Moment`.
+template <class Real>
+void Correlations(const Call& call) {
+  const size_t sides = call.operands.size();
+  Require(sides == 1 || sides == 2, "there must be one or two operands");
+  const Array x = call.Operand(0, 2);
+  const Array y = call.Operand(sides - 1, 2);
+  const Samples left = call.SamplesOf(x, 0);
+  const Samples right = call.SamplesOf(y, 3 * (sides - 1));
+  Require(left.n == right.n && left.n >= 2 && left.n <= kMaxCountedItems,
+          "the number of items is out of range");
+  const Array out = call.Result(0, 3);
+  const size_t moments = out.Length(0);
+  out.Expect(kRealType<Real>, {moments, x.Length(0), y.Length(0)});
+  const int32_t kind = call.Option(3 * sides);
+  const bool omit = call.Option(3 * sides + 1) != 0;
+  Require(moments <= size_t(Moment::kMinority) + 1 && kind >= 0 &&
+              kind < int(Correlation::kRho) + int(omit),
+          "unknown correlation");
+  const double time = double(x.Length(0) * y.Length(0)) * SortTime(left.n);
+  call.machine.threads.ForEach(out.jobs(), time, [&](size_t number) {
+    const CorrelationJob job{x.PartOf(left, out, number),
+                             y.PartOf(right, out, number),
+                             sides == 1,
+                             Correlation(kind),
+                             omit,
+                             moments};
+    Correlate(call.machine, job, out.Part<Real>(out, number));
+  });
+}
+
+// Calls `run(job, number)` for each Gram of lists. The operands from `first` on are a,
+// and b unless it is a.
+template <class Run>
+void ForListJobs(const Call& call, size_t first, const Array& gram, Run run) {
+  const Array a = call.Operand(first, 2);
+  const Array b = call.Operand(call.operands.size() - 1, 2);
+  a.Expect(DataType::S32, {gram.Length(0)});
+  b.Expect(DataType::S32, {gram.Length(1)});
+  const size_t size = a.Length(0) * a.Length(1) + b.Length(0) * b.Length(1);
+  Require(size <= UINT32_MAX, "the lists are too long");
+  call.machine.threads.ForEach(
+      gram.jobs(), 500 + 10 * double(size), [&](size_t number) {
+        const auto lists = [&](const Array& side) {
+          return Lists{side.Part<int32_t>(gram, number), side.Length(0),
+                       side.Length(1)};
+        };
+        run(ListJob{lists(a), lists(b), call.operands.size() == first + 1}, number);
+      });
+}
+
+// Operands: the lists. Results: the shared items, and the opposed pairs.
+void Overlaps(const Call& call) {
+  const Array shared = call.Result(0, 2);
+  const Array opposed = call.Result(1, 2);
+  for (const Array& gram : {shared, opposed}) {
+    gram.Expect(DataType::S32, {shared.Length(0), shared.Length(1)});
+  }
+  ForListJobs(call, 0, shared, [&](const ListJob& job, size_t number) {
+    Require(job.longest() <= kMaxCountedLength, "the lists are too long");
+    CountOverlaps(call.machine, job, shared.Part<int32_t>(shared, number),
+                  opposed.Part<int32_t>(shared, number));
+  });
+}
+
+// Operands: both tables, then the lists. Results: the sums, and the flags.
+template <class Real>
+void Depths(const Call& call) {
+  const Array tables = call.Operand(0, 2);
+  const Array sums = call.Result(0, 2);
+  const Array nested = call.Result(1, 2);
+  sums.Expect(kRealType<Real>, {});
+  nested.Expect(DataType::PRED, {sums.Length(0), sums.Length(1)});
+  ForListJobs(call, 1, sums, [&](const ListJob& job, size_t number) {
+    tables.Expect(kRealType<Real>, {2, job.longest() + 1});
+    const Real* by_depth = tables.Part<Real>(sums, number);
+    SumDepths(call.machine, job, by_depth, by_depth + job.longest() + 1,
+              sums.Part<Real>(sums, number), nested.Part<bool>(sums, number));
+  });
+}
+
+// Operands: the weights, then the lists.
+template <class Real>
+void PairWeights(const Call& call) {
+  const Array weights = call.Operand(0, 2);
+  const Array sums = call.Result(0, 2);
+  sums.Expect(kRealType<Real>, {});
+  ForListJobs(call, 1, sums, [&](const ListJob& job, size_t number) {
+    weights.Expect(kRealType<Real>, {job.longest(), job.longest()});
+    SumPairWeights(call.machine, job, weights.Part<Real>(sums, number),
+                   sums.Part<Real>(sums, number));
+  });
 }
 
 // The operands that both dominance handlers start with: x and its left and right
@@ -276,6 +373,25 @@ XLA_FFI_Error* jaxperm_sort(XLA_FFI_CallFrame* frame) {
 
 XLA_FFI_Error* jaxperm_count(XLA_FFI_CallFrame* frame) {
   return jaxperm::Handler<jaxperm::Count>(frame);
+}
+
+XLA_FFI_Error* jaxperm_correlations(XLA_FFI_CallFrame* frame) {
+  using namespace jaxperm;
+  return Handler<ByResultType<Correlations<float>, Correlations<double>>>(frame);
+}
+
+XLA_FFI_Error* jaxperm_list_overlaps(XLA_FFI_CallFrame* frame) {
+  return jaxperm::Handler<jaxperm::Overlaps>(frame);
+}
+
+XLA_FFI_Error* jaxperm_list_depths(XLA_FFI_CallFrame* frame) {
+  using namespace jaxperm;
+  return Handler<ByResultType<Depths<float>, Depths<double>>>(frame);
+}
+
+XLA_FFI_Error* jaxperm_list_weights(XLA_FFI_CallFrame* frame) {
+  using namespace jaxperm;
+  return Handler<ByResultType<PairWeights<float>, PairWeights<double>>>(frame);
 }
 
 XLA_FFI_Error* jaxperm_dominance(XLA_FFI_CallFrame* frame) {

@@ -16,6 +16,10 @@ BACKENDS = ("avx512vbmi2", "avx512", "avx2", "neon", "scalar", "jax")
 _ROUTINES = (
     "sort",
     "count",
+    "correlations",
+    "list_overlaps",
+    "list_depths",
+    "list_weights",
     "dominance",
     "dominance_pullback",
     "isotonic",
@@ -23,7 +27,7 @@ _ROUTINES = (
     "mean_quantiles",
 )
 # `kInterface` in ffi.cc.
-_INTERFACE = 2
+_INTERFACE = 3
 
 
 def cpu_backend() -> str:

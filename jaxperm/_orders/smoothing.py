@@ -13,7 +13,7 @@ from jaxperm._base.steps import even_size, map_in_steps
 from jaxperm._base.xla import by_platform
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm._inputs.orders import Orders
+from jaxperm._inputs.orders import Missing, Orders
 from jaxperm._sorting.sort import starts
 
 Noise = Literal["uniform", "logistic"]
@@ -29,13 +29,24 @@ _ACCELERATOR_MOST_ITEMS_PER_STEP = 256
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Smoothing:
-    """A `(1,)` width, which may be traced, and the shape of the smooth sign."""
+    """A `(1,)` width, which may be traced, and the shape of the smooth sign.
+
+    If `missing` gives NaN a meaning, prepared values hold infinity in its place. Its
+    sign against a present item is then ±1 for `"last"`, and otherwise 0.
+    """
 
     widths: Array
     noise: Noise = dataclasses.field(metadata={"static": True})
+    missing: Missing = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def of(cls, smoothing: ArrayLike | None, noise: Noise, n: int) -> Self | None:
+    def of(
+        cls,
+        smoothing: ArrayLike | None,
+        noise: Noise,
+        n: int,
+        missing: Missing = "propagate",
+    ) -> Self | None:
         """Checks the two options, for samples of n items."""
         checks.check_option(noise, "noise", get_args(Noise))
         if smoothing is None:
@@ -43,7 +54,7 @@ class Smoothing:
         limits.check_smoothed_items(n)
         widths = checks.as_kernel_option(smoothing, "smoothing")
         checks.as_finite(widths, "smoothing", ndim=1)
-        return cls(widths, noise)
+        return cls(widths, noise, missing)
 
     @property
     def width(self) -> Array:
@@ -60,12 +71,15 @@ class Smoothing:
         return result * jnp.where(good, 1, jnp.nan)
 
     def prepare(self, values: Array, orders: Orders) -> Array:
-        """Finite values for `sign`. At width 0, ranks spaced so that signs are ±1."""
+        """The values for `sign`. At width 0, ranks spaced so that signs are ±1."""
 
         def ranks() -> Array:
             return starts(orders).astype(values.dtype) * _SATURATED
 
-        return lax.cond(self._is_hard(values), ranks, lambda: jnp.nan_to_num(values))
+        finite = lax.cond(self._is_hard(values), ranks, lambda: jnp.nan_to_num(values))
+        if self.missing == "propagate":
+            return finite
+        return jnp.where(orders.missing, jnp.inf, finite)
 
     def magnify(self, values: Array) -> Array:
         """Enlarges prepared samples whose signs are too small to square.
@@ -73,17 +87,27 @@ class Smoothing:
         Such signs are proportional to the differences, so no cosine changes.
         """
         fixed = lax.stop_gradient(values)
-        extent = jnp.ptp(fixed, axis=-1, keepdims=True)
+        low = fixed.min(axis=-1, keepdims=True)
+        if self.missing == "omit":
+            fixed = jnp.where(is_present(fixed), fixed, low)
+        extent = fixed.max(axis=-1, keepdims=True) - low
         least = (
             lax.stop_gradient(self.width).astype(values.dtype)
             * jnp.finfo(values.dtype).eps
         )
         small = (extent > 0) & (extent < least)
-        offset = jnp.where(small, fixed.min(axis=-1, keepdims=True), 0)
-        return (values - offset) * jnp.where(small, least / extent, 1)
+        return (values - jnp.where(small, low, 0)) * jnp.where(small, least / extent, 1)
 
     def sign(self, first: Array, second: Array) -> Array:
         """g((second - first) / width), for prepared values."""
+        if self.missing == "propagate":
+            return self._sign(first, second)
+        a, b = is_present(first), is_present(second)
+        sign = self._sign(jnp.where(a, first, 0), jnp.where(b, second, 0))
+        absent = a.astype(sign.dtype) - b.astype(sign.dtype)
+        return jnp.where(a & b, sign, absent if self.missing == "last" else 0)
+
+    def _sign(self, first: Array, second: Array) -> Array:
         width = jnp.where(self._is_hard(first), 1, self.width.astype(first.dtype))
         # The width's derivative enters through a factor of 1, after the clip. The
         # derivative of a quotient squares the width, and gives 0 · ∞ when it is tiny.
@@ -126,6 +150,10 @@ class Smoothing:
 
         total = _sum_against_all(nearness, values, None)
         return [_sum_against_all(nearness, values, a) / total for a in amounts]
+
+
+def is_present(prepared: Array) -> Array:
+    return prepared < jnp.inf
 
 
 def working_size(values: Array, *_: object) -> int:

@@ -11,7 +11,7 @@ from jaxperm._base.steps import even_size
 from jaxperm._pairs.windows import MOST_SLOTS, sum_over_pairs
 
 WINDOW = 2**20
-_FEWEST_SLOTS = 256
+FEWEST_SLOTS = 256
 _FEWEST_STRIP_ROWS = 128
 _MOST_STRIPS = 8
 
@@ -132,7 +132,7 @@ def _sum_windows(
         return [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
 
     return sum_over_pairs(
-        term, sides, min(max(window // samples, _FEWEST_SLOTS), most_slots), cpu=cpu
+        term, sides, min(max(window // samples, FEWEST_SLOTS), most_slots), cpu=cpu
     )
 
 

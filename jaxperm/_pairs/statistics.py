@@ -53,7 +53,11 @@ def mark_nan(gram: Array, x_has_nan: Array, y_has_nan: Array) -> Array:
 
 def cosine(gram: Array, x_squared: Array, y_squared: Array) -> Array:
     """gram / √(x_squared · y_squared), within [-1, 1] and NaN for a zero vector."""
-    x_squared, y_squared = x_squared[..., :, None], y_squared[..., None, :]
+    return paired_cosine(gram, x_squared[..., :, None], y_squared[..., None, :])
+
+
+def paired_cosine(gram: Array, x_squared: Array, y_squared: Array) -> Array:
+    """The same for arrays that broadcast together."""
     x_scale, y_scale = (jnp.where(s > 0, s, 1) ** -0.5 for s in (x_squared, y_squared))
     ratio = gram * (x_scale * y_scale)
     # Rounding must not keep a sample from matching itself exactly.
@@ -73,11 +77,13 @@ fix_rounding.defjvp(lambda primals, tangents: (fix_rounding(*primals), tangents[
 
 def fraction_of_pairs(count: Array, n: int) -> Array:
     """`count` divided by n(n - 1)/2; NaN if there is no pair."""
-    pairs = n * (n - 1) / 2
-    if not pairs:
-        return jnp.full_like(count, jnp.nan)
-    # XLA multiplies by the reciprocal, which may not give exactly ±1.
-    share = count / pairs
-    return fix_rounding(
-        share, jnp.where(jnp.abs(count) == pairs, jnp.sign(count), share.clip(-1, 1))
-    )
+    return fraction_of(count, jnp.asarray(n * (n - 1) / 2, count.dtype))
+
+
+def fraction_of(count: Array, pairs: Array) -> Array:
+    """`count / pairs`, within [-1, 1]; NaN if there is no pair."""
+    # A product with the reciprocal may not give exactly ±1.
+    share = count * (1 / jnp.maximum(pairs, 1))
+    whole = jnp.abs(count) == pairs
+    share = fix_rounding(share, jnp.where(whole, jnp.sign(count), share.clip(-1, 1)))
+    return jnp.where(pairs > 0, share, jnp.nan)

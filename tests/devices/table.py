@@ -25,6 +25,7 @@ HOST = {
         "fourier": "partitions",
         "learned_kendall": "Params",
         "machines": "AllPairs KernelExpansion TopPairs",
+        "stats": "CorrelationResult PermutationResult",
         "suquan": "Params",
         "weights": "Additive LowRank Multiplicative TopK",
     }.items()
@@ -128,6 +129,34 @@ case("partial_kendall", X)
 case("partial_kendall", X, Y, missing="interleave", label="products")
 case("partial_kendall", LONG, missing="interleave", label="corrected")
 case("kendall_loss", X, X, SCALAR, call=keywords("smoothing"))
+
+case("kendall", X, Y, missing="omit", label="omit")
+for name in ("kendall", "spearman"):
+    case(
+        name,
+        X,
+        SCALAR,
+        call=keywords("smoothing"),
+        missing="omit",
+        label="omit, smoothed",
+    )
+case("kendall_distance", X, Y, missing="interleave", label="interleave")
+
+LISTS = integer(200, 20), integer(50, 10)
+case("lists.rbo", *LISTS, SCALAR, call=keywords("p"))
+case("lists.kendall_distance", LISTS[0], SCALAR, call=keywords("penalty"))
+case("lists.weighted_kendall", *LISTS, real(20, 20), call=keywords("weights"))
+case("lists.partial_kendall", *LISTS, num_items=10**6)
+
+
+def with_a_key(function, *arguments):
+    return function(*arguments, key=jax.random.key(0))
+
+
+case("stats.kendall_test", X, Y)
+case("stats.spearman_test", X, missing="omit")
+case("stats.mmd_test", real(200, 200), integer(200), call=with_a_key)
+case("stats.hsic_test", real(200, 200), real(200, 200), call=with_a_key)
 
 WEIGHTED = partial(case, "weighted_kendall")
 WEIGHTED(X, Y, real(N, N), call=keywords("weights"), normalize=True)

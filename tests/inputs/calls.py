@@ -150,6 +150,18 @@ for name in ("inverse", "is_permutation"):
 add("compose", "integers", ROWS, ROWS[0])
 add("from_ordering", "integers", ROWS, n=5)
 
+add("lists.rbo", "integers", ROWS, np.array(0.5), keywords=["p"])
+add("lists.kendall_distance", "integers", ROWS, ROWS[0])
+add("lists.weighted_kendall", "integers", ROWS, MATRIX, keywords=["weights"])
+add("lists.partial_kendall", "integers", ROWS, num_items=5)
+
+add("kendall", "order", ROWS, missing="omit", label="omit")
+add("stats.kendall_test", "order", ROWS, method="exact")
+add("stats.spearman_test", "order", ROWS)
+SHUFFLED = {"keywords": ["key"], "num_permutations": 9}
+add("stats.mmd_test", "values", SQUARE, Y[:4], jax.random.key(0), **SHUFFLED)
+add("stats.hsic_test", "values", SQUARE, MATRIX, jax.random.key(0), **SHUFFLED)
+
 add("fourier.irrep", "integers", ROWS, partition=(3, 1))
 add("fourier.transform", "values", ROWS[:6].ravel())
 add(

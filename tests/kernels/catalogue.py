@@ -8,8 +8,9 @@ import numpy as np
 from scipy.linalg import expm
 
 import jaxperm
-from jaxperm import learned_kendall, weights
+from jaxperm import learned_kendall, lists, weights
 from tests.reference import fourier, learning
+from tests.reference import lists as list_reference
 from tests.reference import orders as reference
 
 N = 9
@@ -139,6 +140,57 @@ INTEGER = ["concordant", "discordant"]
 REAL = [label for label in KERNELS if label not in INTEGER + PARTIAL]
 DISTANCES = ["distance", "distance, normalised"]
 POSITIVE = [label for label in KERNELS if label not in [*DISTANCES, "discordant"]]
+
+
+def _with_holes(label, missing, definition=None):
+    case = CASES[label]
+
+    def filled(x):
+        return case.definition(np.array([*map(reference.with_nan_last, x)]))
+
+    return case._replace(
+        kernel=partial(case.kernel, missing=missing),
+        definition=partial(reference.gram, definition) if definition else filled,
+    )
+
+
+def _interleaved_mallows(x, y):
+    return np.exp(-0.1 * reference.interleaved_distance(x, y))
+
+
+# The kernels that give NaN a meaning, by the label of their plain case and `missing`.
+HOLE_CASES = {
+    (label, missing): _with_holes(label, missing, *definition)
+    for label, missing, *definition in [
+        *((label, "last") for label in ("tau-b", "distance", "mallows", "spearman")),
+        *((label, "last") for label in ("average", "additive, normalised")),
+        ("distance", "interleave", reference.interleaved_distance),
+        ("mallows", "interleave", _interleaved_mallows),
+        ("tau-b", "omit", reference.omitting(reference.kendall)),
+        ("spearman", "omit", reference.omitting(reference.spearman)),
+    ]
+}
+
+K, LIST_ITEMS = 6, 10
+
+
+def _on_lists(name, **options):
+    function = getattr(lists, name)
+    definition = partial(list_reference.gram, getattr(list_reference, name), **options)
+    return Case(function, partial(function, **options), definition, K)
+
+
+_MATRIX = _rng.normal(size=(K, K))
+LIST_CASES = {
+    "rbo": _on_lists("rbo", p=0.8),
+    "distance": _on_lists("kendall_distance", penalty=0.25),
+    "distance, normalised": _on_lists("kendall_distance", normalize=True),
+    "weighted": _on_lists("weighted_kendall", weights=_MATRIX),
+    "weighted, normalised": _on_lists(
+        "weighted_kendall", weights=_MATRIX, normalize=True
+    ),
+    "partial": _on_lists("partial_kendall", num_items=LIST_ITEMS),
+}
 
 
 def assert_close(actual, expected):

@@ -15,8 +15,11 @@ from tests.kernels.catalogue import (
     DEFINITIONS,
     DISTANCES,
     DISTINCT,
+    HOLE_CASES,
     INTEGER,
     KERNELS,
+    LIST_CASES,
+    LIST_ITEMS,
     POSITIVE,
     REAL,
     N,
@@ -24,7 +27,7 @@ from tests.kernels.catalogue import (
     cases,
 )
 from tests.reference import orders as reference
-from tests.strategies import permutations, scores, seeds
+from tests.strategies import item_lists, permutations, scores, seeds, with_holes
 from tests.test_api import PUBLIC
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compiles")]
@@ -40,20 +43,24 @@ def samples(case, rows):
     return drawn if case.takes_ties else drawn.map(lambda x: np.float32(x.argsort()))
 
 
-def assert_the_promises(label, case, data):
-    x = data.draw(samples(case, M))
+def assert_semidefinite(gram):
+    defined = ~np.isnan(gram.diagonal())
+    eigenvalues = np.linalg.eigvalsh(gram[defined][:, defined].astype(float))
+    assert np.all(eigenvalues >= -1e-5 * eigenvalues.max(initial=1))
+
+
+def assert_the_promises(label, case, data, missing=None):
+    x = data.draw(with_holes(M, case.n) if missing else samples(case, M))
     gram = case.kernel(x)
     assert_close(gram, case.definition(x))
     gram = np.asarray(gram)
     np.testing.assert_array_equal(gram, gram.T)
 
-    if label in POSITIVE + DISTANCES:
+    # test_missing.py has the counterexample for "omit".
+    if label in POSITIVE + DISTANCES and missing != "omit":
         centre = np.eye(M) - 1 / M
         # A squared Euclidean distance gives inner products, once centred.
-        inner = -centre @ gram @ centre if label in DISTANCES else gram.astype(float)
-        defined = ~np.isnan(inner.diagonal())
-        eigenvalues = np.linalg.eigvalsh(inner[defined][:, defined])
-        assert np.all(eigenvalues >= -1e-5 * eigenvalues.max(initial=1))
+        assert_semidefinite(-centre @ gram @ centre if label in DISTANCES else gram)
 
     # Right-invariance: the items can be renamed.
     assert_close(case.kernel(x[:, data.draw(permutations(case.n))]), gram)
@@ -62,17 +69,20 @@ def assert_the_promises(label, case, data):
     steps = np.random.default_rng(data.draw(seeds)).uniform(0.1, 9, x.shape)
     levels = np.array([np.unique(row, return_inverse=True)[1] for row in x])
     mapped = np.take_along_axis(steps.cumsum(axis=1) - 20, levels, axis=1)
+    mapped[np.isnan(x)] = np.nan
     np.testing.assert_array_equal(case.kernel(mapped.astype(np.float32)), gram)
 
 
 def test_every_public_kernel_is_in_the_table():
-    """A kernel is a function whose `y` may be left out, and which takes no kernel."""
+    """A kernel is a function whose second sample may be left out, and gives a Gram."""
     kernels = set()
-    for function in filter(inspect.isfunction, PUBLIC.values()):
+    for name, function in PUBLIC.items():
         parameters = inspect.signature(function).parameters
-        if "y" in parameters and parameters["y"].default is None:
-            kernels |= set() if "kernel" in parameters else {function}
-    assert kernels == {case.function for case in CASES.values()}
+        second = parameters.get("y") or parameters.get("b")
+        if inspect.isfunction(function) and second and second.default is None:
+            is_other = "kernel" in parameters or name.endswith("_test")
+            kernels |= set() if is_other else {function}
+    assert kernels == {c.function for c in [*CASES.values(), *LIST_CASES.values()]}
 
 
 @pytest.mark.parametrize("label", CASES)
@@ -80,6 +90,28 @@ def test_every_public_kernel_is_in_the_table():
 @given(st.data())
 def test_every_kernel_keeps_the_promises(label, backend, data):
     assert_the_promises(label, CASES[label], data)
+
+
+@pytest.mark.parametrize(("label", "missing"), HOLE_CASES)
+@given(st.data())
+def test_so_does_every_meaning_of_nan(label, missing, backend, data):
+    assert_the_promises(label, HOLE_CASES[label, missing], data, missing)
+
+
+@pytest.mark.parametrize("label", LIST_CASES)
+@given(st.data())
+def test_so_does_every_measure_on_lists(label, backend, data):
+    case = LIST_CASES[label]
+    # test_lists.py has the counterexamples for the distance, and for uneven `rbo`.
+    a = data.draw(item_lists(M, case.n, LIST_ITEMS, even=label == "rbo"))
+    gram = case.kernel(a)
+    assert_close(gram, case.definition(a))
+    gram = np.asarray(gram)
+    np.testing.assert_array_equal(gram, gram.T)
+    if label not in DISTANCES:
+        assert_semidefinite(gram)
+    renamed = np.int32([*data.draw(permutations(LIST_ITEMS)), -1])[a]
+    np.testing.assert_array_equal(case.kernel(renamed), gram)
 
 
 @pytest.mark.parametrize("path", paths.COUNTS)

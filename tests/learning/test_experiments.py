@@ -27,7 +27,7 @@ def test_microarrays_find_a_planted_pair_of_genes(run, rng, tmp_path):
 
 def test_eurobarometer_compares_twelve_kernels(run, rng, tmp_path):
     table = pd.DataFrame(1 + rng.random((700, 6)).argsort(axis=1))
-    table.assign(label=1 * (table[0] < table[1])).to_csv(
+    table.assign(sex="female", label=1 * (table[0] < table[1])).to_csv(
         tmp_path / "a.csv", index=False
     )
     options = "--draws", 1, "--figure", tmp_path / "a.png"

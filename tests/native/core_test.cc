@@ -48,6 +48,7 @@ void operator delete(void* data, std::align_val_t /*alignment*/) noexcept {
 int main() {
   jaxperm::TestSorting();
   jaxperm::TestCounting();
+  jaxperm::TestSharedItems();
   jaxperm::TestSums();
   jaxperm::TestTheCheckAtFirstUse();
   jaxperm::OnEveryMachine([](jaxperm::Machine machine) {

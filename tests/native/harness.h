@@ -100,6 +100,7 @@ struct Table {
 
 void TestSorting();
 void TestCounting();
+void TestSharedItems();
 void TestSums();
 
 }  // namespace jaxperm

@@ -160,3 +160,36 @@ def smooth_weighted_embedding(x, weights, smoothing, noise):
 def kendall_loss(scores, targets, smoothing, noise):
     wrong = (1 - smooth_signs(scores, smoothing, noise))[before(targets)] / 2
     return wrong.mean() if wrong.size else 0
+
+
+def omitting(kernel):
+    """The kernel on the items that both samples have."""
+
+    def of_shared(x, y, **options):
+        both = ~np.isnan(x) & ~np.isnan(y)
+        return kernel(x[both], y[both], **options) if both.sum() > 1 else np.nan
+
+    return of_shared
+
+
+def with_nan_last(x, descending=False):
+    """Ranks, in which the missing items tie after all others."""
+    x = -x if descending else x
+    return np.where(np.isnan(x), len(x), positions(x))
+
+
+def interleaved_signs(x, among_ranked=None):
+    """The expected signs. An unranked item is as likely in each gap of the others."""
+    ranked = ~np.isnan(x)
+    expected = np.zeros((len(x), len(x)))
+    own = signs(x[ranked]) if among_ranked is None else among_ranked(x[ranked])
+    expected[np.ix_(ranked, ranked)] = own
+    lead = own.sum(axis=1)[:, None] / (ranked.sum() + 1)
+    expected[np.ix_(ranked, ~ranked)] = lead
+    expected[np.ix_(~ranked, ranked)] = -lead.T
+    return expected
+
+
+def interleaved_distance(x, y, among_ranked=None):
+    a, b = (interleaved_signs(v, among_ranked) for v in (x, y))
+    return ((a - b) ** 2).sum() / 8

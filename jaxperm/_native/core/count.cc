@@ -57,9 +57,25 @@ CountMethod FastestMethod(const Backend& backend, const CountJob& job) {
 
 void CountPairs(Machine machine, const CountJob& job, CountMethod method) {
   if (method == CountMethod::kPaired) return CountPaired(machine, job);
-  const auto count = method == CountMethod::kSplits ? CountBySplits : CountByBits;
   machine.threads.ForEach(job.batch, GramTime(machine.backend, job, method),
-                          [&](size_t number) { count(machine, job.Gram(number)); });
+                          [&](size_t number) {
+                            if (method == CountMethod::kSplits)
+                              return CountBySplits(machine, job.Gram(number));
+                            CountByBits(machine, job.Gram(number));
+                          });
+}
+
+void SortEach(Machine machine, const CountJob& job, const SortVisitor& visit) {
+  const size_t samples = job.symmetric ? job.m : job.m + job.p;
+  const size_t bytes = std::max(job.x.samples.bytes, job.y.samples.bytes);
+  machine.threads.Share(samples, SortTime(job.n()), [&](Tasks& tasks) {
+    Sorter sorter(machine, job.n(), bytes);
+    for (size_t k = 0; tasks.Next(k);) {
+      const bool in_x = k < job.m;
+      const Samples& side = in_x ? job.x.samples : job.y.samples;
+      visit(k, sorter, sorter.Sort(side, in_x ? k : k - job.m));
+    }
+  });
 }
 
 }  // namespace jaxperm

@@ -48,9 +48,15 @@ CountMethod FastestMethod(const Backend& backend, const CountJob& job);
 // The first two methods need n ≤ `kMaxItemsInLanes`.
 void CountPairs(Machine machine, const CountJob& job, CountMethod method);
 
+// Is shown a sorted sample and its number of NaN. Those of y are numbered after x's.
+using SortVisitor = std::function<void(size_t sample, const Sorter&, size_t missing)>;
+
+// Sorts each sample of a single Gram once.
+void SortEach(Machine machine, const CountJob& job, const SortVisitor& visit);
+
 // The methods themselves. All but the paired one take a single Gram.
 void CountByBits(Machine machine, const CountJob& job);
 void CountPaired(Machine machine, const CountJob& job);
-void CountBySplits(Machine machine, const CountJob& job);
+void CountBySplits(Machine machine, const CountJob& job, const SortVisitor& visit = {});
 
 }  // namespace jaxperm

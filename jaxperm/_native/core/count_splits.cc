@@ -202,7 +202,7 @@ Ranked<Index> Rank(const Sorter& sorter, size_t n, Index* room) {
 }
 
 template <class Index>
-void CountWith(Machine machine, const CountJob& job) {
+void CountWith(Machine machine, const CountJob& job, const SortVisitor& visit) {
   const size_t n = job.n();
   const size_t m = job.m;
   const size_t p = job.p;
@@ -224,7 +224,9 @@ void CountWith(Machine machine, const CountJob& job) {
       const bool in_x = k < m;
       const CountSide& side = in_x ? job.x : job.y;
       const size_t row = in_x ? k : k - m;
-      side.has_nan[row] = sorter.Sort(side.samples, row) > 0;
+      const size_t missing = sorter.Sort(side.samples, row);
+      side.has_nan[row] = missing > 0;
+      if (visit) visit(k, sorter, missing);
       ranked[k] = Rank(sorter, n, &room[k * 3 * n]);
       summaries[k] = job.formula.Summarize(pairs - ranked[k].tied, side.has_nan[row]);
       if (job.symmetric || in_x == splits_x) {
@@ -263,9 +265,9 @@ void CountWith(Machine machine, const CountJob& job) {
 
 }  // namespace
 
-void CountBySplits(Machine machine, const CountJob& job) {
-  if (job.n() <= size_t{1} << 16) return CountWith<uint16_t>(machine, job);
-  CountWith<uint32_t>(machine, job);
+void CountBySplits(Machine machine, const CountJob& job, const SortVisitor& visit) {
+  if (job.n() <= size_t{1} << 16) return CountWith<uint16_t>(machine, job, visit);
+  CountWith<uint32_t>(machine, job, visit);
 }
 
 }  // namespace jaxperm

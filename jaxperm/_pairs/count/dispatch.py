@@ -73,25 +73,28 @@ def _count(
 def _count_in_jax(
     x: Orders, y: Orders | None = None, *, statistic: Statistic, dtype: np.dtype[Any]
 ) -> tuple[Array, list[Array]]:
-    (batch, m, n), p = x.shape, (y or x).shape[1]
-    if y is not None and m > p:
+    if y is not None and x.shape[1] > y.shape[1]:
         # The algorithms run their vectors along y.
         gram, has_nan = _count_in_jax(y, x, statistic=statistic, dtype=dtype)
         return gram.mT, has_nan[::-1]
-    if 0 in (batch, m, p, n - 1):
-        width = digits.num_digits(n)
-        left, right = (jnp.zeros((batch, k, width), jnp.int32) for k in (m, p))
-        zeros = left[:, :, None] + right[:, None]
-        counts = Counts(zeros, zeros, left, right)
-    else:
-        sides = x if y is None else vary_with(x, y.values), y and vary_with(y, x.values)
-        run = functools.partial(_run, *sides, statistic in statistics.INTEGERS)
-        counts = by_platform(run, True, False)
-    gram = statistics.from_counts(counts, statistic, n, dtype)
+    counts = counts_in_jax(x, y, untied=statistic in statistics.INTEGERS)
+    gram = statistics.from_counts(counts, statistic, x.shape[2], dtype)
     has_nan = [side.has_nan for side in (x, y) if side]
     if statistic != "score":
         gram = statistics.mark_nan(gram, has_nan[0], has_nan[-1])
     return gram, has_nan
+
+
+def counts_in_jax(x: Orders, y: Orders | None, untied: bool) -> Counts:
+    """The exact counts of x `(b, m, n)` and y `(b, p, n)`, with NaN tied last."""
+    (batch, m, n), p = x.shape, (y or x).shape[1]
+    if 0 in (batch, m, p, n - 1):
+        width = digits.num_digits(n)
+        left, right = (jnp.zeros((batch, k, width), jnp.int32) for k in (m, p))
+        zeros = left[:, :, None] + right[:, None]
+        return Counts(zeros, zeros, left, right)
+    sides = x if y is None else vary_with(x, y.values), y and vary_with(y, x.values)
+    return by_platform(functools.partial(_run, *sides, untied), True, False)
 
 
 def _run(x: Orders, y: Orders | None, untied: bool, cpu: bool) -> Counts:

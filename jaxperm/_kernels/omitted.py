@@ -1,0 +1,88 @@
+"""Kendall's tau and Spearman's rho over the items that both samples have."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxperm._base.batches import bounded_under_vmap
+from jaxperm._base.steps import ceil_div, even_size, sum_over
+from jaxperm._base.xla import by_platform
+from jaxperm._kernels.operands import Operands
+from jaxperm._orders.smoothing import Smoothing, is_present
+from jaxperm._pairs import products, windows
+from jaxperm._pairs.correlations import Correlation, correlate
+from jaxperm._pairs.statistics import fraction_of, paired_cosine
+
+_VALUES_PER_STEP = 2**20
+_ACCELERATOR_VALUES_PER_STEP = 2**26
+_MOST_ITEMS_PER_STEP = 128
+
+_inner: Callable[[Array, Array], Array] = functools.partial(
+    jnp.inner, precision=lax.Precision.HIGHEST
+)
+
+
+@jax.jit(static_argnums=1)
+@bounded_under_vmap(Operands.working_size)
+def of_shared_items(operands: Operands, correlation: Correlation) -> Array:
+    if operands.smoothing is None:
+        gram = correlate(*operands.rows, correlation, operands.dtype)
+        return gram.reshape(operands.shape)
+    x, y = operands.values_to_smooth(for_cosine=correlation != "tau-a")
+    sums = _rank_sums if correlation == "rho" else _sign_sums
+    gram, x_squared, y_squared = sums(operands.smoothing, x, x if y is None else y)
+    if y is None:
+        gram, y_squared = products.symmetrized(gram).gram, x_squared.T
+    if correlation != "tau-a":
+        return operands.finish(paired_cosine(gram, x_squared, y_squared))
+    items = _inner(*(is_present(v).astype(x.dtype) for v in (x, x if y is None else y)))
+    return operands.finish(fraction_of(gram, items * (items - 1) / 2))
+
+
+def _sign_sums(smoothing: Smoothing, x: Array, y: Array) -> list[Array]:
+    """The product of the smooth signs, and their squares, over the shared pairs."""
+
+    def term(firsts: list[Array], seconds: list[Array], valid: Array) -> list[Array]:
+        (a, in_x), (b, in_y) = (
+            (
+                jnp.where(valid[None], smoothing.sign(first, second), 0),
+                (is_present(first) & is_present(second)).astype(x.dtype),
+            )
+            for first, second in zip(firsts, seconds, strict=True)
+        )
+        return [_inner(a, b), _inner(a * a, in_y), _inner(in_x, b * b)]
+
+    width = max(products.WINDOW // max(len(x) + len(y), 1), products.FEWEST_SLOTS)
+    return windows.sum_over_pairs(term, [x, y], min(width, windows.MOST_SLOTS))
+
+
+def _rank_sums(smoothing: Smoothing, x: Array, y: Array) -> list[Array]:
+    """The same for the smoothed ranks, which each pair of samples has of its own."""
+    (m, n), p = x.shape, len(y)
+    in_x, in_y = (is_present(values).astype(x.dtype) for values in (x, y))
+
+    def term(items: Array) -> list[Array]:
+        def ranks(values: Array, in_other: Array) -> Array:
+            """`(items, own samples, other samples)`; 0 unless both have the item."""
+            own = values.T[items.clip(max=n - 1), :, None]
+            among_shared = _inner(smoothing.sign(values[None], own), in_other)
+            counts = in_other.T.at[items].get(mode="fill", fill_value=0)
+            return among_shared * counts[:, None]
+
+        a, b = ranks(x, in_y), ranks(y, in_x).mT
+        return [(a * b).sum(axis=0), (a * a).sum(axis=0), (b * b).sum(axis=0)]
+
+    def run(size: int) -> list[Array]:
+        items = jnp.arange(ceil_div(n, size) * size, dtype=jnp.int32)
+        return sum_over(term, items.reshape(-1, size))
+
+    def size(values: int) -> int:
+        # Under `vmap` the shape omits the mapped samples, so items are capped too.
+        return even_size(
+            n, min(values // ((m + p) * n + m * p + 1), _MOST_ITEMS_PER_STEP)
+        )
+
+    return by_platform(run, size(_VALUES_PER_STEP), size(_ACCELERATOR_VALUES_PER_STEP))

@@ -1,0 +1,31 @@
+// Rank correlations over the items that two samples share, and what their tests need.
+#pragma once
+
+#include "core/count.h"
+
+namespace jaxperm {
+
+enum class Correlation : uint8_t { kTauA, kTauB, kRho };
+
+// The matrices of a result, in order. Spearman's rho has only the first two.
+enum class Moment : uint8_t {
+  kValue,
+  kItems,     // that both samples have
+  kZ,         // the score over its standard deviation, for independent samples
+  kMinority,  // the fewer of the concordant and discordant pairs; -1 with any tie
+};
+
+// One Gram of samples with 2 ≤ n ≤ `kMaxCountedItems`.
+struct CorrelationJob {
+  Samples x;
+  Samples y;
+  bool symmetric;  // y is a copy of x
+  Correlation correlation;
+  bool omit;       // whether NaN is an absent item; if not, the value and z are NaN
+  size_t moments;  // how many of them to write
+};
+
+template <class Real>
+void Correlate(Machine machine, const CorrelationJob& job, Real* out);
+
+}  // namespace jaxperm
