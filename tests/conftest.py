@@ -81,6 +81,13 @@ def backend(request):
         yield request.param
 
 
+@pytest.fixture(scope="module", params=sorted({BACKENDS[0], "jax"}))
+def native_or_pure(request):
+    """The best and pure JAX, for code that is the same on every instruction set."""
+    with choices.force(backend=request.param):
+        yield request.param
+
+
 @pytest.fixture
 def native():
     if jaxperm.cpu_backend() == "jax":

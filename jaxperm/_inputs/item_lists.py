@@ -61,28 +61,27 @@ class ItemLists:
         return ((high > most) | (high == most) & (low >= rest)) & ~self.negative
 
 
-def as_item_lists(
-    a: ArrayLike, b: ArrayLike | None
-) -> tuple[ItemLists, ItemLists | None, int]:
-    """The two arguments of a measure on lists, and the larger of their k."""
+def as_item_lists(a: ArrayLike, b: ArrayLike | None) -> tuple[list[ItemLists], int]:
+    """The arguments of a measure, without a `b` that is `a`; and the larger k."""
     arrays = [_as_ids(a, "a")] + ([] if b is None or b is a else [_as_ids(b, "b")])
     limits.check_gram(arrays[0].shape[:-1] + arrays[-1].shape[:-1], arrays[0])
     advice = "Pass some of the lists at a time."
     size = sum(array.size for array in arrays)
     limits.check(size, _MOST_IDS, "The lists have", "entries", advice)
-    left, *right = map(_to_lists, arrays)
-    return left, next(iter(right), None), max(array.shape[-1] for array in arrays)
+    return [*map(_to_lists, arrays)], max(array.shape[-1] for array in arrays)
 
 
 def _as_ids(value: ArrayLike, name: str) -> checks.AnyArray:
-    advice = "Pad a shorter list at its end with -1."
+    advice = (
+        "Lists hold item IDs, best first. Number the items from 0 if their IDs are "
+        "text or too large for int64, or for int32 in `jaxperm.distributed`. Pad a "
+        "shorter list at its end with -1."
+    )
     try:
         array = checks.as_array(value, name)
-    except ValueError as error:
-        if "unequal lengths" not in str(error):
-            raise
-        raise ValueError(f"{error} {advice}") from error
-    checks.check_integers(array, name, f"Lists hold item IDs, best first. {advice}")
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{error} {advice}") from error
+    checks.check_integers(array, name, advice)
     if array.ndim not in (1, 2):
         raise ValueError(
             f"`{name}` must have shape (k,) or (m, k), but has {array.shape}. Use "

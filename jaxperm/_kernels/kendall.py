@@ -136,8 +136,9 @@ def kendall_distance(
 
     S is n_c - n_d, so a discordant pair counts 1, and a pair that just one sample ties
     counts 1/4. Thus d is n_d without ties, and always a squared Euclidean distance. It
-    is formed exactly and then rounded, at the cost of `kendall`. On tied data d is not
-    a metric, since it can break the triangle inequality; √d is one.
+    costs what `kendall` does. It is formed exactly and then rounded, except that
+    `smoothing` and `"interleave"` sum floats. On tied data d is not a metric, since it
+    can break the triangle inequality; √d is one.
 
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.

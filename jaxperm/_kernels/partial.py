@@ -157,17 +157,54 @@ def _correction(x: _Partial, y: _Partial | None) -> Array:
 
 
 def _corrected_distance(operands: Operands, x: _Partial, y: _Partial | None) -> Array:
-    """Corrects an exact distance, so that complete samples lose no digits."""
+    """The exact distance with the unranked items last, and what their leads change.
+
+    Each term is 0 for equal samples, so that near ones do not lose their digits.
+    """
+    inner = functools.partial(jnp.inner, precision=lax.Precision.HIGHEST)
+    other = y or x
+    neither = inner(1 - x.ranked, 1 - other.ranked)
+
+    def of_own_items(own: _Partial, other: _Partial, neither: Array) -> Array:
+        """For the pairs with an item that only `own` ranks."""
+        absent = 1 - other.ranked
+        count, leads = inner(own.ranked, absent), inner(own.lead, absent)
+        squares = inner(own.lead**2, absent)
+        other_count, other_leads = (
+            inner(1 - own.ranked, a) for a in (other.ranked, other.lead)
+        )
+        with_shared = count * inner(own.ranked, other.lead**2 - other.ranked)
+        with_shared -= 2 * _signs_times_leads(own, other)
+        # Half of this kind of pair, since the other side counts them too.
+        with_other = (squares - 2 * count) * other_count + leads * other_leads
+        return with_shared + with_other + neither * (squares - count)
+
+    first = of_own_items(x, other, neither)
+    second = first if y is None else of_own_items(y, x, neither.T)
+    change = first + second.T + neither * _squared_gaps(x, other)
     left, right = operands.each(Orders.with_nan_last)
-    exact = 4 * count_pairs(left, right, "distance", operands.dtype).gram
-    between = _correction(x, y)
-    x_own, y_own = (
-        between.diagonal()
-        if y is None
-        else (1 - side.ranked).sum(axis=1) * (side.lead**2 - side.ranked).sum(axis=1)
-        for side in (x, y or x)
+    distance = 4 * count_pairs(left, right, "distance", operands.dtype).gram + change
+    return products.symmetrized(distance).gram if y is None else distance
+
+
+def _squared_gaps(x: _Partial, y: _Partial) -> Array:
+    """Σ (c_i(x) - c_i(y))² over the i that both rank."""
+
+    def step(rows: Array) -> Array:
+        lead, ranked = (take_rows(a, rows)[:, None] for a in (x.lead, x.ranked))
+        return (ranked * y.ranked[None] * (lead - y.lead[None]) ** 2).sum(axis=-1)
+
+    return _by_rows(step, x, y)
+
+
+def _by_rows(step: Callable[[Array], Array], x: _Partial, y: _Partial) -> Array:
+    """The `(m, p)` result of `step`, which takes some row numbers of x."""
+    m = len(x.lead)
+    return by_platform(
+        functools.partial(map_in_steps, step, m),
+        even_size(m, _ITEMS_PER_STEP // y.lead.size),
+        even_size(m, _ACCELERATOR_ITEMS_PER_STEP // y.lead.size),
     )
-    return exact + (x_own[:, None] + y_own[None] - 2 * between)
 
 
 def _expected_sign(
@@ -180,7 +217,6 @@ def _expected_sign(
 
 def _signs_times_leads(x: _Partial, y: _Partial) -> Array:
     """Σ s_ij(x) (c_i(y) - 1) over the i that both rank and the j that only x ranks."""
-    (m, n), p = x.lead.shape, len(y.lead)
     unranked, change = (1 - y.ranked).T, (y.lead - y.ranked).T
 
     def row(ordered: list[Array], ranked: Array) -> Array:
@@ -196,11 +232,7 @@ def _signs_times_leads(x: _Partial, y: _Partial) -> Array:
             *jax.tree.map(lambda a: take_rows(a, rows), (x.ordered, x.ranked))
         )
 
-    return by_platform(
-        functools.partial(map_in_steps, step, m),
-        even_size(m, _ITEMS_PER_STEP // (n * p)),
-        even_size(m, _ACCELERATOR_ITEMS_PER_STEP // (n * p)),
-    )
+    return _by_rows(step, x, y)
 
 
 def _leads_times_leads(x: _Partial, y: _Partial) -> Array:

@@ -63,8 +63,8 @@ def rbo(a: ArrayLike, b: ArrayLike | None = None, *, p: ArrayLike = 0.9) -> Arra
         ~((given > 0) & (given < 1)), f"`p` must lie in (0, 1), as {dtype}."
     )
     persistence = checks.as_kernel_option(p, "p")
-    left, right, _ = as_item_lists(a, b)
-    return _rbo(Sides.of(left, right, p), persistence)
+    lists, _ = as_item_lists(a, b)
+    return _rbo(Sides.of(lists, p), persistence)
 
 
 def kendall_distance(
@@ -104,9 +104,9 @@ def kendall_distance(
     given = checks.on_host(checks.as_array(penalty, "penalty"))
     checks.raise_if(~((given >= 0) & (given <= 1)), "`penalty` must lie in [0, 1].")
     cost = checks.as_kernel_option(penalty, "penalty")
-    left, right, k = as_item_lists(a, b)
+    lists, k = as_item_lists(a, b)
     _check_length(k, overlaps.MAX_COUNTED_LENGTH)
-    return _kendall_distance(Sides.of(left, right, penalty), cost, normalize)
+    return _kendall_distance(Sides.of(lists, penalty), cost, normalize)
 
 
 def weighted_kendall(
@@ -144,10 +144,10 @@ def weighted_kendall(
       2018.
     """
     checks.check_flag(normalize, "normalize")
-    left, right, k = as_item_lists(a, b)
+    lists, k = as_item_lists(a, b)
     _check_length(k, _MOST_WEIGHTED_LENGTH)
     checked = as_pair_weights(weights, k)
-    return _weighted_kendall(Sides.of(left, right, checked), checked, k, normalize)
+    return _weighted_kendall(Sides.of(lists, checked), checked, k, normalize)
 
 
 def partial_kendall(
@@ -177,9 +177,9 @@ def partial_kendall(
     """
     n = checks.as_count(num_items, "num_items")
     limits.check(n, _MOST_NUM_ITEMS, "`num_items` is", "items", "IDs have 64 bits.")
-    left, right, k = as_item_lists(a, b)
+    lists, k = as_item_lists(a, b)
     _check_length(k, overlaps.MAX_COUNTED_LENGTH)
-    return _partial_kendall(Sides.of(left, right, num_items=n), n)
+    return _partial_kendall(Sides.of(lists, num_items=n), n)
 
 
 def _check_length(k: int, most: int) -> None:
@@ -193,7 +193,7 @@ def _rbo(sides: Sides, persistence: Array) -> Array:
     p = persistence[0].astype(sides.dtype)
     tables = functools.partial(_rbo_tables, sides.longest)
     sums, nested = _sum_depths(tables, sides, p)
-    k_a, k_b = sides.lengths
+    k_a, k_b = sides.lengths()
     overlap = jnp.where(
         nested | (k_a + k_b == 0), 1, fix_rounding(sums, sums.clip(0, 1))
     )
@@ -243,7 +243,7 @@ def _kendall_distance(sides: Sides, penalty: Array, normalize: bool) -> Array:
         return certain.astype(sides.dtype) + cost * unordered.astype(sides.dtype)
 
     shared, opposed = overlaps.count_overlaps(sides)
-    k_a, k_b = sides.lengths
+    k_a, k_b = sides.lengths()
     gram = distance(opposed, k_a - shared, k_b - shared)
     if normalize:
         largest = distance(0, k_a, k_b)
@@ -264,10 +264,10 @@ def _weighted_kendall(
     gram = overlaps.sum_pair_weights(sides, matrix)
     if not normalize:
         return sides.finish(gram)
-    if sides.b is None:
+    if len(sides.lists) == 1:
         return sides.finish(cosine(gram, gram.diagonal(), gram.diagonal()))
     by_length = jnp.pad(jnp.cumsum((matrix**2).sum(axis=0)), (1, 0))
-    squares = by_length[sides.a.lengths], by_length[sides.b.lengths]
+    squares = (by_length[lengths.ravel()] for lengths in sides.lengths())
     return sides.finish(cosine(gram, *squares))
 
 
@@ -275,7 +275,7 @@ def _weighted_kendall(
 @bounded_under_vmap(Sides.working_size)
 def _partial_kendall(sides: Sides, n: int) -> Array:
     shared, opposed = overlaps.count_overlaps(sides)
-    k_a, k_b = sides.lengths
+    k_a, k_b = sides.lengths()
     only_a, only_b = k_a - shared, k_b - shared
     # Both lists order a pair if it holds a shared item, or one item of each list.
     ordered = shared * (shared - 1) // 2 + shared * (only_a + only_b)

@@ -1,7 +1,8 @@
-"""Numbers the IDs in use from 0, so that nothing else depends on the catalogue."""
+"""Checks the IDs in use, and numbers them from 0, so that no catalogue is needed."""
 
 import dataclasses
-from typing import Any, NamedTuple, Self
+import math
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,106 +16,92 @@ from jaxperm._pairs.statistics import mark_nan
 from jaxperm._sorting.sort import sort
 
 _FAULTS = (
-    "has an ID below -1; only -1 is padding.",
+    "has an ID below -1; IDs start at 0, and -1 is padding.",
     "has an ID after -1; padding must come last.",
     "repeats an ID within one list.",
     "has an ID that is not below `num_items`.",
 )
 
 
-class Numbered(NamedTuple):
-    """One side's lists.
-
-    Attributes:
-      items: `(m, k)` numbers below the total size of both sides; -1 for padding, and
-        throughout a bad list.
-      lengths: `(m,)`.
-      faults: `(m, 4)` flags, one for each of `_FAULTS`.
-    """
-
-    items: Array
-    lengths: Array
-    faults: Array
-
-
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Sides:
-    """The lists of a Gram, with `None` for a `b` that is `a`; its shape and type."""
+    """The checked arguments of a measure. The methods are meant for use under `jit`.
 
-    a: Numbered
-    b: Numbered | None
-    shape: tuple[int, ...] = dataclasses.field(metadata={"static": True})
+    Attributes:
+      lists: a, and b unless it is a.
+      faults: for each side, `(m, 4)` flags for `_FAULTS`. A bad list counts as empty.
+      dtype: the float type of the result.
+    """
+
+    lists: list[ItemLists]
+    faults: list[Array]
     dtype: np.dtype[Any] = dataclasses.field(metadata={"static": True})
 
     @classmethod
     def of(
-        cls,
-        a: ItemLists,
-        b: ItemLists | None,
-        *parameters: Any,
-        num_items: int | None = None,
+        cls, lists: list[ItemLists], *parameters: Any, num_items: int | None = None
     ) -> Self:
         """Checks the IDs. The types of `parameters` decide the result's."""
-        sides = _number([a] if b is None else [a, b], num_items)
-        for name, side in zip("ab", sides, strict=False):
-            faults = checks.on_host(side.faults)
-            if not checks.is_traced(faults) and faults.any():
-                row, fault = np.argwhere(faults)[0]
+        faults = [_find_faults(side, num_items) for side in lists]
+        for name, flags in zip("ab", map(checks.on_host, faults), strict=False):
+            if not checks.is_traced(flags) and flags.any():
+                row, fault = np.argwhere(flags)[0]
                 raise ValueError(f"List {row} of `{name}` {_FAULTS[fault]}")
-        shape = a.shape[:-1] + (b or a).shape[:-1]
-        right = None if b is None else sides[1]
-        return cls(sides[0], right, shape, checks.float_dtype(parameters))
-
-    @property
-    def items(self) -> list[Array]:
-        return [side.items for side in (self.a, self.b) if side]
+        return cls(lists, faults, checks.float_dtype(parameters))
 
     @property
     def longest(self) -> int:
-        return max(items.shape[1] for items in self.items)
+        return max(side.shape[-1] for side in self.lists)
 
-    @property
+    def numbered(self) -> list[Array]:
+        """Each side as `(m, k)` numbers below their total size, or -1 for padding."""
+        ids = jnp.concatenate([_as_words(side).ravel() for side in self.lists])
+        numbers = sort(_as_orders(ids), "dense")[0] if ids.size else ids
+        parts = jnp.split(numbers, [math.prod(self.lists[0].shape)])
+        return [
+            jnp.where(listed, part.reshape(listed.shape), -1)
+            for listed, part in zip(self._listed(), parts, strict=False)
+        ]
+
     def lengths(self) -> tuple[Array, Array]:
-        """As `(m, 1)` and `(1, p)`."""
-        return self.a.lengths[:, None], (self.b or self.a).lengths[None]
+        """Those of a as `(m, 1)`, and of b as `(1, p)`."""
+        lengths = [listed.sum(axis=1, dtype=jnp.int32) for listed in self._listed()]
+        return lengths[0][:, None], lengths[-1][None]
 
     def working_size(self, *_: object) -> int:
-        """About what the pure JAX path holds at once, for `bounded_under_vmap`."""
-        return 8 * sum(items.size for items in self.items)
+        """About what a call holds at once, for `bounded_under_vmap`."""
+        return 8 * sum(math.prod(side.shape) for side in self.lists)
 
     def finish(self, gram: Array) -> Array:
         """Marks the bad lists in an `(m, p)` Gram, and shapes it as `jnp.inner`."""
-        bad = (side.faults.any(axis=1) for side in (self.a, self.b or self.a))
-        return mark_nan(gram, *bad).reshape(self.shape)
+        gram = mark_nan(gram, self.faults[0].any(axis=1), self.faults[-1].any(axis=1))
+        return gram.reshape(self.lists[0].shape[:-1] + self.lists[-1].shape[:-1])
+
+    def _listed(self) -> list[Array]:
+        return [
+            ~side.padding & ~faults.any(axis=1, keepdims=True)
+            for side, faults in zip(self.lists, self.faults, strict=True)
+        ]
 
 
 @jax.jit(static_argnums=1)
-def _number(sides: list[ItemLists], num_items: int | None) -> list[Numbered]:
-    words = jnp.concatenate([jnp.stack(side.words, -1).ravel() for side in sides])
-    if words.size:
-        ids = Orders(words.view(jnp.int32), wide=np.dtype(np.uint64))
-        (numbers,) = sort(ids, "dense")
-    else:
-        numbers = words.astype(jnp.int32)
-    parts = jnp.split(numbers, [sides[0].padding.size])
-    return [
-        _checked(side, part.reshape(side.padding.shape), num_items)
-        for side, part in zip(sides, parts, strict=False)
-    ]
-
-
-def _checked(side: ItemLists, numbers: Array, num_items: int | None) -> Numbered:
+def _find_faults(side: ItemLists, num_items: int | None) -> Array:
     listed = ~side.padding
-    items = jnp.where(listed, numbers, -1)
-    position, start = sort(Orders(items), "position", "start")
+    position, start = sort(_as_orders(_as_words(side)), "position", "start")
     flags = (
         side.negative & listed,
         listed[:, 1:] & ~listed[:, :-1],
         listed & (position > start),
         jnp.zeros_like(listed) if num_items is None else side.reach(num_items),
     )
-    faults = jnp.stack([flag.any(axis=1) for flag in flags], axis=1)
-    items = jnp.where(faults.any(axis=1, keepdims=True), -1, items)
-    lengths = (items >= 0).sum(axis=1, dtype=jnp.int32)
-    return Numbered(items, lengths, faults)
+    return jnp.stack([flag.any(axis=1) for flag in flags], axis=1)
+
+
+def _as_words(side: ItemLists) -> Array:
+    """`(m, 2k)`, as `Orders` holds values of 64 bits."""
+    return jax.lax.collapse(jnp.stack(side.words, axis=-1), 1).view(jnp.int32)
+
+
+def _as_orders(words: Array) -> Orders:
+    return Orders(words, wide=np.dtype(np.uint64))

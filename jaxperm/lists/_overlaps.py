@@ -35,7 +35,9 @@ def count_overlaps(sides: Sides) -> tuple[Array, Array]:
     A list puts the items that it holds before those that it lacks.
     """
     counts = _gram(sides, jnp.int32)
-    return bridge.call("list_overlaps", [], (counts, counts), _counts, *sides.items)
+    return bridge.call(
+        "list_overlaps", [], (counts, counts), _counts, *sides.numbered()
+    )
 
 
 def sum_depths(sides: Sides, tables: Array) -> tuple[Array, Array]:
@@ -45,17 +47,19 @@ def sum_depths(sides: Sides, tables: Array) -> tuple[Array, Array]:
     positions, and the second at the shorter length that reaches that position.
     """
     results = _gram(sides, tables.dtype), _gram(sides, bool)
-    return bridge.call("list_depths", [], results, _depths, tables, *sides.items)
+    return bridge.call("list_depths", [], results, _depths, tables, *sides.numbered())
 
 
 def sum_pair_weights(sides: Sides, weights: Array) -> Array:
     """The weighted Kendall kernel of the shared items, for upper triangular weights."""
     result = _gram(sides, weights.dtype)
-    return bridge.call("list_weights", [], result, _pair_weights, weights, *sides.items)
+    return bridge.call(
+        "list_weights", [], result, _pair_weights, weights, *sides.numbered()
+    )
 
 
 def _gram(sides: Sides, dtype: Any) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct((len(sides.items[0]), len(sides.items[-1])), dtype)
+    return jax.ShapeDtypeStruct((len(sides.faults[0]), len(sides.faults[-1])), dtype)
 
 
 def _counts(a: Array, b: Array | None = None) -> tuple[Array, Array]:

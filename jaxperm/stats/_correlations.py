@@ -33,7 +33,7 @@ class CorrelationResult(NamedTuple):
     Attributes:
       statistic: the correlation.
       pvalue: the p-value. It underflows to 0 below about 1e-38 in float32.
-      log_pvalue: its natural logarithm, which does not.
+      log_pvalue: its natural logarithm, which does not; but see `spearman_test`.
     """
 
     statistic: Array
@@ -106,8 +106,8 @@ def spearman_test(
 
     The null hypothesis is that the two samples are independent. The p-value comes from
     Student's t with n - 2 degrees of freedom, which is rough for short samples; there
-    `kendall_test` is exact. It is 0 for a rho that rounds to ±1. The cost is that of
-    `spearman`.
+    `kendall_test` is exact. Where rho rounds to ±1, as it can in float32 for long
+    samples that almost agree, `log_pvalue` is -inf. The cost is that of `spearman`.
 
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.

@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.steps import even_size, map_in_steps
 from jaxperm._base.xla import by_platform, dot, take_rows
 from jaxperm._inputs import checks, doubts, limits
 from jaxperm._inputs.checks import AnyArray, ArrayLike
-from jaxperm._inputs.labels import as_classes
+from jaxperm._inputs.labels import as_classes, as_column
 from jaxperm._inputs.scales import exponent_of, scaled_down
 from jaxperm._sorting.sort import argsort
 
@@ -79,14 +80,19 @@ def mmd_test(
     """
     count = _as_shuffles(key, num_permutations)
     matrix = _as_gram(gram, "gram")
-    classes = as_classes(y, None, len(matrix))
-    is_small = classes.positive.sum() < 2
-    is_small |= (~classes.positive).sum() < 2
+    labels = as_column(y, "y", len(matrix))
+    is_small = ((labels == labels.min()).sum() < 2) | (
+        (labels == labels.max()).sum() < 2
+    )
+    checks.raise_if(
+        (labels == labels[0]).all(), "`y` has only one group, but needs two."
+    )
+    classes = as_classes(labels, None, len(matrix))
     checks.raise_if(is_small, "`y` needs at least two members in each group.")
-    labels = jax.device_put((classes.positive, classes.bad | is_small))
-    result, faults = _mmd_test(_to_floats(matrix, matrix), *labels, key, count)
-    _raise_for(faults, "gram")
-    return result
+    group, bad_labels = jax.device_put((classes.positive, classes.bad | is_small))
+    floats, eps = _to_floats(matrix, matrix)
+    bad = [bad_labels, _is_bad(floats, "gram")]
+    return _run(_mmd, [floats, group, key], bad, (eps,), count)
 
 
 def hsic_test(
@@ -126,10 +132,9 @@ def hsic_test(
             f"but have shapes {grams[0].shape} and {grams[1].shape}."
         )
     doubts.warn_if_rows_differ(gram_x=gram_x, gram_y=gram_y)
-    result, faults = _hsic_test([_to_floats(g, grams) for g in grams], key, count)
-    for name, flags in zip(("gram_x", "gram_y"), faults, strict=True):
-        _raise_for(flags, name)
-    return result
+    floats, eps = zip(*(_to_floats(gram, grams) for gram in grams), strict=True)
+    bad = [*map(_is_bad, floats, ("gram_x", "gram_y"))]
+    return _run(_hsic, [*floats, key], bad, eps, count)
 
 
 def _as_shuffles(key: Array, num_permutations: int) -> int:
@@ -151,29 +156,58 @@ def _as_gram(value: ArrayLike, name: str) -> AnyArray:
     return gram
 
 
-def _to_floats(gram: AnyArray, every_gram: object) -> Array:
-    return checks.to_device(checks.as_floats(gram, checks.float_dtype(every_gram)))
+def _to_floats(gram: AnyArray, every_gram: object) -> tuple[Array, float]:
+    """The Gram in the result's type, and the relative rounding that it may have."""
+    # Even a float64 Gram has often been float32 before.
+    is_float = jnp.issubdtype(gram.dtype, jnp.floating)
+    types = [jnp.float32, gram.dtype if is_float else jnp.float32]
+    eps = max(float(jnp.finfo(dtype).eps) for dtype in types)
+    return checks.to_device(checks.as_floats(gram, checks.float_dtype(every_gram))), eps
 
 
-def _faults(gram: Array) -> Array:
-    return jnp.stack([~jnp.isfinite(gram).all(), doubts.is_asymmetric(gram)])
-
-
-def _raise_for(faults: Array, name: str) -> None:
-    not_finite, asymmetric = checks.on_host(faults)
+def _is_bad(gram: Array, name: str) -> Array:
+    """Raises for a bad Gram; if it is traced, says so."""
+    is_bad, *faults = _faults(gram)
+    not_finite, asymmetric, like_distances = map(checks.on_host, faults)
     checks.raise_if(not_finite, f"`{name}` holds NaN or infinity. Drop those samples.")
     checks.raise_if(
         asymmetric,
         f"`{name}` is far from symmetric, so it is no Gram of some samples with "
         "themselves. Pass `kernel(x)`, with rows and columns in one order.",
     )
+    if not checks.is_traced(like_distances) and like_distances:
+        doubts.warn(
+            f"`{name}` has a zero diagonal and no negative entry, as distances do. The "
+            "test needs a kernel, such as `mallows`, or the distances negated."
+        )
+    return is_bad
 
 
-@jax.jit(static_argnums=4)
-def _mmd_test(
-    gram: Array, group: Array, bad_labels: Array, key: Array, count: int
-) -> tuple[PermutationResult, Array]:
-    m, centred, members = len(gram), _centre(gram), group.astype(gram.dtype)
+@jax.jit
+def _faults(gram: Array) -> tuple[Array, Array, Array, Array]:
+    not_finite, asymmetric = ~jnp.isfinite(gram).all(), doubts.is_asymmetric(gram)
+    like_distances = (gram.min() == 0) & (gram.max() > 0) & ~gram.diagonal().any()
+    return not_finite | asymmetric, not_finite, asymmetric, like_distances
+
+
+@jax.jit(static_argnums=(0, 3, 4))
+def _run(
+    test: Callable[..., Array],
+    arrays: list[Array],
+    bad: list[Array],
+    eps: tuple[float, ...],
+    count: int,
+) -> PermutationResult:
+    m = len(arrays[0])
+    size = m * max(m, min(count * m, _VALUES_PER_STEP // m))
+    results = bounded_under_vmap(lambda *_: size)(test)(*arrays, eps, count)
+    return PermutationResult(*jnp.where(jnp.stack(bad).any(), jnp.nan, results))
+
+
+def _mmd(
+    gram: Array, group: Array, key: Array, eps: tuple[float, ...], count: int
+) -> Array:
+    m, centred, members = len(gram), _centre(gram, *eps), group.astype(gram.dtype)
 
     def within_group(orders: Array) -> Array:
         # Rows sum to zero, so this decides the sums within and between both groups.
@@ -184,40 +218,33 @@ def _mmd_test(
     rounding = 2 * jnp.minimum(a, b) * centred.rounding
     observed, pvalue = _shuffle_test(within_group, m, m, rounding, key, count)
     statistic = observed * (1 / (a * (a - 1)) + 1 / (b * (b - 1)) + 2 / (a * b))
-    result = PermutationResult(scaled_down(statistic, -centred.exponent), pvalue)
-    faults = _faults(gram)
-    return _nan_if(faults.any() | bad_labels, result), faults
+    return jnp.stack([scaled_down(statistic, -centred.exponent), pvalue])
 
 
-@jax.jit(static_argnums=2)
-def _hsic_test(
-    grams: list[Array], key: Array, count: int
-) -> tuple[PermutationResult, list[Array]]:
-    m, (x, y) = len(grams[0]), map(_centre, grams)
+def _hsic(
+    gram_x: Array, gram_y: Array, key: Array, eps: tuple[float, ...], count: int
+) -> Array:
+    m, (x, y) = len(gram_x), map(_centre, (gram_x, gram_y), eps)
 
     def product(order: Array) -> Array:
         # Whole rows are moved on each side, which is quicker than single entries.
         inverse = jnp.zeros_like(order).at[order].set(jnp.arange(m, dtype=order.dtype))
         return (take_rows(x.gram, inverse).T * take_rows(y.gram, order)).sum(1).sum()
 
-    rounding = x.rounding * jnp.linalg.norm(y.gram) + y.rounding * jnp.linalg.norm(
-        x.gram
-    )
+    x_norm, y_norm = jnp.linalg.norm(x.gram), jnp.linalg.norm(y.gram)
+    rounding = x.rounding * y_norm + y.rounding * x_norm
     observed, pvalue = _shuffle_test(jax.vmap(product), m, m * m, rounding, key, count)
     statistic = scaled_down(observed / (m * (m - 3.0)), -x.exponent - y.exponent)
-    faults = [_faults(gram) for gram in grams]
-    return _nan_if(
-        jnp.stack(faults).any(), PermutationResult(statistic, pvalue)
-    ), faults
+    return jnp.stack([statistic, pvalue])
 
 
-def _centre(gram: Array) -> _Centred:
+def _centre(gram: Array, eps: float) -> _Centred:
     m = len(gram)
     between = ~jnp.eye(m, dtype=bool)
     gram = jnp.where(between, gram / 2 + gram.T / 2, 0)
     exponent = exponent_of(gram, None)[0, 0]
     gram = scaled_down(gram, exponent)
-    rounding = 4 * jnp.finfo(gram.dtype).eps * jnp.sqrt((gram**2).mean())
+    rounding = 4 * eps * jnp.sqrt((gram**2).mean())
     # The second pass takes off the rounding of the first.
     for _ in range(2):
         rows = gram.sum(axis=1)
@@ -264,7 +291,3 @@ def _shuffle_test(
     # XLA would multiply by the reciprocal of a constant, and 10/1000 could exceed 0.01.
     total = lax.optimization_barrier(jnp.asarray(1 + count, observed.dtype))
     return observed, (1 + larger).astype(observed.dtype) / total
-
-
-def _nan_if(bad: Array, result: PermutationResult) -> PermutationResult:
-    return jax.tree.map(lambda leaf: jnp.where(bad, jnp.nan, leaf), result)

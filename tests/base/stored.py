@@ -63,6 +63,8 @@ def fit_everything():
         "progress": steps[-1],
         "bounds": crosses.naive_bayes_auc([[1, 2]], [[2, 1]]),
         "greedy": crosses.greedy(lambda mask: mask.sum(), 3, 2),
+        "correlation_test": jaxperm.stats.kendall_test(X[0], X[1]),
+        "permutation_test": jaxperm.stats.mmd_test(gram, Y, key=jax.random.key(0)),
         "kernel": jaxperm.kendall,
         "weights": [
             weights.top_k(3),

@@ -68,6 +68,19 @@ def test_so_do_nested_maps_their_gradient_and_many_spectra():
     assert working_bytes(spectral, (5000, 12)) < 6e8  # Its matrices take 2 GB.
 
 
+def test_so_do_one_list_against_many_and_many_shuffle_tests():
+    def overlaps(a):
+        return jax.vmap(jaxperm.lists.rbo, (0, None))(a.astype(int), a.astype(int))
+
+    def pvalue(gram, y):
+        key = jax.random.key(0)
+        mmd = jaxperm.stats.mmd_test(gram, y > 0, key=key)
+        return mmd, jaxperm.stats.hsic_test(gram, jnp.outer(y, y), key=key)
+
+    assert working_bytes(overlaps, (2000, 100)) < 2e8
+    assert working_bytes(jax.vmap(pvalue, (None, 0)), (100, 100), (2000, 100)) < 5e8
+
+
 def test_steps_give_the_gram_and_its_derivatives(rng, force):
     x, y, change = (jnp.asarray(rng.normal(size=(m, 6))) for m in (7, 5, 7))
 

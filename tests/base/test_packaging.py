@@ -14,6 +14,7 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 PICKLES = Path(__file__).with_name("pickles")
 CLASSES = {name: member for name, member in PUBLIC.items() if inspect.isclass(member)}
+UNRELEASED = ["jaxperm.stats.CorrelationResult", "jaxperm.stats.PermutationResult"]
 
 
 def test_every_public_function_pickles_as_itself():
@@ -55,4 +56,11 @@ def test_the_release_stored_every_type():
     with (PICKLES / "8313ffe.pickle").open("rb") as file:
         Recorder(file).load()
     # A `PaddedGram` lives on the devices of one run.
-    assert CLASSES.keys() - opened == {"jaxperm.distributed.PaddedGram"}
+    assert CLASSES.keys() - opened == {"jaxperm.distributed.PaddedGram", *UNRELEASED}
+
+
+@pytest.mark.parametrize("name", UNRELEASED)
+def test_a_newer_type_pickles_by_its_public_name(name):
+    value = CLASSES[name]._make(range(len(CLASSES[name]._fields)))
+    assert type(round_trip(value)) is CLASSES[name]
+    assert round_trip(value) == value

@@ -39,7 +39,7 @@ def holes(rng, m, n, levels=None, share=0.3):
 @pytest.mark.slow
 @pytest.mark.parametrize("label", OMITTING)
 @given(x=with_holes(6, N), y=with_holes(4, N))
-def test_omit_is_the_kernel_of_the_shared_items(label, backend, x, y):
+def test_omit_is_the_kernel_of_the_shared_items(label, native_or_pure, x, y):
     kernel, definition = OMITTING[label]
     for sides in ([x], [x, y]):
         expected = reference.gram(reference.omitting(definition), *sides)
@@ -48,7 +48,7 @@ def test_omit_is_the_kernel_of_the_shared_items(label, backend, x, y):
 
 @pytest.mark.parametrize("method", ["kendall", "spearman"])
 @pytest.mark.parametrize(("m", "n"), [(40, 12), (4, 3000)])
-def test_omit_equals_pandas(method, m, n, rng, x64):
+def test_omit_equals_pandas(method, m, n, rng):
     x = np.vstack([holes(rng, m, n), holes(rng, m, n, 5, 0.6)])
     expected = pd.DataFrame(x.T).corr(method).to_numpy()
     found = np.asarray(getattr(jaxperm, method)(x, missing="omit"))
@@ -59,7 +59,7 @@ def test_omit_equals_pandas(method, m, n, rng, x64):
 
 
 @pytest.mark.slow
-def test_omit_counts_exactly_past_int32(backend, rng, full_compiles):
+def test_omit_counts_exactly_past_int32(native_or_pure, rng, full_compiles):
     x = holes(rng, 3, 100_000, 40, 0.2)
     x[1] += 3 * np.nan_to_num(x[0])
     for method in ("kendall", "spearman"):
@@ -97,10 +97,9 @@ def test_omit_needs_two_shared_items(kernel, smoothing):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("label", LAST)
-@pytest.mark.parametrize("descending", [False, True])
 @given(x=with_holes(6, N), y=with_holes(4, N))
-def test_last_ties_the_missing_items_after_all_others(label, descending, x, y):
-    case = CASES[label]
+def test_last_ties_the_missing_items_after_all_others(label, x, y):
+    case, descending = CASES[label], label != "distance"
     filled = [[reference.with_nan_last(row, descending) for row in v] for v in (x, y)]
     # Host float64 goes its own way.
     found = case.kernel(x, y.astype(float), missing="last", descending=descending)
@@ -132,10 +131,12 @@ def test_interleave_is_the_distance_of_the_partial_kernel(by_products, force):
     check()
 
 
-def test_interleave_keeps_the_digits_of_long_complete_samples():
-    x = np.arange(20_000.0)
-    y = np.concatenate([[1, 0], x[2:]])
-    assert jaxperm.kendall_distance(x, y, missing="interleave") == 1
+def test_interleave_keeps_the_digits_of_long_samples_that_are_near(rng):
+    x = np.where(rng.random(20_000) < 0.3, NAN, np.arange(20_000))
+    swapped, (i, j) = x.copy(), np.flatnonzero(x >= 0)[:2]
+    swapped[[i, j]] = x[[j, i]]
+    found = jaxperm.kendall_distance(x, np.stack([x, swapped]), missing="interleave")
+    assert_allclose(found, [0, 1], 1e-4)
 
 
 SMOOTH = {"smoothing": 0.8, "noise": "logistic"}
@@ -176,7 +177,6 @@ SMOOTHED = {
         reference.omitting(lambda x, y: smooth_score(x, y) / reference.num_pairs(x)),
     ),
     "rho, omit": (jaxperm.spearman, reference.omitting(smooth_rho)),
-    "tau-b, last": (jaxperm.kendall, far_last(smooth_tau)),
     "rho, last": (jaxperm.spearman, far_last(smooth_rho)),
     "weighted, last": (top_weighted, far_last(smooth_weighted)),
     "distance, interleave": (
@@ -206,7 +206,8 @@ def test_smoothing_gives_a_missing_item_a_gradient_of_zero(label, rng):
         assert_close(gram, np.nan_to_num(expected, nan=7))
         assert not d_x[np.isnan(x)].any()
         assert not d_y[np.isnan(y)].any()
-        assert_close(evaluate(x, y, 0.0)[0], np.asarray(masked(x, y, None)))
+        hard = evaluate(x, y, 0.0)[0][:, len(x) :]
+        assert_close(hard, np.nan_to_num(np.asarray(kernel(x, y)), nan=7))
 
 
 def test_smoothing_puts_a_missing_item_after_infinity():

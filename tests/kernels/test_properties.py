@@ -94,13 +94,13 @@ def test_every_kernel_keeps_the_promises(label, backend, data):
 
 @pytest.mark.parametrize(("label", "missing"), HOLE_CASES)
 @given(st.data())
-def test_so_does_every_meaning_of_nan(label, missing, backend, data):
+def test_so_does_every_meaning_of_nan(label, missing, data):
     assert_the_promises(label, HOLE_CASES[label, missing], data, missing)
 
 
 @pytest.mark.parametrize("label", LIST_CASES)
 @given(st.data())
-def test_so_does_every_measure_on_lists(label, backend, data):
+def test_so_does_every_measure_on_lists(label, data):
     case = LIST_CASES[label]
     # test_lists.py has the counterexamples for the distance, and for uneven `rbo`.
     a = data.draw(item_lists(M, case.n, LIST_ITEMS, even=label == "rbo"))
@@ -175,7 +175,7 @@ def test_equals_the_inner_product_of_its_embedding(x):
 
 
 @every_distinct_kernel
-def test_has_the_shapes_of_inner(label, backend):
+def test_has_the_shapes_of_inner(label, native_or_pure):
     n = CASES[label].n
     for shapes in [[(n,)], [(0, n)], [(n,), (P, n)], [(0, n), (n,)], [(M, n), (0, n)]]:
         arrays = [np.zeros(shape, np.float32) for shape in shapes]
@@ -185,7 +185,7 @@ def test_has_the_shapes_of_inner(label, backend):
 
 @every_distinct_kernel
 @given(st.data())
-def test_vmap_pairs_rows_in_double_precision(label, backend, data):
+def test_vmap_pairs_rows_in_double_precision(label, native_or_pure, data):
     x, y = (data.draw(samples(CASES[label], M)) for _ in range(2))
     with jax.enable_x64():
         paired = jax.vmap(KERNELS[label])(x.astype(float), y.astype(float))
@@ -194,7 +194,7 @@ def test_vmap_pairs_rows_in_double_precision(label, backend, data):
 
 
 @pytest.mark.parametrize("label", REAL)
-def test_nan_stays_in_its_row_and_column(label, backend, rng):
+def test_nan_stays_in_its_row_and_column(label, native_or_pure, rng):
     x, y = (rng.random((rows, CASES[label].n), np.float32) for rows in (M, P))
     expected = DEFINITIONS[label](x, y)
     x[1, 3] = y[2, 0] = expected[1] = expected[:, 2] = np.nan
@@ -205,7 +205,7 @@ def test_nan_stays_in_its_row_and_column(label, backend, rng):
 
 
 @pytest.mark.parametrize("label", INTEGER)
-def test_nan_is_a_bad_value_for_counts(label, backend):
+def test_nan_is_a_bad_value_for_counts(label, native_or_pure):
     x = np.array([[0, 1, 2], [0, np.nan, 2]])
     with pytest.raises(ValueError, match="`y` holds NaN"):
         KERNELS[label](x[0], x)

@@ -56,23 +56,22 @@ def related(rng, m, n):
 @both_tests
 @pytest.mark.parametrize("missing", ["propagate", "omit"])
 @given(x=with_holes(4, 9), y=with_holes(3, 9))
-def test_equals_scipy_with_ties_and_holes(test, peer, missing, backend, x, y):
+def test_equals_scipy_with_ties_and_holes(test, peer, missing, native_or_pure, x, y):
     assert_as_scipy(test(x, y, missing=missing), by_scipy(peer, x, y, missing))
 
 
 @pytest.mark.slow
 @both_tests
 @pytest.mark.parametrize("alternative", ALTERNATIVES)
-def test_each_alternative_on_both_sides_of_the_exact_size(
-    test, peer, alternative, rng, x64
-):
+def test_each_alternative_on_both_sides_of_the_exact_size(test, peer, alternative, rng):
     x = related(rng, 12, 40)
     x[::4] = x[::4].round()
     x[1], x[2] = np.arange(40), [1, 0, *range(2, 40)]
     for row, n in zip(x[5:], [2, 3, 4, 12, 33, 34], strict=False):
         row[n:] = np.nan
     options = {"alternative": alternative, "missing": "omit"}
-    result = test(x, **options)
+    with jax.enable_x64(alternative == "less"):
+        result = jax.device_get(test(x, **options))
     assert_as_scipy(result, by_scipy(peer, x, x, **options))
     assert_array_equal(result.pvalue, result.pvalue.T)
 
@@ -105,7 +104,7 @@ def test_the_exact_tail_beyond_float64():
 
 
 @pytest.mark.slow
-def test_kendalls_far_tail(backend, rng, full_compiles):
+def test_kendalls_far_tail(native_or_pure, rng, full_compiles):
     n = 40_000
     x = related(rng, 3, n)
     x[1], x[2] = x[0] + x[1], x[0]
@@ -120,7 +119,7 @@ def test_kendalls_far_tail(backend, rng, full_compiles):
 
 
 @pytest.mark.slow
-def test_the_variance_keeps_its_digits_when_nearly_all_tie(backend, rng):
+def test_the_variance_keeps_its_digits_when_nearly_all_tie(native_or_pure, rng):
     x = (rng.random((3, 40_000)) < 3e-4).astype(float)
     x[1, np.flatnonzero(x[0])[:1]] = 1
     expected = by_scipy(stats.kendalltau, x[:1], x[1:])

@@ -103,6 +103,20 @@ def test_scale_offset_and_step_size_change_nothing(rng, force):
         assert call(np.full_like(gram, 0.1)).pvalue == 1
 
 
+def test_ties_survive_a_change_of_type(rng):
+    gram, y = np.float32(gram_of(rng, 7)), GROUPS[:, None] == GROUPS
+    with jax.enable_x64():
+        expected = hsic_test(gram, np.float32(y), key=KEY).pvalue
+        for narrow in (gram, gram.astype(float), gram.astype(np.float16)):
+            found = hsic_test(narrow, np.float64(y), key=KEY).pvalue
+            assert_allclose(found, expected, 1e-6)
+
+
+def test_distances_get_a_warning():
+    with pytest.warns(UserWarning, match="as distances do"):
+        mmd_test(1 - np.eye(7), GROUPS, key=KEY, num_permutations=9)
+
+
 def test_the_statistics_are_differentiable(rng):
     def statistics(x):
         gram, options = x @ x.T, {"key": KEY, "num_permutations": 3}
@@ -119,7 +133,7 @@ EYE = np.eye(7)
 @pytest.mark.parametrize(
     ("test", "first", "second", "cause"),
     [
-        (mmd_test, EYE, np.ones(7), "only one class"),
+        (mmd_test, EYE, np.ones(7), "only one group"),
         (mmd_test, EYE, np.arange(7) % 3, "binary label"),
         (mmd_test, EYE, EYE[0], "two members"),
         (mmd_test, np.where(EYE, np.nan, 1), GROUPS, "`gram` holds NaN"),
