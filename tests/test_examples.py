@@ -48,6 +48,7 @@ def test_a_kernel_serves_svc_as_it_stands():
     assert np.mean(predicted == LABELS[200:400]) > 0.8
 
 
+@pytest.mark.slow
 def test_colon_tumours_reach_the_published_accuracy(data, full_compiles):
     accuracies = runpy.run_path(str(EXAMPLES / "classify.py"))["accuracies"]
     with np.load(data / "colon_alon.npz") as file:
@@ -89,6 +90,7 @@ def test_retrieval_systems_agree_most_with_their_like(run, tmp_path):
     assert (tmp_path / "a.png").stat().st_size > 10_000
 
 
+@pytest.mark.slow
 def test_two_groups_differ_on_the_planted_item(run):
     report = run("two_groups.py", "--samples", 1000)
     assert max(report["Kendall"][1], report["Mallows"][1]) < 0.01

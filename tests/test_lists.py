@@ -52,6 +52,7 @@ def test_one_list_at_a_time_gives_the_gram(force):
     assert_close(found, reference.gram(reference.rbo, SOME, SOME[::-1], p=0.9))
 
 
+@pytest.mark.slow
 def test_rbo_by_hand():
     # Agreements 0, 1 and 2/3; the last goes on for ever.
     expected = 0.5 * (0 + 0.5 * 1 + 0.25 * 2 / 3) + 0.125 * 2 / 3
@@ -69,6 +70,7 @@ def test_rbo_gives_the_top_ten_the_weight_that_its_paper_states():
     assert_allclose(lists.rbo(a, np.where(a < 10, a, a + 500)), 0.8556, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_rbo_is_exactly_one_or_zero(native_or_pure, rng):
     a = rng.permutation(300).reshape(3, 100)
     assert_array_equal(lists.rbo(a, a[:, :70], p=0.98), np.eye(3))
@@ -100,6 +102,7 @@ def test_the_longest_lists_are_counted_exactly(native_or_pure, rng):
         assert_close(lists.partial_kendall(a[0], a[:3], num_items=k), tau)
 
 
+@pytest.mark.slow
 def test_equals_the_kernels_on_ranks():
     ranks = jaxperm.from_ordering(SOME, 10)
     found = lists.partial_kendall(SOME, num_items=10)
@@ -109,6 +112,7 @@ def test_equals_the_kernels_on_ranks():
     assert_array_equal(found, top)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ONE_OF_EACH[:3])
 def test_ids_keep_all_their_bits(case, x64):
     expected = case.definition(SOME)
@@ -136,6 +140,7 @@ def test_the_two_sides_may_have_different_types(dtype, x64):
         assert lists.kendall_distance(a, jnp.array([5, -1, -1], jnp.int32)) == 1.5
 
 
+@pytest.mark.slow
 def test_the_catalogue_can_have_any_size():
     tracemalloc.start()
     for n in (10**10, 2**64):
@@ -191,6 +196,7 @@ def test_a_new_p_does_not_recompile(compilations):
     assert not compilations
 
 
+@pytest.mark.slow
 @one_of_each
 @pytest.mark.parametrize(
     ("bad", "cause"),
@@ -230,6 +236,7 @@ def test_bad_arguments(call, cause):
         call()
 
 
+@pytest.mark.slow
 def test_bad_options_give_nan_under_jit():
     values = np.float32([0, 1, 1.5, np.nan, 0.5])
     found = jax.vmap(lambda p: lists.rbo([1, 2], p=p))(values)

@@ -35,6 +35,7 @@ def test_xor_is_not_submodular():
     assert values == [0.5, 0.5, 0.5, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weighted", [False, True])
 @settings(max_examples=4)
 @given(SEEDS, st.sampled_from([0, 1, 10]))

@@ -54,6 +54,7 @@ def test_wide_columns(rng):
     assert lower <= reference.naive_bayes_auc(p1, p0, range(3)) <= upper < lower + 1e-3
 
 
+@pytest.mark.slow
 def test_a_larger_grid_tightens_the_bounds(rng):
     p = rng.dirichlet(np.full(6, 30), (2, 50)).astype(np.float32)
     gaps = [np.diff(crosses.naive_bayes_auc(*p, grid_size=n)) for n in (3, 16, 4096)]

@@ -155,6 +155,7 @@ def test_initial_candidates_and_progress(search):
     assert reports[-1][:4] == (3, 2, 2, (5, 3))
 
 
+@pytest.mark.slow
 def test_weights_repeat_rows():
     codes, y, folds = table(0)
     weights = np.arange(ROWS) // 3 % 3
@@ -175,6 +176,7 @@ def test_weights_repeat_rows():
     assert_allclose(found.auc, expected.auc, 1e-6)
 
 
+@pytest.mark.slow
 def test_a_longer_search_on_new_data_compiles_nothing_more():
     codes, y, _ = table(0)
     crosses.search(codes, y, 3, objective="joint", start="pairs", beam=20)

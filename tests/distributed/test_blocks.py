@@ -141,6 +141,7 @@ def test_a_kernel_with_inner_programs_compiles_once(name, rng, compilations):
         close(product, (expected.clip(0) if name == "relu" else expected) @ v)
 
 
+@pytest.mark.slow
 def test_new_real_options_do_not_recompile(rng, compilations):
     x, v = rng.random((5, 4), np.float32), np.ones(5, np.float32)
 

@@ -111,6 +111,7 @@ def test_spectral_kernel_undoes_spectrum(method, rng):
     assert_close(spectral_kernel(-x, -y, blocks=blocks, descending=True), expected)
 
 
+@pytest.mark.slow
 def test_spectral_kernel_of_itself_and_its_derivatives(method, rng):
     x = rng.random((6, 4))
     x[4, 0], x[5, 0] = np.nan, x[5, 1]

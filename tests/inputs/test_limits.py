@@ -100,6 +100,7 @@ def test_the_cap_holds(outcomes):
     assert "MemoryError" in outcomes["np.ones(2**27)"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("job", "words"), REFUSALS.items())
 def test_a_job_past_a_limit_is_refused(outcomes, job, words):
     assert outcomes[job].startswith("ValueError")

@@ -34,6 +34,7 @@ def test_tiny_values_keep_their_relative_precision(rng):
         assert_allclose(diffusion(x, x[:37], beta=beta), expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_nine_items_follow_one_items_walk_on_a_path():
     """The item at the top walks on the path of positions, whatever the others do."""
     group = reference.group(9).astype(np.int8)

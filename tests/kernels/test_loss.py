@@ -28,6 +28,7 @@ def test_equals_its_definition(noise, seed, targets, where):
     assert_close(loss, definition(predictions, targets, where, 0.5, noise))
 
 
+@pytest.mark.slow
 def test_long_lists_under_vmap(x64, full_compiles, rng):
     predictions, targets = rng.normal(size=(3, 201)), rng.integers(0, 5, (3, 201))
     loss = jax.jit(jax.vmap(lambda s, t: kendall_loss(s, t, smoothing=2)))

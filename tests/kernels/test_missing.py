@@ -85,6 +85,7 @@ def test_the_distance_is_no_metric_on_ties():
     assert d[0, 2] == 1 > d[0, 1] + d[1, 2] == 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", [jaxperm.kendall, jaxperm.spearman])
 @pytest.mark.parametrize("smoothing", [None, 0.5])
 def test_omit_needs_two_shared_items(kernel, smoothing):
@@ -219,6 +220,7 @@ def test_smoothing_puts_a_missing_item_after_infinity():
     assert found == 1
 
 
+@pytest.mark.slow
 def test_padded_batches_compile_once(rng, compilations):
     kendall = partial(jaxperm.kendall, missing="omit", smoothing=0.5)
     gradient = jax.jit(jax.vmap(jax.grad(kendall)))

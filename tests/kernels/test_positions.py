@@ -1,10 +1,12 @@
 import numpy as np
+import pytest
 from scipy import stats
 
 import jaxperm
 from tests.kernels.catalogue import assert_close
 
 
+@pytest.mark.slow
 def test_spearman_agrees_with_scipy_at_a_large_odd_size(rng):
     x = (rng.normal(size=(3, 200_003)) + rng.normal(size=(1, 200_003))).round(3)
     expected = stats.spearmanr(x, axis=1).statistic

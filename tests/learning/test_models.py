@@ -189,6 +189,7 @@ def test_learned_kendall_solves_both_half_steps_and_never_rises():
         assert value == pytest.approx(least + L2 / 2 * held @ held, 5e-5)
 
 
+@pytest.mark.slow
 def test_a_planted_u_is_recovered(rng):
     # Each irreducible part of U can trade scale with β's, so plant a single part.
     centre = np.eye(N) - 1 / N
@@ -235,6 +236,7 @@ def test_an_optimizer_that_crawls_has_not_converged():
     assert (np.diff(result.history) < 0).all()
 
 
+@pytest.mark.slow
 def test_weights_count_as_repeats_and_a_warm_start_stays(rng):
     weight, x = rng.multinomial(M, np.ones(M) / M), X.copy()
     x[weight == 0] = np.nan
@@ -248,6 +250,7 @@ def test_weights_count_as_repeats_and_a_warm_start_stays(rng):
         assert_allclose(np.hstack(result.params), np.hstack(repeated.params), atol=5e-3)
 
 
+@pytest.mark.slow
 def test_descending_is_the_order_of_the_negated_values():
     x, options = np.uint8(X), {"l2": L2, "descending": True}
     assert_allclose(
@@ -264,6 +267,7 @@ def test_descending_is_the_order_of_the_negated_values():
     assert value == pytest.approx(np.asarray(result.history)[-1], 1e-5)
 
 
+@pytest.mark.slow
 def test_an_offset_in_real_targets_goes_to_the_bias():
     near = fitted(learned_kendall, "svd", "squared")
     far = learned_kendall.fit(X, Y_SECOND + 1e6, method="svd", loss="squared", l2=L2)
@@ -272,6 +276,7 @@ def test_an_offset_in_real_targets_goes_to_the_bias():
     assert_allclose(far.params.b, 1e6 + near.params.b, atol=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "method", "loss"),
     [

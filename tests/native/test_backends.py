@@ -70,6 +70,7 @@ def test_every_type_keeps_its_order(dtype, x64, backend, rng):
     assert_allclose(jaxperm.kendall(x), tau, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", LENGTHS)
 def test_lengths_around_each_vector_width(n, native, rng):
     x = tie_patterns(rng, n)
@@ -91,6 +92,7 @@ def test_lengths_around_each_vector_width(n, native, rng):
             assert_allclose(gram, weighted, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_all_back_ends_agree(native, rng):
     x = tie_patterns(rng, 1001)
     results = []

@@ -40,6 +40,7 @@ def test_every_algorithm_matches_scipy(fit, rng):
             assert (result[1:] >= result[:-1]).all()
 
 
+@pytest.mark.slow
 def test_a_weight_of_zero_drops_the_value(fit, rng):
     for _ in range(50):
         y, weight = np.float32([rng.normal(size=N), rng.integers(0, 3, N)])

@@ -33,6 +33,7 @@ def test_known_values():
     assert_array_equal(quantile_normalize(x, target, ties="midrank"), [1, 1, 1, 6])
 
 
+@pytest.mark.slow
 @given(strategies.scores(8, 7))
 def test_complete_rows_match_the_definition(x):
     expected = [reference.quantile_normalize(row, TARGET) for row in x]

@@ -92,6 +92,7 @@ def test_is_a_symmetric_right_invariant_kernel(label, seed, renaming):
         assert np.linalg.eigvalsh(gram.astype(float)).min() > -1e-5 * gram.max()
 
 
+@pytest.mark.slow
 @every_function
 @given(x=scores(M, N))
 def test_width_zero_gives_the_hard_result(label, x):

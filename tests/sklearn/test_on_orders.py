@@ -50,6 +50,7 @@ def test_defaults_learn_several_named_classes(kind, capsys):
     assert_array_equal(model.predict(NEW**3), model.predict(NEW))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_tables_as_they_come(kind):
     y = labels(TRAIN) == "é"
@@ -91,6 +92,7 @@ def test_the_classifier_is_the_functional_model():
         clone(model).set_params(max_iter=1).fit(TRAIN, y)
 
 
+@pytest.mark.slow
 def test_the_regressor_keeps_a_large_mean():
     def target(table):
         return 1e9 + table.rank(axis=1)["f"] ** 2

@@ -126,6 +126,7 @@ def test_the_variance_keeps_its_digits_when_nearly_all_tie(native_or_pure, rng):
     assert_as_scipy(kendall_test(x[:1], x[1:]), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [500, 300_000])
 def test_spearmans_far_tail(n, rng, x64):
     x = rng.normal(size=n)
@@ -143,6 +144,7 @@ def test_spearmans_far_tail(n, rng, x64):
     assert_allclose(found, expected, 1e-7 if x64 else 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TESTS)
 def test_runs_under_jit_and_vmap(name, rng):
     test = partial(TESTS[name][0], missing="last", descending=True)

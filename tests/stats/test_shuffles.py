@@ -41,6 +41,7 @@ def gram_of(rng, m):
     return x @ x.T / 3
 
 
+@pytest.mark.slow
 def test_mmd_is_unbiased_and_counts_tied_shuffles(rng, x64):
     for _ in range(5):
         gram = gram_of(rng, 7)
@@ -52,6 +53,7 @@ def test_mmd_is_unbiased_and_counts_tied_shuffles(rng, x64):
         assert_allclose(result.pvalue, exact, atol=0.012)
 
 
+@pytest.mark.slow
 def test_so_does_hsic(rng, x64):
     for _ in range(5):
         x, y = gram_of(rng, 5), gram_of(rng, 5)
@@ -87,6 +89,7 @@ def test_mallows_sees_a_difference_that_kendall_cannot():
     assert mmd_test(jaxperm.mallows(x, lam=0.5), y, key=KEY).pvalue == np.float32(0.001)
 
 
+@pytest.mark.slow
 def test_scale_offset_and_step_size_change_nothing(rng, force):
     x, y = rng.normal(size=(2, 300, 6))
     gram, other = (np.asarray(jaxperm.kendall(v), float) for v in (x, y))
@@ -103,6 +106,7 @@ def test_scale_offset_and_step_size_change_nothing(rng, force):
         assert call(np.full_like(gram, 0.1)).pvalue == 1
 
 
+@pytest.mark.slow
 def test_ties_survive_a_change_of_type(rng):
     gram, y = np.float32(gram_of(rng, 7)), GROUPS[:, None] == GROUPS
     with jax.enable_x64():
@@ -117,6 +121,7 @@ def test_distances_get_a_warning():
         mmd_test(1 - np.eye(7), GROUPS, key=KEY, num_permutations=9)
 
 
+@pytest.mark.slow
 def test_the_statistics_are_differentiable(rng):
     def statistics(x):
         gram, options = x @ x.T, {"key": KEY, "num_permutations": 3}
@@ -130,6 +135,7 @@ def test_the_statistics_are_differentiable(rng):
 EYE = np.eye(7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("test", "first", "second", "cause"),
     [
