@@ -36,6 +36,8 @@ def read(
     """Numbers, dates and text. The columns named in `text` may hold anything."""
     given = {"sep": options.sep, "skip": options.skip, "encoding": options.encoding}
     given = {name: value for name, value in given.items() if value is not None}
+    # DuckDB would otherwise drop a row that starts with "#N/A", as a comment.
+    given["comment"] = ""
     query = "FROM read_csv($path, header=true, all_varchar=true, sample_size=-1{})"
     query = query.format("".join(f", {name}=${name}" for name in given))
     try:

@@ -43,8 +43,9 @@ def main() -> None:
                 f"no column {arguments.group!r} follows the ranks; see --group"
             )
         groups = table[arguments.group]
-        if (count := groups.nunique(dropna=False)) != 2 or groups.hasnans:
-            parser.error(f"{groups.name!r} must hold two values, not {count} or blanks")
+        if groups.nunique() != 2 or groups.hasnans:
+            found = groups.unique().tolist()[:6]
+            parser.error(f"{groups.name!r} must hold two values, but has {found}")
         table = table.sample(min(arguments.samples, len(table)), random_state=rng)
         ranks, groups = table.iloc[:, : arguments.items], table[arguments.group]
 

@@ -99,3 +99,11 @@ def test_a_point_under_a_decimal_comma_is_not_guessed(read):
 def test_rows_above_a_longer_one_are_not_lost(read, longer):
     with pytest.raises(ValueError, match="more cells than the first"):
         read("a,b\n" + "1,2\n" * 9 + "1,2,3\n" * longer)
+
+
+def test_a_row_that_starts_with_a_hash_is_no_comment(read):
+    rows = "a,b\n" + "1,x\n2,y\n3,z\n" * 9
+    table = read(rows + "#N/A,flat #3\n")
+    assert table["b"].tolist()[-2:] == ["z", "flat #3"]
+    with pytest.raises(ValueError, match="#DIV/0!"):
+        read(rows + "#DIV/0!,x\n")
