@@ -6,6 +6,8 @@ from typing import Any
 import jax
 from jax import Array
 
+from jaxperm._base.pytrees import pytree
+
 
 class Proxy:
     """Forwards array methods and operators to the result of `__jax_array__`."""
@@ -33,7 +35,7 @@ for _name in ("getitem", "iter", "neg", "abs", "eq", "ne", "lt", "le", "gt", "ge
     _forward(f"__{_name}__")
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class Shifted(Proxy):
     """Samples, such as timestamps, whose offset would use up the digits of a float32.

@@ -3,11 +3,11 @@
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxperm._base.pytrees import pytree
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 
@@ -15,7 +15,7 @@ _WORD = 32
 _MOST_IDS = 2**30
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class ItemLists:
     """Lists of IDs. The properties are meant for use under `jit`.

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
+from jaxperm._base.pytrees import pytree
 from jaxperm._inputs.checks import (
     AnyArray,
     check_flag,
@@ -21,7 +22,7 @@ from jaxperm._inputs.checks import (
 Missing = Literal["propagate", "last", "omit", "interleave"]
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Orders:
     """Samples whose order is all that counts. NaN ties last.

@@ -8,12 +8,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
+from jaxperm._base.pytrees import pytree
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.scales import exponent_of, scaled_down
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class TopK:
     """What `top_k` returns."""
@@ -21,7 +22,7 @@ class TopK:
     k: int = dataclasses.field(metadata={"static": True})
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Additive:
     """What `additive` returns, with its `(n,)` weights `u`."""
@@ -29,7 +30,7 @@ class Additive:
     u: Array
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Multiplicative:
     """What `multiplicative` returns, with its `(n,)` weights `u`."""
@@ -37,7 +38,7 @@ class Multiplicative:
     u: Array
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class LowRank:
     """What `low_rank` returns, with its `(n, r)` factors `left` and `right`."""

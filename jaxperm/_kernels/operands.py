@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxperm._base.pytrees import pytree
 from jaxperm._inputs import checks, doubts, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Missing, Orders, to_orders, to_values
@@ -21,7 +22,7 @@ from jaxperm._pairs.statistics import mark_nan
 T = TypeVar("T")
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Operands:
     """The checked arguments of `k(x, y)`.

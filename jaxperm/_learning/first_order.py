@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.pytrees import pytree
 from jaxperm._base.steps import even_size, map_in_steps
 from jaxperm._base.xla import dot, look_up, take_rows
 from jaxperm._learning.problem import ITEMS, look_up_for
@@ -17,7 +18,7 @@ from jaxperm._sorting.rows import TiedGroups
 _VALUES_PER_STEP = 2**16
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class FirstOrder:
     """⟨Π, f wᵀ⟩, with f non-decreasing and mean(f²) ≤ 1."""

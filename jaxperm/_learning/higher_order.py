@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._base.choices import choose
+from jaxperm._base.pytrees import pytree
 from jaxperm._base.steps import even_size, map_in_steps, sum_over
 from jaxperm._base.xla import dot
 from jaxperm._learning.problem import ITEMS, look_up_for
@@ -19,7 +20,7 @@ _TERMS_PER_STEP = 2**20
 _TERMS_IN_CACHE = 2**16
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class HigherOrder:
     """⟨Π⊗Π, vec(U) vec(β)ᵀ⟩, or the same with Π⊗Π⊗Π."""

@@ -3,11 +3,11 @@
 import dataclasses
 from typing import Literal, Self
 
-import jax
 import optax
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxperm._base.pytrees import pytree
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._learning.losses import Loss
@@ -19,7 +19,7 @@ _ROUNDS = 200
 _STEPS, _PASSES, _HINGE_PASSES = 3000, 300, 1000
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Options:
     tol: Array

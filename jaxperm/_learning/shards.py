@@ -15,12 +15,13 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
 from jaxperm._base import meshes
+from jaxperm._base.pytrees import pytree
 from jaxperm._inputs.labels import Labels
 
 Tree = TypeVar("Tree")
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Shard:
     """The `Labels` of one device's rows.

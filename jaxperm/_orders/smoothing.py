@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.pytrees import pytree
 from jaxperm._base.steps import even_size, map_in_steps
 from jaxperm._base.xla import by_platform
 from jaxperm._inputs import checks, limits
@@ -26,7 +27,7 @@ _ACCELERATOR_PAIRS_PER_STEP = 2**26
 _ACCELERATOR_MOST_ITEMS_PER_STEP = 256
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Smoothing:
     """A `(1,)` width, which may be traced, and the shape of the smooth sign.

@@ -13,6 +13,7 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from jaxperm._base.proxies import Proxy
+from jaxperm._base.pytrees import pytree
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +23,7 @@ class _Shard:
     data: Array
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True, eq=False)
 class PaddedGram(Proxy):
     """An `(m, p)` Gram split by rows among devices whose number does not divide m.

@@ -17,6 +17,7 @@ from jax.extend import core
 from jax.sharding import AxisType, Mesh
 
 from jaxperm._base import meshes
+from jaxperm._base.pytrees import pytree
 from jaxperm._inputs.checks import is_traced
 from jaxperm.distributed._blocks import Kernel, check_block
 
@@ -27,7 +28,7 @@ class _Trace:
     jaxpr: Any = dataclasses.field(compare=False, repr=False)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class TracedKernel:
     """A kernel for blocks of one shape, as a pytree of the arrays that it reads."""

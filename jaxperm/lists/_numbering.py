@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxperm._base.pytrees import pytree
 from jaxperm._inputs import checks
 from jaxperm._inputs.item_lists import ItemLists
 from jaxperm._inputs.orders import Orders
@@ -23,7 +24,7 @@ _FAULTS = (
 )
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Sides:
     """The checked arguments of a measure. The methods are meant for use under `jit`.

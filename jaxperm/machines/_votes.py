@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
+from jaxperm._base.pytrees import pytree
 from jaxperm._base.xla import dot, vary_with
 from jaxperm._inputs import checks, doubts, limits
 from jaxperm._inputs.checks import AnyArray, ArrayLike
@@ -21,7 +22,7 @@ from jaxperm._sorting.rows import TiedGroups, find_groups
 from jaxperm.machines._contrasts import contrasts, row_maxima, total_votes
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class TopPairs:
     """What `top_scoring_pairs` learns, as a pytree.
@@ -37,7 +38,7 @@ class TopPairs:
     num_items: int = dataclasses.field(metadata={"static": True})
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class AllPairs:
     """What `majority_vote` keeps, as a pytree.

@@ -3,13 +3,13 @@
 import dataclasses
 from typing import Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import Mesh
 
 from jaxperm._base import meshes
 from jaxperm._base.choices import choose
+from jaxperm._base.pytrees import pytree
 from jaxperm._base.sums import Axes, tally
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
@@ -25,7 +25,7 @@ _COUNTS_PER_ROW = 2
 _ALWAYS_ONE_PASS = 2**20
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class LabelledRows:
     """What is needed of each row, besides its cell, to evaluate a cross.

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.pytrees import pytree
 from jaxperm._base.sums import tally
 from jaxperm._base.xla import vary_with
 
@@ -33,7 +34,7 @@ class Law(NamedTuple):
     masses: Array
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclasses.dataclass(frozen=True)
 class Grid:
     """The points -half, ..., half, spread over the ratios from -limit to limit."""
