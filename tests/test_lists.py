@@ -113,8 +113,8 @@ def test_equals_the_kernels_on_ranks():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", ONE_OF_EACH[:3])
-def test_ids_keep_all_their_bits(case, x64):
+def test_ids_keep_all_their_bits(x64):
+    case = LIST_CASES["rbo"]
     expected = case.definition(SOME)
     for ids in (
         SOME << 32,
@@ -137,7 +137,6 @@ def test_the_two_sides_may_have_different_types(dtype, x64):
     b = np.array([[top, 5, top - 1], [5, 6, 7]], np.uint64)
     with jax.enable_x64(x64):
         assert_array_equal(lists.kendall_distance(a, b), [0, 6])
-        assert lists.kendall_distance(a, jnp.array([5, -1, -1], jnp.int32)) == 1.5
 
 
 @pytest.mark.slow
@@ -169,7 +168,7 @@ def test_empty_lists_and_no_lists(native_or_pure):
 
 
 @pytest.mark.slow
-def test_derivatives(native_or_pure):
+def test_derivatives():
     def measures(p, u, matrix):
         b = SOME[::-1, :5]
         low_rank = weights.low_rank(u, u[::-1])

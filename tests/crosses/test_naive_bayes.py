@@ -25,7 +25,7 @@ def bounds_of(counts, mask, **options):
 @pytest.mark.slow
 @settings(max_examples=10)
 @given(distributions(D, V))
-def test_auc_is_monotone_and_submodular(backend, counts):
+def test_auc_is_monotone_and_submodular(native_or_pure, counts):
     bounds = [bounds_of(counts, mask) for mask in MASKS]
     lower, upper = np.array(bounds).T
     assert np.all(upper - lower < 1e-5)

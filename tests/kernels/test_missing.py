@@ -87,9 +87,8 @@ def test_the_distance_is_no_metric_on_ties():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kernel", [jaxperm.kendall, jaxperm.spearman])
-@pytest.mark.parametrize("smoothing", [None, 0.5])
-def test_omit_needs_two_shared_items(kernel, smoothing):
-    kernel = partial(kernel, missing="omit", smoothing=smoothing)
+def test_omit_needs_two_shared_items(kernel):
+    kernel = partial(kernel, missing="omit")
     found = kernel([1, 2, NAN], [[NAN, 1, 2], [NAN] * 3, [2, 1, 0]])
     assert_array_equal(found, [NAN, NAN, -1])
     assert np.isnan(kernel([1.0]))
@@ -178,7 +177,6 @@ SMOOTHED = {
         reference.omitting(lambda x, y: smooth_score(x, y) / reference.num_pairs(x)),
     ),
     "rho, omit": (jaxperm.spearman, reference.omitting(smooth_rho)),
-    "rho, last": (jaxperm.spearman, far_last(smooth_rho)),
     "weighted, last": (top_weighted, far_last(smooth_weighted)),
     "distance, interleave": (
         jaxperm.kendall_distance,

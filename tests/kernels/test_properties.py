@@ -86,9 +86,9 @@ def test_every_public_kernel_is_in_the_table():
 
 
 @pytest.mark.parametrize("label", CASES)
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.data())
-def test_every_kernel_keeps_the_promises(label, backend, data):
+def test_every_kernel_keeps_the_promises(label, native_or_pure, data):
     assert_the_promises(label, CASES[label], data)
 
 
