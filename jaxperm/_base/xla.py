@@ -28,6 +28,11 @@ def dot(a: Array, b: Array) -> Array:
     return lax.platform_dependent(a, b, cpu=cpu, default=other)
 
 
+def inner(a: Array, b: Array) -> Array:
+    """`jnp.inner` of matrices, which no accelerator may round."""
+    return jnp.inner(a, b, precision=lax.Precision.HIGHEST)
+
+
 def by_platform(run: Callable[[Plan], Tree], cpu: Plan, accelerator: Plan) -> Tree:
     """Runs the plan for the platform that the program is lowered for.
 

@@ -1,15 +1,12 @@
 """Kendall's tau and Spearman's rho over the items that both samples have."""
 
-import functools
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.steps import ceil_div, even_size, sum_over
-from jaxperm._base.xla import by_platform
+from jaxperm._base.xla import by_platform, inner
 from jaxperm._kernels.operands import Operands
 from jaxperm._orders.smoothing import Smoothing, is_present
 from jaxperm._pairs import products, windows
@@ -19,10 +16,6 @@ from jaxperm._pairs.statistics import fraction_of, paired_cosine
 _VALUES_PER_STEP = 2**20
 _ACCELERATOR_VALUES_PER_STEP = 2**26
 _MOST_ITEMS_PER_STEP = 128
-
-_inner: Callable[[Array, Array], Array] = functools.partial(
-    jnp.inner, precision=lax.Precision.HIGHEST
-)
 
 
 @jax.jit(static_argnums=1)
@@ -38,7 +31,7 @@ def of_shared_items(operands: Operands, correlation: Correlation) -> Array:
         gram, y_squared = products.symmetrized(gram).gram, x_squared.T
     if correlation != "tau-a":
         return operands.finish(paired_cosine(gram, x_squared, y_squared))
-    items = _inner(*(is_present(v).astype(x.dtype) for v in (x, x if y is None else y)))
+    items = inner(*(is_present(v).astype(x.dtype) for v in (x, x if y is None else y)))
     return operands.finish(fraction_of(gram, items * (items - 1) / 2))
 
 
@@ -53,10 +46,9 @@ def _sign_sums(smoothing: Smoothing, x: Array, y: Array) -> list[Array]:
             )
             for first, second in zip(firsts, seconds, strict=True)
         )
-        return [_inner(a, b), _inner(a * a, in_y), _inner(in_x, b * b)]
+        return [inner(a, b), inner(a * a, in_y), inner(in_x, b * b)]
 
-    width = max(products.WINDOW // max(len(x) + len(y), 1), products.FEWEST_SLOTS)
-    return windows.sum_over_pairs(term, [x, y], min(width, windows.MOST_SLOTS))
+    return windows.sum_over_pairs(term, [x, y], products.window_width(len(x) + len(y)))
 
 
 def _rank_sums(smoothing: Smoothing, x: Array, y: Array) -> list[Array]:
@@ -68,7 +60,7 @@ def _rank_sums(smoothing: Smoothing, x: Array, y: Array) -> list[Array]:
         def ranks(values: Array, in_other: Array) -> Array:
             """`(items, own samples, other samples)`; 0 unless both have the item."""
             own = values.T[items.clip(max=n - 1), :, None]
-            among_shared = _inner(smoothing.sign(values[None], own), in_other)
+            among_shared = inner(smoothing.sign(values[None], own), in_other)
             counts = in_other.T.at[items].get(mode="fill", fill_value=0)
             return among_shared * counts[:, None]
 

@@ -11,12 +11,12 @@ from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.choices import choose
 from jaxperm._base.steps import even_size, map_in_steps
-from jaxperm._base.xla import by_platform, take_rows
+from jaxperm._base.xla import by_platform, inner, take_rows
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders
@@ -161,7 +161,6 @@ def _corrected_distance(operands: Operands, x: _Partial, y: _Partial | None) -> 
 
     Each term is 0 for equal samples, so that near ones do not lose their digits.
     """
-    inner = functools.partial(jnp.inner, precision=lax.Precision.HIGHEST)
     other = y or x
     neither = inner(1 - x.ranked, 1 - other.ranked)
 
@@ -237,7 +236,6 @@ def _signs_times_leads(x: _Partial, y: _Partial) -> Array:
 
 def _leads_times_leads(x: _Partial, y: _Partial) -> Array:
     """The sum over the pairs of which each sample ranks just one item."""
-    inner = functools.partial(jnp.inner, precision=lax.Precision.HIGHEST)
     x_out, y_out = 1 - x.ranked, 1 - y.ranked
     return inner(x.lead, y.lead) * inner(x_out, y_out) - inner(x.lead, y_out) * inner(
         x_out, y.lead

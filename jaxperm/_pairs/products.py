@@ -11,7 +11,7 @@ from jaxperm._base.steps import even_size
 from jaxperm._pairs.windows import MOST_SLOTS, sum_over_pairs
 
 WINDOW = 2**20
-FEWEST_SLOTS = 256
+_FEWEST_SLOTS = 256
 _FEWEST_STRIP_ROWS = 128
 _MOST_STRIPS = 8
 
@@ -121,7 +121,7 @@ def _sum_windows(
 ) -> list[Array]:
     """Sums `products` of the sides' coordinates over all pairs of items."""
     leaves = [jax.tree.leaves(side)[0] for side in sides]
-    samples = max(sum(leaf.size for leaf in leaves) // leaves[0].shape[-1], 1)
+    samples = sum(leaf.size for leaf in leaves) // leaves[0].shape[-1]
 
     def term(firsts: list[Any], seconds: list[Any], valid: Array) -> list[Array]:
         valid = lax.broadcast(valid, (1,) * (leaves[0].ndim - 1))
@@ -132,8 +132,15 @@ def _sum_windows(
         return [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
 
     return sum_over_pairs(
-        term, sides, min(max(window // samples, FEWEST_SLOTS), most_slots), cpu=cpu
+        term, sides, window_width(samples, window, most_slots), cpu=cpu
     )
+
+
+def window_width(
+    samples: int, window: int = WINDOW, most_slots: int = MOST_SLOTS
+) -> int:
+    """The slots for each sample, if all together are to embed about `window` pairs."""
+    return min(max(window // max(samples, 1), _FEWEST_SLOTS), most_slots)
 
 
 def symmetrized(grams: Array) -> Products:

@@ -6,21 +6,19 @@ side becomes a table from item to position, in which the other side looks its it
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base.steps import even_size, map_in_steps, sum_over
-from jaxperm._base.xla import by_platform, positions_like, take_rows, vary_with
+from jaxperm._base.xla import Tree, by_platform, positions_like, take_rows, vary_with
 from jaxperm._inputs.orders import Orders
 from jaxperm._native import bridge
 from jaxperm._pairs.count.dispatch import count_pairs
 from jaxperm._pairs.products import symmetrized
 from jaxperm.lists._numbering import Sides
-
-Tree = TypeVar("Tree")
 
 # `kMaxCountedLength` in _native/core/lists.h.
 MAX_COUNTED_LENGTH = 2**15
