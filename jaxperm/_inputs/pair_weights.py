@@ -5,10 +5,11 @@ from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import DTypeLike
 
 from jaxperm._base.pytrees import pytree
+from jaxperm._base.xla import inner
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.scales import exponent_of, scaled_down
@@ -120,4 +121,4 @@ def weight_matrix(weights: Array | Weights, n: int, dtype: DTypeLike) -> Array:
     """The `(n, n)` matrix of any weights."""
     if not isinstance(weights, Weights):
         return weights.astype(dtype)
-    return jnp.inner(*factors(weights, n, dtype), precision=lax.Precision.HIGHEST)
+    return inner(*factors(weights, n, dtype))

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.choices import choose
 from jaxperm._base.steps import ceil_div, even_size, sum_over
-from jaxperm._base.xla import by_platform
+from jaxperm._base.xla import by_platform, inner
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders
@@ -161,7 +161,7 @@ def _correlation(x: Array, y: Array | None) -> Array:
         return padded.reshape(len(rows), steps, width).swapaxes(0, 1)
 
     gram = sum_over(
-        lambda pair: jnp.inner(*pair, precision=lax.Precision.HIGHEST),
+        lambda pair: inner(*pair),
         (stretches(x), stretches(x if y is None else y)),
     )
     if y is None:

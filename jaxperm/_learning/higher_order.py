@@ -6,12 +6,12 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxperm._base.choices import choose
 from jaxperm._base.pytrees import pytree
 from jaxperm._base.steps import even_size, map_in_steps, sum_over
-from jaxperm._base.xla import dot
+from jaxperm._base.xla import dot, inner
 from jaxperm._learning.problem import ITEMS, look_up_for
 from jaxperm._pairs.products import symmetrized
 
@@ -91,7 +91,7 @@ def gram(u: Array, x: Array, y: Array | None) -> Array:
     def product(item: Array) -> Array:
         left = _entries(u, x[:, item, None], x)
         right = left if y is None else _entries(u, y[:, item, None], y)
-        return jnp.inner(left, right, precision=lax.Precision.HIGHEST)
+        return inner(left, right)
 
     total = sum_over(product, jnp.arange(n))
     return symmetrized(total).gram if y is None else total
