@@ -1,8 +1,12 @@
 """Exact, fast kernels, models and feature crosses for learning from orders, in JAX."""
 
 from jaxperm import (
+    consensus,
     crosses,
+    datasets,
     distributed,
+    distributions,
+    features,
     fourier,
     learned_kendall,
     lists,
@@ -14,6 +18,7 @@ from jaxperm import (
     weights,
 )
 from jaxperm._base.packaging import publish as _publish
+from jaxperm._kernels.adjacency import adjacency_kernel
 from jaxperm._kernels.diffusion import diffusion
 from jaxperm._kernels.kendall import (
     concordant_pairs,
@@ -26,6 +31,7 @@ from jaxperm._kernels.loss import kendall_loss
 from jaxperm._kernels.partial import partial_kendall
 from jaxperm._kernels.positions import position_kernel, spearman
 from jaxperm._kernels.weighted import average_kendall, weighted_kendall
+from jaxperm._learning.local_search import LocalSearchResult, local_search
 from jaxperm._learning.params import FitResult
 from jaxperm._native.library import cpu_backend
 from jaxperm._orders.embeddings import (
@@ -40,14 +46,20 @@ from jaxperm._orders.ranks import from_ordering, rank, to_permutation
 
 __all__ = [
     "FitResult",
+    "LocalSearchResult",
+    "adjacency_kernel",
     "average_kendall",
     "compose",
     "concordant_pairs",
+    "consensus",
     "cpu_backend",
     "crosses",
+    "datasets",
     "diffusion",
     "discordant_pairs",
     "distributed",
+    "distributions",
+    "features",
     "fourier",
     "from_ordering",
     "inverse",
@@ -59,6 +71,7 @@ __all__ = [
     "kendall_loss",
     "learned_kendall",
     "lists",
+    "local_search",
     "machines",
     "mallows",
     "measures",
@@ -77,6 +90,6 @@ __all__ = [
     "weights",
 ]
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _publish(__name__)

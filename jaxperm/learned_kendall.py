@@ -22,12 +22,14 @@ from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.labels import Labels, as_labels
+from jaxperm._inputs.orders import Orders, to_orders, to_values
 from jaxperm._kernels.operands import Operands
 from jaxperm._learning import fitting, higher_order, problem
 from jaxperm._learning.higher_order import HigherOrder, rising_cells
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
 from jaxperm._learning.options import Options, Schedule
 from jaxperm._learning.params import FitResult, as_params
+from jaxperm._orders.smoothing import Noise, Smoothing
 from jaxperm._sorting.rows import TiedGroups, find_groups
 from jaxperm._sorting.sort import starts
 
@@ -80,16 +82,28 @@ def init(
     order = _as_order(order, x.shape[1])
     dtype = checks.float_dtype(x)
     labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
-    return _init(labels, x.shape[1], order, loss)
+    return checks.beside(_init(labels, x.shape[1], order, loss), x)
 
 
-def predict(params: Params, x: ArrayLike, *, descending: bool = False) -> Array:
+def predict(
+    params: Params,
+    x: ArrayLike,
+    *,
+    descending: bool = False,
+    smoothing: ArrayLike | None = None,
+    noise: Noise = "uniform",
+) -> Array:
     """The scores Σ β[i, j] U[σ(i), σ(j)] + b, in O(n^order) for each sample.
 
     Args:
       params: from `init` or `fit`. The scores are differentiable in them.
       x: samples, `(..., n)`.
       descending: whether position 0 goes to the largest value, not the smallest.
+      smoothing: a width ≥ 0, in the units of the data, that makes the scores
+        differentiable in the data and in itself. U is then interpolated at the smoothed
+        ranks: it becomes ΠᵀUΠ, for the smoothed `permutation_matrix`. A width of 0
+        gives the scores of no smoothing, with ties too.
+      noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
 
     Returns:
       Floats, `(...)`, positive for class 1; NaN for a sample with NaN.
@@ -101,8 +115,13 @@ def predict(params: Params, x: ArrayLike, *, descending: bool = False) -> Array:
       [ 2.5 -5.5  0.5]
     """
     x = checks.as_samples(x, "x")
-    params = _checked(params, "params", x, checks.float_dtype(x, params))
-    return _predict(params, find_groups(x, descending=descending))
+    params = _checked(params, "params", x, checks.float_dtype(x, params, smoothing))
+    if (smooth := Smoothing.of(smoothing, noise, x.shape[-1])) is None:
+        return _predict(params, find_groups(x, descending=descending))
+    values = to_values(x, params.u.dtype, descending=descending)
+    return _smoothed_predict(
+        params, values, to_orders(x, descending=descending), smooth
+    )
 
 
 def objective(
@@ -333,6 +352,20 @@ def _predict(params: Params, groups: TiedGroups) -> Array:
     rows = groups.start.reshape(-1, len(params.u))
     scores = HigherOrder.scores(params.u, params.beta, rows) + params.b
     return jnp.where(groups.has_nan, jnp.nan, scores.reshape(groups.present.shape))
+
+
+@jax.jit
+@bounded_under_vmap(lambda params, x, *_: x.size // len(params.u) * params.u.size)
+def _smoothed_predict(
+    params: Params, values: Array, orders: Orders, smoothing: Smoothing
+) -> Array:
+    rows = smoothing.positions(smoothing.prepare(values, orders)).reshape(
+        -1, len(params.u)
+    )
+    scores = smoothing.mark_if_bad(
+        HigherOrder.scores(params.u, params.beta, rows) + params.b
+    )
+    return jnp.where(orders.has_nan, jnp.nan, scores.reshape(orders.shape[:-1]))
 
 
 @jax.jit

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._base.batches import bounded_under_vmap
-from jaxperm._base.steps import sum_over
+from jaxperm._base.steps import accelerator_values, sum_over
 from jaxperm._base.xla import by_platform, positions_like
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
@@ -247,7 +247,7 @@ def _concordant_sum(
         return by_platform(
             lambda items: halving.gram(*sides, jnp.multiply, items),
             min(m * p * n, tiled.ITEMS_PER_STEP),
-            min(m * p * n, tiled.ACCELERATOR_ITEMS_PER_STEP),
+            min(m * p * n, accelerator_values(tiled.BYTES_PER_ITEM)),
         )
 
     return sum_over(term, (left, right))

@@ -9,11 +9,14 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
-from jaxperm import quantiles
+from jaxperm import consensus, distributions, quantiles
 from jaxperm._base.packaging import needs
 from jaxperm._inputs import checks, limits, pair_weights
 from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.labels import as_column, as_host_weights
+from jaxperm._inputs.orders import to_orders
 from jaxperm._inputs.partitions import as_blocks
+from jaxperm._sorting.sort import sort
 from jaxperm.crosses import SearchResult
 
 with needs("plot", "`jaxperm.plot`"):
@@ -22,9 +25,18 @@ with needs("plot", "`jaxperm.plot`"):
     from matplotlib.colors import CenteredNorm
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-__all__ = ["auc_path", "quantile_function", "spectrum", "weight_matrix"]
+__all__ = [
+    "auc_path",
+    "positions",
+    "preferences",
+    "quantile_function",
+    "spectrum",
+    "weight_matrix",
+]
 
 _MOST_POSITIONS = 2**14
+_MOST_LABELS = 50
+_DRAWS = 2000
 
 
 def quantile_function(
@@ -124,6 +136,145 @@ def weight_matrix(
         axis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="position b", ylabel="position a")
     return ax
+
+
+def preferences(
+    p: ArrayLike,
+    *,
+    ranks: ArrayLike | None = None,
+    names: Sequence[Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The share of the votes that each item wins against each other.
+
+    The items are in consensus order. The row's item wins the red cells, so a blue one
+    above the diagonal is a majority that the order goes against. A pair that nobody
+    compared is blank.
+
+    Args:
+      p: `consensus.preferences`, `(n, n)`.
+      ranks: the order in which to draw the items, `(n,)`; by default, Kemeny's.
+      names: the name of each item.
+      ax: where to draw.
+
+    Examples:
+      >>> from matplotlib.figure import Figure
+      >>> from jaxperm import plot
+      >>> ax = plot.preferences([[0, 1], [3, 0]], names="AB", ax=Figure().subplots())
+      >>> print(ax.get_yticklabels()[0].get_text(), ax.images[0].get_array()[0, 1])
+      B 0.75
+    """
+    votes = np.asarray(checks.as_finite(p, "p", ndim=2), float)
+    if votes.shape[0] != votes.shape[1] or (votes < 0).any():
+        raise ValueError("`p` must be square and not negative, as `preferences` is.")
+    if ranks is None:
+        ranks = consensus.linear_ordering(votes).ranks
+    order = np.argsort(as_column(ranks, "ranks", len(votes)), stable=True)
+    labels = _labels(names, order)
+    votes = votes[np.ix_(order, order)]
+    shares = np.ma.divide(votes, votes + votes.T)
+    shares[np.diag_indices(len(votes))] = np.ma.masked
+    ax = ax or pyplot.gca()
+    image = ax.imshow(shares, cmap="RdBu_r", norm=CenteredNorm(0.5))
+    ax.figure.colorbar(
+        image, ax=ax, label="share who prefer the row", format=PercentFormatter(1)
+    )
+    ax.set_xticks(*labels, rotation=45, ha="right", rotation_mode="anchor")
+    ax.set_yticks(*labels)
+    return ax
+
+
+def positions(
+    x: ArrayLike
+    | distributions.Mallows
+    | distributions.PlackettLuce
+    | distributions.Mixture,
+    *,
+    key: jax.Array | None = None,
+    clusters: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    descending: bool = False,
+    names: Sequence[Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Where each item falls: its mean position, and a bar between its quartiles.
+
+    Each cluster, or each component of a mixture, has a colour of its own.
+
+    Args:
+      x: rankings, `(m, n)`, in which unranked items tie for last; or a distribution.
+      key: for a distribution, which is shown by 2,000 draws of each component.
+      clusters: for rankings, each row's cluster, `(m,)`.
+      sample_weight: for rankings, the weight of each row.
+      descending: for rankings, whether the largest value is the top.
+      names: the name of each item.
+      ax: where to draw.
+
+    Examples:
+      >>> from matplotlib.figure import Figure
+      >>> from jaxperm import plot
+      >>> x = [[0, 1, 2], [1, 0, 2], [2, 1, 0]]
+      >>> ax = plot.positions(x, clusters=[0, 0, 1], ax=Figure().subplots())
+      >>> [text.get_text() for text in ax.get_legend().get_texts()]
+      ['0 (67%)', '1 (33%)']
+    """
+    if isinstance(
+        x, distributions.Mallows | distributions.PlackettLuce | distributions.Mixture
+    ):
+        if descending or clusters is not None or sample_weight is not None:
+            raise ValueError(
+                "A distribution takes no `clusters`, `sample_weight` or `descending`."
+            )
+        x, clusters, sample_weight = _draws(x, key)
+    x = checks.as_matrix(x, "x")
+    places = (
+        np.asarray(sort(to_orders(x, descending=descending), "middle")[0]) - 1
+    ) / 2
+    weights = as_host_weights(sample_weight, len(x))
+    groups = (
+        np.zeros(len(x))
+        if clusters is None
+        else as_column(clusters, "clusters", len(x))
+    )
+    order = np.argsort(weights @ places, stable=True)
+    labels, kinds = _labels(names, order), np.unique(groups[weights > 0])
+    ax = ax or pyplot.gca()
+    for number, kind in enumerate(kinds):
+        own, weight = places[groups == kind][:, order], weights[groups == kind]
+        rows = np.arange(len(order)) + 0.6 * ((number + 0.5) / len(kinds) - 0.5)
+        label = f"{kind} ({weight.sum() / weights.sum():.0%})"
+        (dots,) = ax.plot(np.average(own, 0, weight), rows, "o", label=label)
+        quartiles = np.quantile(
+            own, [0.25, 0.75], 0, weights=weight, method="inverted_cdf"
+        )
+        ax.hlines(rows, *quartiles, color=dots.get_color(), alpha=0.5)
+    ax.set_yticks(*labels)
+    ax.yaxis.set_inverted(True)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="position (0 is the top)")
+    if clusters is not None:
+        ax.legend(title="cluster", loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def _draws(model: Any, key: Any) -> tuple[Any, Any, Any]:
+    """Rankings from a distribution; for a mixture, their components and weights too."""
+    if not isinstance(model, distributions.Mixture):
+        return model.sample(key, _DRAWS), None, None
+    shares = np.exp(model.log_weights - np.max(model.log_weights))
+    numbers = np.arange(len(shares))
+    alone = np.where(numbers[:, None] == numbers, 0, -np.inf)
+    draws = [model._replace(log_weights=one).sample(key, _DRAWS) for one in alone]
+    return np.vstack(draws), numbers.repeat(_DRAWS), shares.repeat(_DRAWS)
+
+
+def _labels(names: Sequence[Any] | None, order: Any) -> tuple[range, list[str]]:
+    """The places and texts of ticks for items in this order: as many as can be read."""
+    if names is not None and len(names) != len(order):
+        raise ValueError(f"`names` must name {len(order)} items, but has {len(names)}.")
+    places = range(0, len(order), 1 + (len(order) - 1) // _MOST_LABELS)
+    texts = list(range(len(order)) if names is None else names)
+    return places, [str(texts[order[place]]) for place in places]
 
 
 def auc_path(

@@ -96,7 +96,7 @@ def init(
         checks.raise_if(constant, "`target` must not be constant.")
         if checks.is_traced(target):
             labels = labels.nan_if(~jnp.isfinite(target).all() | constant)
-    return _init(target, labels, loss)
+    return checks.beside(_init(target, labels, loss), x)
 
 
 def predict(

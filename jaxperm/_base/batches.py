@@ -18,13 +18,12 @@ from jax.interpreters import ad, batching, mlir
 
 from jaxperm._base.choices import choose
 from jaxperm._base.linear import linear
-from jaxperm._base.steps import ceil_div, even_size
+from jaxperm._base.steps import accelerator_values, ceil_div, even_size
 from jaxperm._base.xla import by_platform
 
 Function = TypeVar("Function", bound=Callable[..., Array])
 
 _VALUES_PER_STEP = 2**20
-_ACCELERATOR_VALUES_PER_STEP = 2**26
 # The derivative of a larger job is left to JAX, which spares it a second pass.
 _MOST_VALUES_FOR_BOUNDED_DERIVATIVES = 2**16
 
@@ -120,7 +119,7 @@ def _map(
             return [lax.collapse(r.swapaxes(0, 1), 0, 2)[:length] for r in results]
 
         return by_platform(
-            in_steps, rows_for(_VALUES_PER_STEP), rows_for(_ACCELERATOR_VALUES_PER_STEP)
+            in_steps, rows_for(_VALUES_PER_STEP), rows_for(accelerator_values())
         )
 
     results = _bind(run, job.size * max(length, 1), _replaced(leaves, places, batches))

@@ -174,6 +174,22 @@ def on_shards(
     )
 
 
+def over_rows(
+    function: Callable[..., Tree], mesh: Mesh | None, rows: Any, *shared: Any
+) -> Tree:
+    """`function(axes, rows, *shared)` on each device's rows, or with no mesh on all.
+
+    Its result must be the same everywhere, as a `lax.psum` over `axes` is.
+    """
+    if mesh is None:
+        return function((), rows, *shared)
+
+    def local(rows: Any, shared: Any) -> Tree:
+        return function(mesh.axis_names, rows, *shared)
+
+    return on_shards(local, mesh, (row_spec(mesh), P()), P())(rows, shared)
+
+
 def to_host(tree: Tree) -> Tree:
     """NumPy copies of concrete arrays, on every process. Split ones are gathered."""
 

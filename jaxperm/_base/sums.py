@@ -1,6 +1,7 @@
 """Counts and sums that stay accurate over millions of rows."""
 
 import functools
+import itertools
 import math
 from typing import Any, TypeAlias
 
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.floats import exponent, power_of_two
 from jaxperm._base.linear import linear
 from jaxperm._base.xla import dot, look_up, vary_with
 
@@ -41,11 +43,9 @@ def tally(index: Array, weights: Array | None, size: int, axes: Axes = ()) -> Ar
     error, total = min(rows * float(limits.eps) / 2, 1), jnp.zeros(size, weights.dtype)
     while error > _TOLERANCE:
         rest = lax.stop_gradient(jnp.where(jnp.isfinite(weights), weights, 0))
-        _, exponent = jnp.frexp(lax.psum(jnp.abs(rest).sum(), axes))
-        exponent = jnp.maximum(exponent - _BITS, limits.minexp)
-        unit, per_unit = (
-            jnp.ldexp(weights.dtype.type(1), e) for e in (exponent, -exponent)
-        )
+        largest = exponent(lax.psum(jnp.abs(rest).sum(), axes))
+        least = jnp.maximum(largest - _BITS, limits.minexp)
+        unit, per_unit = (power_of_two(e, weights.dtype) for e in (least, -least))
         units = jnp.trunc(rest * per_unit)
         total += add(units.astype(jnp.int32)).astype(weights.dtype) * unit
         weights -= units * unit
@@ -63,6 +63,35 @@ def weighted_sum(weights: Array, rows: Array) -> Array:
     rows = jnp.pad(rows, [(0, extra), (0, 0)]).reshape(len(weights), size, -1)
     # Otherwise XLA would join the two sums again.
     return lax.optimization_barrier(jax.vmap(dot)(weights, rows)).sum(axis=0)
+
+
+def add_exactly(a: Array, b: Array) -> tuple[Array, Array]:
+    """a + b, and the error of rounding it (Knuth's two-sum)."""
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def wide_weighted_sum(weights: Array, rows: Array, axes: Axes) -> tuple[Array, Array]:
+    """`weights @ rows` to twice the digits: the nearest floats, and what is left."""
+    floats = jnp.finfo(weights.dtype)
+
+    def halves(values: Array) -> list[Array]:
+        """Two parts whose digits are so few that their products are exact."""
+        high = lax.reduce_precision(values, floats.nexp, floats.nmant // 2)
+        return [high, values - high]
+
+    def add(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+        high, error = add_exactly(a[0], b[0])
+        return add_exactly(high, error + (a[1] + b[1]))
+
+    def total(high: Array, low: Array) -> tuple[Array, Array]:
+        return lax.reduce((high, low), (weights.dtype.type(0),) * 2, add, [0])
+
+    sides = halves(weights[:, None]), halves(rows.astype(weights.dtype))
+    terms = ((a * b, jnp.zeros_like(b)) for a, b in itertools.product(*sides))
+    sums = total(*functools.reduce(add, terms))
+    return total(*lax.all_gather(sums, axes)) if axes else sums
 
 
 def sum_by(index: Array, values: Array, size: int) -> Array:

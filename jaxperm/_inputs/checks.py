@@ -13,6 +13,7 @@ from jax.typing import DTypeLike
 
 from jaxperm._base import meshes
 from jaxperm._base.proxies import Shifted
+from jaxperm._base.xla import Tree
 from jaxperm._inputs import containers, doubts, limits
 
 ArrayLike: TypeAlias = jax.typing.ArrayLike | npt.ArrayLike
@@ -210,6 +211,19 @@ def to_device(array: AnyArray) -> Array:
         return jax.device_put(
             np.asarray(array, jax.dtypes.canonicalize_dtype(array.dtype))
         )
+
+
+def beside(result: Tree, source: Any) -> Tree:
+    """Moves a result to the device of `source`, if that is committed to one."""
+    leaves = [leaf for leaf in jax.tree.leaves(source) if isinstance(leaf, jax.Array)]
+    for leaf in leaves:
+        if (
+            not is_traced(leaf, *jax.tree.leaves(result))
+            and leaf.committed
+            and len(leaf.devices()) == 1
+        ):
+            return jax.device_put(result, *leaf.devices())
+    return result
 
 
 def would_narrow(array: AnyArray) -> bool:

@@ -43,6 +43,15 @@ def refuse_reordered_items(**samples: Any) -> None:
         )
 
 
+def refuse_reordered_axes(square: Any, name: str) -> None:
+    """Refuses a table whose rows and columns name one item at different places."""
+    if len(labels := labels_of(square)) == 2 and _is_shuffled(*labels):
+        raise ValueError(
+            f"`{name}` has its rows and its columns in different orders, and items are "
+            "matched by place. Reindex one like the other."
+        )
+
+
 def warn_if_rows_differ(**values: Any) -> None:
     """Warns if labels say that arguments with one entry for each row do not align."""
     _warn_if_any_differ({name: labels_of(v)[:1] for name, v in values.items()})

@@ -119,10 +119,17 @@ def as_relative_weights(
     """Weights whose largest, along the last axis, is about 1; NaN if they are bad."""
     if value is None:
         return np.ones(shape, dtype)
+    return as_scaled_weights(value, shape, dtype)[0]
+
+
+def as_scaled_weights(
+    value: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike
+) -> tuple[AnyArray, AnyArray]:
+    """The same, and the power of two by which they were divided."""
     weight, bad = as_sample_weights(value, shape)
-    xp, (weight, _) = module_for(weight), _near_one(weight, dtype)
+    xp, (weight, exponent) = module_for(weight), _near_one(weight, dtype)
     weight = xp.where(bad[..., None], np.nan, weight)
-    return xp.broadcast_to(weight, shape)
+    return xp.broadcast_to(weight, shape), exponent
 
 
 def lacks_a_class(positive: AnyArray, counted: AnyArray) -> AnyArray:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
+from jaxperm._base import floats
 from jaxperm._base.pytrees import pytree
 from jaxperm._inputs.checks import (
     AnyArray,
@@ -75,10 +76,7 @@ class Orders:
     def with_nan_last(self) -> "Orders":
         """The same order in integers, so that NaN is only the last of the values."""
         keys = self.sort_keys()
-        if self.wide is None:
-            return Orders(keys[0])
-        words = jnp.stack([keys[1] ^ jnp.iinfo(jnp.int32).min, keys[0]], axis=-1)
-        return Orders(words.reshape(self.values.shape), wide=np.dtype(np.int64))
+        return Orders(keys[0]) if self.wide is None else by_two_keys(*keys)
 
     def for_native(self) -> tuple["Orders", tuple[int, int, int]]:
         """The same in a type that native code reads, and the options that name it."""
@@ -114,10 +112,11 @@ def to_orders(x: AnyArray, *, descending: bool = False) -> Orders:
     return Orders(lax.stop_gradient(x) if is_traced(x) else x, bool(descending))
 
 
-def floats_of(keys: Array, dtype: DTypeLike) -> Array:
-    """The floats that have these `sort_keys`."""
-    bits = jnp.where(keys < 0, -keys | jnp.iinfo(keys.dtype).min, keys)
-    return lax.bitcast_convert_type(bits, dtype)
+def by_two_keys(first: Array, second: Array) -> Orders:
+    """The order of one int32 key, with its ties broken by another."""
+    words = jnp.stack([second ^ jnp.iinfo(jnp.int32).min, first], axis=-1)
+    shape = (*first.shape[:-1], 2 * first.shape[-1])
+    return Orders(words.reshape(shape), wide=np.dtype(np.int64))
 
 
 def _at_least_32_bits(x: AnyArray) -> Array:
@@ -130,11 +129,10 @@ def _at_least_32_bits(x: AnyArray) -> Array:
 
 def _keys_of(x: AnyArray) -> Array:
     x = _at_least_32_bits(x)
-    limits = jnp.iinfo(jnp.int64 if x.dtype.itemsize == 8 else jnp.int32)
-    # Compare bits, not floats: XLA takes subnormal floats for zero.
-    bits = lax.bitcast_convert_type(x, limits.dtype)
     if jnp.issubdtype(x.dtype, jnp.floating):
-        return jnp.where(bits < 0, -(bits & limits.max), bits)
+        return floats.to_keys(x)
+    limits = jnp.iinfo(jnp.int64 if x.dtype.itemsize == 8 else jnp.int32)
+    bits = x.astype(limits.dtype)
     return bits ^ limits.min if jnp.issubdtype(x.dtype, jnp.unsignedinteger) else bits
 
 

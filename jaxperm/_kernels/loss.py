@@ -1,21 +1,38 @@
 """A smooth Kendall distance, for training rankers."""
 
+import functools
 import math
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from jaxperm._base.batches import bounded_under_vmap
+from jaxperm._base.xla import look_up, vary_with
 from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders, to_values
+from jaxperm._inputs.pair_weights import (
+    Additive,
+    LowRank,
+    Weights,
+    as_pair_weights,
+    factors,
+    to_unit_scale,
+)
+from jaxperm._native import bridge
+from jaxperm._orders.ranks import among_kept
 from jaxperm._orders.smoothing import Noise, Smoothing
 from jaxperm._pairs.count.signs import sign
 from jaxperm._pairs.windows import MOST_SLOTS, sum_over_pairs, usual_width
-from jaxperm._sorting.sort import keys_of
+from jaxperm._sorting.sort import keys_of, starts
 
 _PAIRS_PER_STEP = 2**17
+
+# For each list, twice the weight of the pairs in the wrong order, and that of them all.
+_Sums: TypeAlias = tuple[Array, Array]
 
 
 def kendall_loss(
@@ -25,6 +42,8 @@ def kendall_loss(
     smoothing: ArrayLike,
     noise: Noise = "logistic",
     where: ArrayLike | None = None,
+    weights: ArrayLike | Weights | None = None,
+    descending: bool = False,
 ) -> Array:
     """The smoothed share of the pairs that `targets` orders and `scores` gets wrong.
 
@@ -39,14 +58,24 @@ def kendall_loss(
       noise: the smooth sign's shape, `"logistic"` or `"uniform"`.
       where: a boolean mask that broadcasts to `scores`, false for padding. Items
         outside it may hold anything, and get a gradient of 0.
+      weights: makes it a weighted mean, in which a pair counts U[a, b] ≥ 0 for its
+        positions a < b in the order of `targets`. U is as in `weighted_kendall`. Tied
+        items share their smallest position, and padding takes none. To favour the top,
+        use `weights.additive` of falling weights: with `top_k`, nothing sets the top
+        items apart from the rest.
+      descending: whether position 0 goes to the largest target, as for grades of
+        relevance. Only `weights` depends on it.
 
     Returns:
-      One value in [0, 1] for each list, `(...)`: 0 if `targets` orders no pair, and
-      NaN if an item inside `where` is NaN.
+      One value in [0, 1] for each list, `(...)`: 0 if `targets` orders no pair of any
+      weight, and NaN if an item inside `where` is NaN.
 
     Examples:
       >>> print(jaxperm.kendall_loss([0, 2, 1, 5], [0, 1, 2, 2], smoothing=0.0))
       0.2
+      >>> top = jaxperm.weights.additive([1.0, 0.0, 0.0])
+      >>> print(jaxperm.kendall_loss([1, 0, 2], [0, 1, 2], smoothing=0.0, weights=top))
+      0.5
     """
     doubts.refuse_reordered_items(scores=scores, targets=targets)
     doubts.warn_if_cells_differ(scores=scores, targets=targets, where=where)
@@ -62,29 +91,135 @@ def kendall_loss(
         )
     doubts.warn_if_one_item(scores.shape, "scores")
     mask = checks.as_mask(True if where is None else where, "where", scores.shape)
-    values = to_values(scores, checks.float_dtype(scores, smoothing), where=mask)
-    return _kendall_loss(values, to_orders(scores), to_orders(targets), mask, smooth)
+    checks.check_flag(descending, "descending")
+    checked = None if weights is None else as_pair_weights(weights, scores.shape[-1])
+    values = to_values(
+        scores, checks.float_dtype(scores, smoothing, checked), where=mask
+    )
+    orders = to_orders(scores), to_orders(targets, descending=descending)
+    if checked is not None:
+        negative = _has_negative(checked, scores.shape[-1])
+        checks.raise_if(negative, "`weights` must not be negative, in a loss.")
+    return _kendall_loss(values, *orders, mask, smooth, checked)
+
+
+@jax.jit(static_argnums=1)
+def _has_negative(weights: Array | Weights, n: int) -> Array:
+    if not isinstance(weights, Weights):
+        return (weights < 0).any()
+    dtype = checks.float_dtype(weights)
+    if not isinstance(weights, LowRank):
+        u = factors(weights, n, dtype)[0][:, 0]
+        if isinstance(weights, Additive):
+            return (jnp.sort(u)[:2].sum() < 0) & (n > 1)
+        return (u.min() < 0) & (u.max() > 0)
+
+    def count(first: Any, second: Any, valid: Array) -> Array:
+        return (valid & (_pair_weight(None, first, second) < 0)).any().astype(jnp.int32)
+
+    positions = _describe(weights, jnp.arange(n, dtype=jnp.int32), dtype)
+    return sum_over_pairs(count, positions, MOST_SLOTS) > 0
+
+
+def _describe(weights: Array | Weights, positions: Array, dtype: DTypeLike) -> Any:
+    """What `_pair_weight` needs of each item: its position, and its factors."""
+    if not isinstance(weights, Weights):
+        return [positions]
+    columns = factors(weights, positions.shape[-1], dtype)
+    return [
+        positions,
+        *([look_up(column, positions) for column in side.T] for side in columns),
+    ]
+
+
+def _pair_weight(matrix: Array | None, first: Any, second: Any) -> Array:
+    a, b = first[0], second[0]
+    if matrix is not None:
+        return matrix[jnp.minimum(a, b), jnp.maximum(a, b)]
+    forward, backward = (
+        functools.reduce(jnp.add, map(jnp.multiply, earlier[1], later[2]))
+        for earlier, later in ((first, second), (second, first))
+    )
+    return jnp.where(a < b, forward, backward)
 
 
 @jax.jit
 @bounded_under_vmap(lambda x, *_: math.prod(x.shape[:-1]) * usual_width(x.shape[-1]))
 def _kendall_loss(
-    values: Array, scores: Orders, targets: Orders, mask: Array, smoothing: Smoothing
+    values: Array,
+    scores: Orders,
+    targets: Orders,
+    mask: Array,
+    smoothing: Smoothing,
+    weights: Array | Weights | None,
 ) -> Array:
-    def term(
-        first: list[Array], second: list[Array], valid: Array
-    ) -> tuple[Array, Array]:
-        counted = first[2] & second[2] & jnp.broadcast_to(valid, first[2].shape)
-        wanted = jnp.where(counted, sign(first[1], second[1]), 0).astype(values.dtype)
+    n, prepared = values.shape[-1], smoothing.prepare(values, scores)
+    bad = ((scores.missing | targets.missing) & mask).any(axis=-1)
+    if weights is None:
+        keys = keys_of(targets)
+        items = [keys if keys.dtype == jnp.int32 else starts(targets)]
+    else:
+        bad |= _has_negative(weights, n)
+        weights = to_unit_scale(weights, values.dtype)
+        positions = jnp.minimum(among_kept(targets, mask, "start"), n - 1)
+        items = _describe(weights, positions, values.dtype)
+    prepared = vary_with(prepared, *jax.tree.leaves(items))
+    lists = smoothing.among(-prepared if targets.descending else prepared, mask)
+    if weights is None or isinstance(weights, Weights):
+        wrong, ordered = _disorder(*lists, items)
+    else:
+        wrong, ordered = _sums_in_jax(*lists, items, weights)
+    loss = smoothing.mark_if_bad(wrong / (2 * jnp.where(ordered == 0, 1, ordered)))
+    return jnp.where(bad, jnp.nan, loss)
+
+
+def _sums_in_jax(
+    values: Array,
+    smoothing: Smoothing,
+    mask: Array,
+    items: Any,
+    matrix: Array | None = None,
+) -> _Sums:
+    def term(first: list[Any], second: list[Any], valid: Array) -> _Sums:
+        counted = first[1] & second[1] & jnp.broadcast_to(valid, first[1].shape)
+        wanted = jnp.where(counted, sign(first[2], second[2]), 0).astype(values.dtype)
         ordered = jnp.abs(wanted)
         wrong = ordered - wanted * smoothing.sign(first[0], second[0])
+        if matrix is not None or len(items) > 1:
+            weight = _pair_weight(matrix, first[2:], second[2:])
+            wrong, ordered = weight * wrong, weight * ordered
         return wrong.sum(axis=-1), ordered.sum(axis=-1)
 
-    lists = max(values.size // values.shape[-1], 1)
-    items = [smoothing.prepare(values, scores), keys_of(targets), mask]
-    wrong, ordered = sum_over_pairs(
-        term, items, min(_PAIRS_PER_STEP // lists, MOST_SLOTS)
+    lists = max(math.prod(values.shape[:-1]), 1)
+    width = min(_PAIRS_PER_STEP // lists, MOST_SLOTS)
+    return sum_over_pairs(term, [values, mask, *items], width)
+
+
+def _with_gradient_in_jax(values: Array, *rest: Any) -> tuple[Array, _Sums]:
+    wrong, pull = jax.vjp(lambda values: _sums_in_jax(values, *rest)[0], values)
+    # Not the sums that `vjp` gives, whose own derivative would store every window.
+    return pull(jnp.ones_like(wrong))[0], _sums_in_jax(values, *rest)
+
+
+def _with_gradient(values: Array, smoothing: Smoothing, *rest: Any) -> Any:
+    by_item, by_list = (
+        jax.ShapeDtypeStruct(shape, values.dtype)
+        for shape in (values.shape, values.shape[:-1])
     )
-    loss = smoothing.mark_if_bad(wrong / (2 * jnp.maximum(ordered, 1)))
-    has_nan = ((scores.missing | targets.missing) & mask).any(axis=-1)
-    return jnp.where(has_nan, jnp.nan, loss)
+    return bridge.call(
+        "disorder",
+        smoothing.native_options(values),
+        (by_item, (by_list, by_list)),
+        _with_gradient_in_jax,
+        values,
+        smoothing,
+        *rest,
+    )
+
+
+def _with_change(change: Array, *point: Any) -> tuple[_Sums, _Sums]:
+    gradient, (wrong, ordered) = _with_gradient(*point)
+    return (wrong, ordered), ((gradient * change).sum(axis=-1), jnp.zeros_like(ordered))
+
+
+_disorder = bridge.with_shortcut(lambda *point: _with_gradient(*point)[1], _with_change)

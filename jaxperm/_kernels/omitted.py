@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
-from jaxperm._base.steps import ceil_div, even_size, sum_over
+from jaxperm._base.steps import accelerator_values, ceil_div, even_size, sum_over
 from jaxperm._base.xla import by_platform, inner
 from jaxperm._kernels.operands import Operands
 from jaxperm._orders.smoothing import Smoothing, is_present
@@ -14,7 +14,6 @@ from jaxperm._pairs.correlations import Correlation, correlate
 from jaxperm._pairs.statistics import fraction_of, paired_cosine
 
 _VALUES_PER_STEP = 2**20
-_ACCELERATOR_VALUES_PER_STEP = 2**26
 _MOST_ITEMS_PER_STEP = 128
 
 
@@ -77,4 +76,4 @@ def _rank_sums(smoothing: Smoothing, x: Array, y: Array) -> list[Array]:
             n, min(values // ((m + p) * n + m * p + 1), _MOST_ITEMS_PER_STEP)
         )
 
-    return by_platform(run, size(_VALUES_PER_STEP), size(_ACCELERATOR_VALUES_PER_STEP))
+    return by_platform(run, size(_VALUES_PER_STEP), size(accelerator_values()))

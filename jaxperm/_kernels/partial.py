@@ -15,7 +15,7 @@ from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import even_size, map_in_steps
+from jaxperm._base.steps import accelerator_values, even_size, map_in_steps
 from jaxperm._base.xla import by_platform, inner, take_rows
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
@@ -29,7 +29,6 @@ from jaxperm._pairs.statistics import fraction_of_pairs
 from jaxperm._sorting.sort import keys_of, sort
 
 _ITEMS_PER_STEP = 2**19
-_ACCELERATOR_ITEMS_PER_STEP = 2**25
 
 
 class _Partial(NamedTuple):
@@ -202,7 +201,7 @@ def _by_rows(step: Callable[[Array], Array], x: _Partial, y: _Partial) -> Array:
     return by_platform(
         functools.partial(map_in_steps, step, m),
         even_size(m, _ITEMS_PER_STEP // y.lead.size),
-        even_size(m, _ACCELERATOR_ITEMS_PER_STEP // y.lead.size),
+        even_size(m, accelerator_values(32) // y.lead.size),
     )
 
 

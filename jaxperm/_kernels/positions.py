@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import ceil_div, even_size, sum_over
+from jaxperm._base.steps import accelerator_values, ceil_div, even_size, sum_over
 from jaxperm._base.xla import by_platform, inner
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
@@ -22,7 +22,6 @@ from jaxperm._pairs.statistics import cosine
 from jaxperm._sorting.sort import sort
 
 _TERMS_PER_STEP = 2**20
-_ACCELERATOR_TERMS_PER_STEP = 2**28
 _ITEMS_PER_PRODUCT = 2**12
 
 
@@ -127,7 +126,7 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
         # `lax.map` cannot join batches of empty rows.
         lambda rows: lax.map(row, left, batch_size=rows if start.size else None),
         rows_for(_TERMS_PER_STEP),
-        rows_for(_ACCELERATOR_TERMS_PER_STEP),
+        rows_for(accelerator_values(4)),
     )
     return operands.finish(
         (symmetrized(gram).gram if right is None else gram) ** degree

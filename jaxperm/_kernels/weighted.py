@@ -20,6 +20,7 @@ from jaxperm._inputs.pair_weights import (
 )
 from jaxperm._kernels.operands import Operands, T
 from jaxperm._orders.smoothing import Noise, Smoothing
+from jaxperm._orders.targets import neighbours
 from jaxperm._pairs import products
 from jaxperm._pairs.dominance.dispatch import dominance_diagonal, dominance_gram
 from jaxperm._pairs.dominance.native import zero_where_nan
@@ -215,8 +216,8 @@ def _from_matrix(operands: Operands, matrix: Array) -> Products:
     def weights(a: Array, b: Array) -> tuple[Array, Array]:
         corners = (
             a_fraction * b_fraction * mirrored[i, j]
-            for i, a_fraction in _neighbours(a, n)
-            for j, b_fraction in _neighbours(b, n)
+            for i, a_fraction in neighbours(a, n)
+            for j, b_fraction in neighbours(b, n)
         )
         weight = functools.reduce(jnp.add, corners)
         return weight, weight
@@ -264,15 +265,6 @@ def _pair_products(
     return products.gram(embed, *sides, window=window)
 
 
-def _neighbours(position: Array, n: int) -> list[tuple[Array, Array | int]]:
-    """The whole positions on either side of `position`, each with its fraction."""
-    if jnp.issubdtype(position.dtype, jnp.integer):
-        return [(position, 1)]
-    floor = jnp.clip(jnp.floor(position), 0, max(n - 2, 0))
-    below, fraction = floor.astype(jnp.int32), position - floor
-    return [(below, 1 - fraction), (jnp.minimum(below + 1, n - 1), fraction)]
-
-
 def _interpolate(u: Array, position: Array) -> Array:
-    terms = (fraction * u[i] for i, fraction in _neighbours(position, len(u)))
+    terms = (fraction * u[i] for i, fraction in neighbours(position, len(u)))
     return functools.reduce(jnp.add, terms)

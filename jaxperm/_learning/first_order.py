@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._base.pytrees import pytree
-from jaxperm._base.steps import even_size, map_in_steps
+from jaxperm._base.steps import map_rows_by_platform
 from jaxperm._base.xla import dot, look_up, take_rows
 from jaxperm._learning.problem import ITEMS, look_up_for
 from jaxperm._orders.isotonic import fit_row
@@ -46,7 +46,7 @@ class FirstOrder:
             return look_up(sums, first)
 
         m, n = rows.start.shape
-        return map_in_steps(some, m, even_size(m, _VALUES_PER_STEP // n))
+        return map_rows_by_platform(some, m, n, _VALUES_PER_STEP)
 
     def penalty(self, f: Array) -> Array:
         if self.roughness is None:

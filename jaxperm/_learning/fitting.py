@@ -2,9 +2,8 @@
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +13,9 @@ from jax import Array, lax
 from jax.sharding import Mesh
 
 from jaxperm._base import meshes
-from jaxperm._base.linear import linear
 from jaxperm._inputs.checks import AnyArray, is_traced, on_host, to_device
 from jaxperm._inputs.labels import Labels, without_nan
+from jaxperm._learning.loops import in_forward_mode_only
 from jaxperm._learning.options import Options
 from jaxperm._learning.params import FitResult
 from jaxperm._learning.problem import (
@@ -63,7 +62,7 @@ def fit(
     arguments = model, rows, labels, params, options
     stages = functools.partial(_run_stages, warm, length, mesh)
     if is_traced(*jax.tree.leaves(arguments)):
-        return _in_forward_mode_only(stages, *arguments)
+        return in_forward_mode_only(stages, "objective", *arguments)
     return stages(*arguments)
 
 
@@ -102,43 +101,6 @@ def _run_stages(
         second, _ = run(_fit, run(_second_start, result.params), options, found)
         return _better(result, second)
     return result
-
-
-def _in_forward_mode_only(
-    function: Callable[..., FitResult[Params]], *arguments: Any
-) -> FitResult[Params]:
-    """`function(*arguments)`, with an error for `jax.grad` that says what to do."""
-    run = jax.custom_jvp(lambda *arguments: function(*arguments))
-
-    def refuse(*_: Any) -> NoReturn:
-        raise ValueError(
-            "`fit` has no gradient, since it loops until it converges. Differentiate "
-            "`objective` at the fitted parameters, with `stop_gradient` on the "
-            "arguments of `fit`."
-        )
-
-    @run.defjvp
-    def _(primals: Any, tangents: Any) -> Any:
-        leaves, structure = jax.tree.flatten(tangents)
-        is_real = [leaf.dtype != jax.dtypes.float0 for leaf in leaves]
-
-        def forward(primals: Any, changes: list[Array]) -> tuple[Params, Array]:
-            real = iter(changes)
-            whole = (
-                next(real) if flag else leaf
-                for leaf, flag in zip(leaves, is_real, strict=True)
-            )
-            change = jax.jvp(function, primals, jax.tree.unflatten(structure, whole))[1]
-            return change.params, change.history
-
-        result, changes = run(*primals), list(itertools.compress(leaves, is_real))
-        params, history = linear(
-            forward, refuse, primals, changes, like=(result.params, result.history)
-        )
-        none = np.zeros((), jax.dtypes.float0)
-        return result, FitResult(params, none, none, history)  # type: ignore[arg-type]
-
-    return run(*arguments)
 
 
 _compiled = jax.jit(on_devices, static_argnums=(0, 1, 2))

@@ -6,13 +6,20 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxperm._base.choices import choose
 from jaxperm._base.pytrees import pytree
-from jaxperm._base.steps import even_size, map_in_steps, sum_over
+from jaxperm._base.steps import (
+    even_size,
+    map_in_steps,
+    map_rows_by_platform,
+    sized_by_platform,
+    sum_over,
+)
 from jaxperm._base.xla import dot, inner
 from jaxperm._learning.problem import ITEMS, look_up_for
+from jaxperm._orders.targets import neighbours
 from jaxperm._pairs.products import symmetrized
 
 _MOST_STORED_FEATURES = 2**26
@@ -35,20 +42,26 @@ class HigherOrder:
         def some(rows: Array) -> Array:
             return dot(embed(u, rows), beta.ravel())
 
-        size = even_size(max(len(rows), 1), _TERMS_PER_STEP // u.size)
-        if (size := choose("step_size", size)) >= len(rows):
-            return some(rows)
         step = jax.checkpoint(lambda numbers: some(rows[numbers]), prevent_cse=False)
-        return map_in_steps(step, len(rows), size)
+
+        def run(terms: int) -> Array:
+            size = even_size(max(len(rows), 1), terms // u.size)
+            if (size := choose("step_size", size)) >= len(rows):
+                return some(rows)
+            return map_in_steps(step, len(rows), size)
+
+        return sized_by_platform(run, _TERMS_PER_STEP, len(rows) * u.size)
 
     def features(self, side: int, other: Array, rows: Array) -> Array | None:
         if len(rows) * other.size > choose("stored_features", _MOST_STORED_FEATURES):
             return None
         if side == ITEMS:
             return embed(other, rows)
-        size = even_size(len(rows), _TERMS_IN_CACHE // other.size)
-        return map_in_steps(
-            lambda some: _by_position(other, rows[some]), len(rows), size
+        return map_rows_by_platform(
+            lambda some: _by_position(other, rows[some]),
+            len(rows),
+            other.size,
+            _TERMS_IN_CACHE,
         )
 
     def penalty(self, u: Array) -> Array:
@@ -79,21 +92,44 @@ def upper(u: Array) -> Array:
 
 
 def embed(u: Array, rows: Array) -> Array:
-    """U[σ(i), σ(j)] for each of `(m, n)` rows, flattened."""
-    return _entries(u, rows, rows)
+    """U[σ(i), σ(j)] for each of `(m, n)` rows, flattened. Real σ interpolate."""
+    if jnp.issubdtype(rows.dtype, jnp.integer):
+        return _entries(u, rows, rows)
+
+    def interpolated(positions: Array) -> Array:
+        table = u
+        for _ in range(u.ndim):
+            low, high = (
+                jnp.moveaxis(table[place], 0, -1)
+                * lax.broadcast(share, (1,) * (u.ndim - 1))
+                for place, share in neighbours(positions, len(u))
+            )
+            table = low + high
+        return table.ravel()
+
+    return jax.vmap(interpolated)(rows)
 
 
 def gram(u: Array, x: Array, y: Array | None) -> Array:
-    """The inner products of `embed`, one first item at a time."""
+    """The inner products of `embed`, a few first items at a time."""
     n = len(u)
+    terms = max(len(x) + (0 if y is None else len(y)), 1) * u.size // n
 
-    @functools.partial(jax.checkpoint, prevent_cse=False)
-    def product(item: Array) -> Array:
-        left = _entries(u, x[:, item, None], x)
-        right = left if y is None else _entries(u, y[:, item, None], y)
-        return inner(left, right)
+    def run(most: int) -> Array:
+        size = even_size(n, most // terms)
 
-    total = sum_over(product, jnp.arange(n))
+        @functools.partial(jax.checkpoint, prevent_cse=False)
+        def product(first: Array) -> Array:
+            items = first + jnp.arange(size, dtype=jnp.int32)
+            left = _entries(u, x[:, items], x)
+            right = left if y is None else _entries(u, y[:, items], y)
+            return inner(
+                jnp.where(jnp.repeat(items < n, u.size // n)[None], left, 0), right
+            )
+
+        return sum_over(product, jnp.arange(0, n, size, dtype=jnp.int32))
+
+    total = sized_by_platform(run, _TERMS_IN_CACHE, n * terms)
     return symmetrized(total).gram if y is None else total
 
 

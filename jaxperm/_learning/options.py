@@ -63,9 +63,7 @@ class Options:
             passes = _HINGE_PASSES if loss == "hinge" else _PASSES
             max_steps = _STEPS if batch_size is None else passes
             max_steps = _ROUNDS if schedule == "alternating" else max_steps
-        max_steps = checks.as_count(max_steps, "max_steps")
-        advice = "The history has a place for each, so resume a fit with `initial`."
-        limits.check(max_steps, _MOST_STEPS, "`max_steps` is", "steps", advice)
+        max_steps = as_max_steps(max_steps)
         if tol is None:
             tol = 1e-4 if loss == "hinge" else 1e-5
         return cls(
@@ -77,3 +75,10 @@ class Options:
             batch_size,
             max_steps,
         )
+
+
+def as_max_steps(value: int) -> int:
+    steps = checks.as_count(value, "max_steps")
+    advice = "The history has a place for each, so resume a fit or take fewer."
+    limits.check(steps, _MOST_STEPS, "`max_steps` is", "steps", advice)
+    return steps

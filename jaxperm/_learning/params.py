@@ -39,17 +39,17 @@ def as_params(
         checks.check_same_items(**{"x": x, name: arrays[0]})
     for array in arrays if finite else ():
         checks.raise_if(~module_for(array).isfinite(array), f"`{name}` must be finite.")
-    return kind(*(jnp.asarray(array, dtype) for array in arrays))
+    return checks.beside(kind(*(jnp.asarray(array, dtype) for array in arrays)), arrays)
 
 
 Params = TypeVar("Params")
 
 
 class FitResult(NamedTuple, Generic[Params]):
-    """The result of `suquan.fit` or `learned_kendall.fit`.
+    """The result of a fit: of `suquan`, of `learned_kendall` or of a distribution.
 
     Attributes:
-      params: the model's `Params`; NaN for bad input under `jit`.
+      params: the model's `Params`, or the distribution; NaN for bad input under `jit`.
       converged: whether the optimality gap was shown to be within `tol`.
       num_steps: the steps, passes or rounds taken.
       history: the objective after each, `(max_steps,)`, with the last one repeated.

@@ -14,7 +14,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_library(core OBJECT
   core/backends.cc core/correlations.cc core/count.cc core/count_bits.cc
   core/count_paired.cc core/count_splits.cc core/dominance.cc core/lists.cc
-  core/quantiles.cc core/sort.cc core/threads.cc simd/scalar.cc)
+  core/ordering.cc core/quantiles.cc core/sort.cc core/threads.cc core/votes.cc
+  simd/scalar.cc)
 target_include_directories(core PUBLIC .)
 # Working memory is reused as arrays of other types.
 target_compile_options(core PUBLIC -fno-strict-aliasing)
@@ -44,7 +45,7 @@ if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
   execute_process(
     COMMAND ${Python_EXECUTABLE} -c "import jaxlib; print(jaxlib.__path__[0])"
     OUTPUT_VARIABLE JAXLIB OUTPUT_STRIP_TRAILING_WHITESPACE)
-  add_library(jaxperm MODULE ffi.cc)
+  add_library(jaxperm MODULE ffi.cc ffi_searches.cc ffi_smooth.cc)
   target_include_directories(jaxperm SYSTEM PRIVATE ${JAXLIB}/include)
   target_link_libraries(jaxperm PRIVATE core)
   set_target_properties(jaxperm PROPERTIES PREFIX lib SUFFIX .so)

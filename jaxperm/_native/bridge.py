@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -36,7 +37,7 @@ def call(
     Derivatives are those of `pure`, unless the caller gives a rule of its own.
 
     Args:
-      name: the routine in ffi.cc, which gets the leaves of `operands`.
+      name: the routine in an ffi*.cc file, which gets the leaves of `operands`.
       options: the integers that the routine takes.
       results: the shapes and types of what `pure` returns.
       pure: a function that stays the same object from call to call.
@@ -52,6 +53,31 @@ def call(
     )
     outputs = _call.bind(*leaves, routine=routine, axes=0)
     return jax.tree.unflatten(result_structure, outputs)
+
+
+def with_shortcut(
+    function: Callable[..., Tree], shortcut: Callable[..., tuple[Tree, Tree]]
+) -> Callable[..., Tree]:
+    """`function`, with a native derivative for when only its first argument changes.
+
+    `shortcut(change, *arguments)` gives the result and its tangent.
+    """
+
+    def is_zero(tangent: Any) -> bool:
+        return isinstance(tangent, SymbolicZero)
+
+    def rule(primals: Any, tangents: Any) -> tuple[Tree, Tree]:
+        changes = jax.tree.map(
+            lambda p, t: zero_from_primal(p) if is_zero(t) else t, primals, tangents
+        )
+        if all(map(is_zero, jax.tree.leaves(tangents[1:]))):
+            return shortcut(changes[0], *primals)
+        return jax.jvp(function, primals, changes)
+
+    custom = jax.custom_jvp(function)
+    custom.defjvp(rule, symbolic_zeros=True)
+    # Pure JAX in a rule would lose its checkpoints, which second derivatives need.
+    return lambda *arguments: (custom if library.is_active() else function)(*arguments)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

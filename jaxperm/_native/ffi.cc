@@ -1,9 +1,6 @@
-// The routines that XLA calls. Only this file and call.h know XLA.
-#include <atomic>
-#include <string>
+// The routines on orders that XLA calls, and the choice of an instruction set.
 #include <vector>
 
-#include "call.h"
 #include "core/backends.h"
 #include "core/correlations.h"
 #include "core/count.h"
@@ -11,14 +8,13 @@
 #include "core/isotonic.h"
 #include "core/lists.h"
 #include "core/quantiles.h"
+#include "handler.h"
 
 namespace jaxperm {
 namespace {
 
 // Changes whenever a handler's arguments do. jaxperm/_native/library.py has it too.
-constexpr int kInterface = 3;
-
-std::atomic<const Backend*> selected{&kScalar};
+constexpr int kInterface = 4;
 
 // Operand: the samples. Options: their description, then a `Field` for each result.
 void Sort(const Call& call) {
@@ -267,7 +263,8 @@ void Pool(const Call& call) {
     for (size_t row = 0; tasks.Next(row);) {
       isotonic.Fit(
           y.Part<Real>(fit, row), weighted ? weights.Part<Real>(fit, row) : nullptr,
-          fit.Part<Real>(fit, row), numbered ? pools.Part<int32_t>(fit, row) : nullptr);
+          fit.Part<Real>(fit, row), numbered ? pools.Part<int32_t>(fit, row) : nullptr,
+          call.machine.threads);
     }
   });
 }
@@ -304,44 +301,6 @@ void Mean(const Call& call) {
     MeanQuantiles(call.machine, x.PartOf(samples, out, number),
                   weights.Part<Real>(out, number), out.Part<Real>(out, number));
   });
-}
-
-using Body = void (*)(const Call&);
-
-template <Body kForFloats, Body kForDoubles>
-void ByResultType(const Call& call) {
-  (call.Result(0, 0).type() == DataType::F32 ? kForFloats : kForDoubles)(call);
-}
-
-template <Body kBody>
-ffi::Error Handle(ffi::ThreadPool pool, ffi::Span<const int32_t> options,
-                  ffi::RemainingArgs operands, ffi::RemainingRets results) {
-  try {
-    const Threads threads(size_t(pool.num_threads()), [&](std::function<void()> task) {
-      pool.Schedule(std::move(task));
-    });
-    kBody({{*selected.load(), threads}, operands, results, options});
-    return ffi::Error::Success();
-  } catch (const std::bad_alloc&) {
-    return {ffi::ErrorCode::kResourceExhausted,
-            "jaxperm is out of memory. Pass fewer samples at a time, as "
-            "`jaxperm.distributed` does."};
-  } catch (const std::exception& error) {
-    return ffi::Error::Internal(std::string("jaxperm: ") + error.what());
-  }
-}
-
-template <Body kBody>
-XLA_FFI_Error* Handler(XLA_FFI_CallFrame* frame) {
-  // Never freed, since XLA may still call it while the process exits.
-  static const auto* const handler = ffi::Ffi::Bind()
-                                         .Ctx<ffi::ThreadPool>()
-                                         .Attr<ffi::Span<const int32_t>>("options")
-                                         .RemainingArgs()
-                                         .RemainingRets()
-                                         .To(Handle<kBody>)
-                                         .release();
-  return handler->Call(frame);
 }
 
 }  // namespace

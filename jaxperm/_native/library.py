@@ -25,9 +25,16 @@ _ROUTINES = (
     "isotonic",
     "normalize",
     "mean_quantiles",
+    "ordering",
+    "votes",
+    "top_pairs",
+    "cells",
+    "signs",
+    "sign_changes",
+    "disorder",
 )
 # `kInterface` in ffi.cc.
-_INTERFACE = 3
+_INTERFACE = 4
 
 
 def cpu_backend() -> str:

@@ -7,10 +7,11 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
 from jaxperm._base import meshes
+from jaxperm._base.floats import from_keys
 from jaxperm._base.sums import weighted_sum
 from jaxperm._base.xla import gather_rows
 from jaxperm._inputs.checks import AnyArray, is_traced, to_device
-from jaxperm._inputs.orders import Orders, floats_of, to_orders
+from jaxperm._inputs.orders import Orders, to_orders
 from jaxperm._native import bridge
 from jaxperm._orders.targets import interpolate, places_like, stretch
 from jaxperm._sorting.rows import sort_values
@@ -100,7 +101,7 @@ def _median_on_mesh(rows: Array, weight: Array, mesh: Mesh) -> Array:
 
         least = jnp.full((2, keys.shape[1]), limits.min, keys.dtype)
         first, last = (jnp.asarray(bit, keys.dtype) for bit in (0, limits.bits))
-        low, high = floats_of(lax.fori_loop(first, last, fix, least), rows.dtype)
+        low, high = from_keys(lax.fori_loop(first, last, fix, least), rows.dtype)
         return low / 2 + high / 2
 
     split = meshes.row_spec(mesh)

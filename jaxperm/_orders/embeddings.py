@@ -7,12 +7,20 @@ from jax.typing import DTypeLike
 
 from jaxperm._inputs import checks, doubts, limits
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm._inputs.orders import Orders, to_orders
+from jaxperm._inputs.orders import Orders, to_orders, to_values
 from jaxperm._inputs.pair_weights import Weights, as_pair_weights, weight_matrix
+from jaxperm._orders.smoothing import Noise, Smoothing
+from jaxperm._orders.targets import neighbours
 from jaxperm._sorting.sort import keys_of, sort, starts
 
 
-def permutation_matrix(x: ArrayLike, *, descending: bool = False) -> Array:
+def permutation_matrix(
+    x: ArrayLike,
+    *,
+    descending: bool = False,
+    smoothing: ArrayLike | None = None,
+    noise: Noise = "uniform",
+) -> Array:
     """The matrix Π with Π[a, i] = 1 if item i stands at position a, in O(n²).
 
     Tied items share their positions equally, so Π is doubly stochastic. `Π @ x` is
@@ -21,11 +29,19 @@ def permutation_matrix(x: ArrayLike, *, descending: bool = False) -> Array:
     Args:
       x: scores or ranks, `(..., n)`.
       descending: whether position 0 goes to the largest value, not the smallest.
+      smoothing: a width ≥ 0, in the units of the data, that makes the result
+        differentiable in the data and in itself. Each item is then shared between the
+        two positions on either side of its smoothed rank, so that `Π.T @ f` is the
+        smoothed `quantile_normalize`. Columns still add up to 1, but rows need not.
+      noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
 
     Returns:
       Floats, `(..., n, n)`; all NaN for a sample with NaN.
 
     Examples:
+      >>> print(jaxperm.permutation_matrix([0.0, 0.5], smoothing=1.0))
+      [[0.875 0.125]
+       [0.125 0.875]]
       >>> print(jaxperm.permutation_matrix([7, 3, 7]))
       [[0.  1.  0. ]
        [0.5 0.  0.5]
@@ -33,7 +49,10 @@ def permutation_matrix(x: ArrayLike, *, descending: bool = False) -> Array:
     """
     x = _as_samples(x, "position_kernel")
     orders = to_orders(x, descending=descending)
-    return _permutation_matrix(orders, checks.float_dtype(x))
+    dtype = checks.float_dtype(x, smoothing)
+    if (smooth := Smoothing.of(smoothing, noise, x.shape[-1])) is None:
+        return _permutation_matrix(orders, dtype)
+    return _smoothed_matrix(to_values(x, dtype, descending=descending), orders, smooth)
 
 
 def kendall_embedding(x: ArrayLike, *, descending: bool = False) -> Array:
@@ -106,6 +125,17 @@ def _permutation_matrix(orders: Orders, dtype: DTypeLike) -> Array:
     return _mark_nan(
         orders, jnp.where((start <= position) & (position < stop), share, 0)
     )
+
+
+@jax.jit
+def _smoothed_matrix(values: Array, orders: Orders, smoothing: Smoothing) -> Array:
+    n, ranks = orders.shape[-1], smoothing.ranks(smoothing.prepare(values, orders))
+    position = lax.broadcasted_iota(jnp.int32, (*orders.shape, n), ranks.ndim - 1)
+    low, high = (
+        jnp.where(position == place[..., None, :], share[..., None, :], 0)
+        for place, share in neighbours(ranks, n)
+    )
+    return _mark_nan(orders, smoothing.mark_if_bad(low + high))
 
 
 @jax.jit(static_argnums=1)

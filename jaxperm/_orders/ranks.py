@@ -152,13 +152,13 @@ def _rank(orders: Orders, mask: Array | None, ties: Ties, dtype: DTypeLike) -> A
         ranks, present = sort(orders, field, "present")
         usable = (present == orders.shape[-1])[..., None]
     else:
-        ranks, usable = _among_kept(orders, mask, field), _usable(orders, mask)
+        ranks, usable = among_kept(orders, mask, field), _usable(orders, mask)
     # These two count one past the last position of a tied group.
     ranks = (ranks - 1 if field in ("middle", "stop") else ranks).astype(dtype)
     return jnp.where(usable, ranks / 2 if field == "middle" else ranks, jnp.nan)
 
 
-def _among_kept(orders: Orders, mask: Array, field: Field) -> Array:
+def among_kept(orders: Orders, mask: Array, field: Field) -> Array:
     """A field of `sort`, counting only the items in `mask`."""
     items, first, end = sort(orders, "items", "first", "end")
     kept = gather_rows(mask, items)

@@ -3,18 +3,20 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.linear import linear
 from jaxperm._base.pytrees import pytree
-from jaxperm._base.steps import even_size, map_in_steps
-from jaxperm._base.xla import by_platform
+from jaxperm._base.steps import accelerator_values, even_size, map_in_steps
+from jaxperm._base.xla import by_platform, vary_with
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Missing, Orders
+from jaxperm._native import bridge
 from jaxperm._sorting.sort import starts
 
 Noise = Literal["uniform", "logistic"]
@@ -23,7 +25,6 @@ Noise = Literal["uniform", "logistic"]
 _SATURATED = 64
 _PAIRS_PER_STEP = 2**18
 _MOST_ITEMS_PER_STEP = 32
-_ACCELERATOR_PAIRS_PER_STEP = 2**26
 _ACCELERATOR_MOST_ITEMS_PER_STEP = 256
 
 
@@ -126,8 +127,28 @@ class Smoothing:
         return jnp.where(self._is_hard(first), sign * (1 + sign), 1 + sign) / 2
 
     def centred_ranks(self, values: Array, mask: Array | None = None) -> Array:
-        """For each item, the sum of its signs against the items in `mask`."""
-        return _sum_against_all(self.sign, values, mask)
+        """For each item in `mask`, the sum of its signs against the others there."""
+        mask = jnp.ones_like(values, bool) if mask is None else mask
+        if self.missing == "propagate":
+            return _sign_sums(*self.among(values, mask))
+        present = is_present(values)
+        sums = _sign_sums(*self.among(jnp.where(present, values, 0), mask & present))
+        if self.missing != "last":
+            return sums
+        before, after = (
+            (mask & side).sum(-1, values.dtype, keepdims=True)
+            for side in (present, ~present)
+        )
+        return jnp.where(present, sums - after, before)
+
+    def among(self, values: Array, mask: Array) -> tuple[Array, "Smoothing", Array]:
+        """The first operands of a native routine, for finite prepared values."""
+        width = jnp.where(self._is_hard(values), 1, self.widths.astype(values.dtype))
+        smoothing = Smoothing(width, self.noise, "propagate")
+        return vary_with(values, width, mask), smoothing, mask
+
+    def native_options(self, values: Array) -> list[int]:
+        return [values.ndim, self.noise == "logistic"]
 
     def ranks(self, values: Array, mask: Array | None = None) -> Array:
         """For each item, the sum of (1 + sign)/2 over the others in `mask`."""
@@ -162,6 +183,44 @@ def working_size(values: Array, *_: object) -> int:
     return values.size * min(values.shape[-1], _MOST_ITEMS_PER_STEP)
 
 
+def _signs_in_jax(values: Array, smoothing: Smoothing, mask: Array) -> Array:
+    return jnp.where(mask, _sum_against_all(smoothing.sign, values, mask), 0)
+
+
+def _sign_changes_in_jax(
+    values: Array, smoothing: Smoothing, mask: Array, change: Array
+) -> Array:
+    return jax.jvp(lambda v: _signs_in_jax(v, smoothing, mask), [values], [change])[1]
+
+
+def _by_item(
+    name: str,
+    pure: Callable[..., Array],
+    values: Array,
+    smoothing: Smoothing,
+    *rest: Array,
+) -> Array:
+    result = jax.ShapeDtypeStruct(values.shape, values.dtype)
+    options = smoothing.native_options(values)
+    return bridge.call(name, options, result, pure, values, smoothing, *rest)
+
+
+def _signs(values: Array, smoothing: Smoothing, mask: Array) -> Array:
+    return _by_item("signs", _signs_in_jax, values, smoothing, mask)
+
+
+def _signs_with_change(change: Array, *point: Any) -> tuple[Array, Array]:
+    # The Jacobian is symmetric, so one routine serves both modes.
+    def times_jacobian(point: Any, change: Array) -> Array:
+        return _by_item("sign_changes", _sign_changes_in_jax, *point, change)
+
+    sums = _sign_sums(*point)
+    return sums, linear(times_jacobian, times_jacobian, point, change, like=sums)
+
+
+_sign_sums = bridge.with_shortcut(_signs, _signs_with_change)
+
+
 def _sum_against_all(
     term: Callable[[Array, Array], Array], values: Array, weights: Array | None
 ) -> Array:
@@ -182,7 +241,7 @@ def _sum_against_all(
     sums = by_platform(
         functools.partial(map_in_steps, some, n),
         size(_PAIRS_PER_STEP, _MOST_ITEMS_PER_STEP),
-        size(_ACCELERATOR_PAIRS_PER_STEP, _ACCELERATOR_MOST_ITEMS_PER_STEP),
+        size(accelerator_values(), _ACCELERATOR_MOST_ITEMS_PER_STEP),
     )
     return jnp.moveaxis(sums, 0, -1)
 

@@ -9,10 +9,10 @@ import numpy as np
 import numpy.typing as npt
 from jax import Array, lax
 
-from jaxperm._base.xla import take_rows
+from jaxperm._base.xla import inner, take_rows
 from jaxperm._inputs import checks
 from jaxperm._inputs.orders import Orders
-from jaxperm._sorting.sort import keys_of
+from jaxperm._sorting.sort import keys_of, sort
 
 MOST_ITEMS = 9
 
@@ -56,7 +56,8 @@ def refuse_ties(x: Orders, y: Orders | None) -> None:
 
 @jax.jit
 def _has_ties(orders: Orders) -> Array:
-    return permutations(orders)[1] & ~orders.has_nan
+    position, start = sort(orders, "position", "start")
+    return (position != start).any(axis=-1) & ~orders.has_nan
 
 
 def permutations(orders: Orders) -> tuple[Array, Array]:
@@ -74,12 +75,11 @@ def gram_from_table(table: Array, x: Array, y: Array) -> Array:
     """
     n = x.shape[-1]
     factorials = jnp.array([math.factorial(n - 1 - a) for a in range(n)], jnp.float32)
-    after = (x[:, :, None] > x[:, None, :]).astype(jnp.float32)
-    worth = take_rows(factorials, y)[:, :, None]
-    before = jnp.where(y[:, :, None] < y[:, None, :], worth, 0)
-    places = jnp.inner(
-        lax.collapse(after, 1), lax.collapse(before, 1), precision=lax.Precision.HIGHEST
-    )
+    worth, (i, j) = take_rows(factorials, y), np.triu_indices(n, 1)
+    # x has each pair one way or the other, so half the terms follow from the rest.
+    falls, rises = (x[:, i] > x[:, j]).astype(jnp.float32), y[:, i] < y[:, j]
+    places = inner(falls, jnp.where(rises, worth[:, i], -worth[:, j]))
+    places += jnp.where(rises, 0, worth[:, j]).sum(axis=1)[None]
     # Otherwise XLA would compute the table's entry again for each entry of the Gram.
     table = lax.optimization_barrier(table)
     # Tied samples may point past the end; the caller marks them.

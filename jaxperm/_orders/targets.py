@@ -1,6 +1,7 @@
 """Reading a table of quantiles: between its entries, and over tied groups."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -21,6 +22,15 @@ def interpolate(table: Array, places: Array, length: Array | int) -> Array:
         for end, unused in ((low, fraction >= 1), (high, fraction <= 0))
     )
     return (1 - fraction) * low + fraction * high
+
+
+def neighbours(position: Array, n: int) -> list[tuple[Array, Any]]:
+    """The whole positions on either side of `position`, each with its fraction."""
+    if jnp.issubdtype(position.dtype, jnp.integer):
+        return [(position, 1)]
+    floor = jnp.clip(jnp.floor(position), 0, max(n - 2, 0))
+    below, fraction = floor.astype(jnp.int32), position - floor
+    return [(below, 1 - fraction), (jnp.minimum(below + 1, n - 1), fraction)]
 
 
 def stretch(places: Array, length: Array | int, new_length: Array | int) -> Array:

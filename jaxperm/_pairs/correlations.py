@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxperm._base.steps import even_size
+from jaxperm._base.steps import accelerator_values, even_size
 from jaxperm._base.xla import by_platform, gather_rows, take_rows
 from jaxperm._inputs.orders import Orders
 from jaxperm._native import bridge
@@ -26,7 +26,6 @@ from jaxperm._sorting.sort import sort
 Correlation = Literal["tau-a", "tau-b", "rho"]
 
 _ITEMS_PER_STEP = 2**18
-_ACCELERATOR_ITEMS_PER_STEP = 2**25
 
 
 class Moments(NamedTuple):
@@ -151,7 +150,7 @@ def _omitting(
     gram = by_platform(
         functools.partial(tiling.map, step),
         even_size(tiling.num_tiles, _ITEMS_PER_STEP // n),
-        even_size(tiling.num_tiles, _ACCELERATOR_ITEMS_PER_STEP // n),
+        even_size(tiling.num_tiles, accelerator_values(32) // n),
     )
     return jnp.moveaxis(gram[0], -1, 0)
 

@@ -14,12 +14,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import ceil_div, even_size, sum_over
+from jaxperm._base.steps import accelerator_step, ceil_div, even_size, sum_over
 from jaxperm._base.xla import Tree, by_platform, keep_threads
 from jaxperm._pairs.count import digits
 
 MOST_SLOTS = 2**12
-_ACCELERATOR_VALUES = 2**26
 _ACCELERATOR_TURNS = 64
 _MATRIX_UNIT = 128
 
@@ -64,7 +63,7 @@ def sum_over_pairs(
         # Under `vmap` the shape omits the mapped samples, so turns are capped too.
         rows = max(sum(leaf.size for leaf in leaves) // n, 1)
         turns = choose("window_turns", _ACCELERATOR_TURNS)
-        large = max(min(_ACCELERATOR_VALUES // rows, turns * n), width)
+        large = max(min(accelerator_step(num_slots, rows), turns * n), width)
         size = even_size(max(num_slots, 1), large, _MATRIX_UNIT)
         return _sum(term, _repeated_windows(items, n, size), n, num_slots, size)
 

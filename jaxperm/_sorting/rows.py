@@ -35,12 +35,12 @@ def find_groups(
     x: AnyArray, *, descending: bool = False, mesh: Mesh | None = None
 ) -> TiedGroups:
     """Sorts the last axis and finds its tied groups; on a mesh, of padded rows."""
-    return _by_rows(groups_of, to_orders(x, descending=descending), mesh)
+    return by_rows(groups_of, to_orders(x, descending=descending), mesh)
 
 
 def sort_values(x: AnyArray, dtype: DTypeLike, *, mesh: Mesh | None = None) -> Array:
     """The values of each sample in rising order, as floats."""
-    return _by_rows(_sorted, as_floats(x, dtype), mesh)
+    return by_rows(_sorted, as_floats(x, dtype), mesh)
 
 
 @jax.jit
@@ -55,7 +55,8 @@ def _sorted(values: Array) -> Array:
     return gather_rows(values, argsort(values))
 
 
-def _by_rows(function: Callable[[Any], Tree], x: Any, mesh: Mesh | None) -> Tree:
+def by_rows(function: Callable[[Any], Tree], x: Any, mesh: Mesh | None) -> Tree:
+    """`function(x)`, for one that treats each row alone."""
     if mesh is None:
         return function(x)
     return _on_each_device(function, meshes.shard_rows(x, mesh), mesh)

@@ -1,5 +1,6 @@
 """The blocks of a Gram: their sizes, and checks on what a kernel gives."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -8,20 +9,23 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base import meshes
-from jaxperm._base.steps import even_size
+from jaxperm._base.steps import accelerator_values, even_size
 from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import AnyArray, ArrayLike, as_matrix
 
 Kernel: TypeAlias = Callable[[Any, Any], Array]
 
 _CPU_BLOCK = 1024
-_ACCELERATOR_BLOCK = 8192
 
 
 def as_block_size(block_size: Any) -> int:
     if block_size is not None:
         return checks.as_count(block_size, "block_size")
-    return _CPU_BLOCK if jax.default_backend() == "cpu" else _ACCELERATOR_BLOCK
+    return (
+        _CPU_BLOCK
+        if jax.default_backend() == "cpu"
+        else math.isqrt(accelerator_values())
+    )
 
 
 def slices(length: int, most: int) -> list[slice]:

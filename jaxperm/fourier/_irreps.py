@@ -10,8 +10,16 @@ import numpy as np
 import numpy.typing as npt
 from jax import Array, lax
 
-from jaxperm._base.steps import even_size, map_in_steps
-from jaxperm._base.xla import keep_threads, take_rows, vary_with
+from jaxperm._base.choices import choose
+from jaxperm._base.steps import (
+    accelerator_values,
+    ceil_div,
+    even_size,
+    in_parts,
+    map_in_steps,
+    map_rows_by_platform,
+)
+from jaxperm._base.xla import by_platform, keep_threads, take_rows, vary_with
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.partitions import Partition, as_partition, dimension
@@ -21,6 +29,8 @@ from jaxperm.fourier._partitions import branches
 _MOST_ITEMS = 256
 _MOST_ITEMS_TIMES_DIMENSION = 2**16
 _ENTRIES_PER_STEP = 2**19
+# On an accelerator, which would idle through a longer chain of steps.
+_MOST_SWAPS_IN_TURN = 64
 
 
 class Swaps(NamedTuple):
@@ -104,20 +114,47 @@ def matrices(p: Array, partition: Partition, right: Array) -> Array:
     item, distance = np.tril_indices(n, -1)
     steps = np.stack([item, item - 1 - distance], axis=1).astype(np.int32)
 
-    def some(samples: Array) -> Array:
+    def apply(steps: Array, place: Array, start: Array) -> Array:
+        """`start`, after these swaps, for each sample of `(samples, n)` places."""
         # The matrices stand side by side, so that a swap copies long rows.
-        place = jnp.repeat(take_rows(places, samples).T, width, axis=1)
+        width = start.shape[1]
+        place = jnp.repeat(place.T, width, axis=1)
 
         def swap(rows: Array, step: Array) -> tuple[Array, None]:
             item, k = step[0], keep_threads(step[1])
             swapped = diagonal[k] * rows + off_diagonal[k] * take_rows(rows, partner[k])
             return jnp.where(place[item][None] <= k, swapped, rows), None
 
-        start = jnp.tile(right, len(samples))
-        rows, _ = lax.scan(swap, vary_with(start, place), jnp.asarray(steps))
+        rows = jnp.tile(start, place.shape[1] // width)
+        rows, _ = lax.scan(swap, vary_with(rows, place), steps)
         return rows.reshape(d, -1, width).swapaxes(0, 1)
 
-    return map_in_steps(some, m, even_size(m, _ENTRIES_PER_STEP // right.size))
+    def in_turn(samples: Array) -> Array:
+        return apply(jnp.asarray(steps), take_rows(places, samples), right)
+
+    def in_stretches(samples: Array) -> Array:
+        """Takes stretches of the swaps side by side, and multiplies their matrices."""
+        # No place is at most -1, so the padding swaps nothing.
+        parts = in_parts(jnp.asarray(steps), ceil_div(len(steps), stretches), fill=-1)
+        own = functools.partial(
+            apply, place=take_rows(places, samples), start=jnp.eye(d, dtype=dtype)
+        )
+        products = jax.vmap(own)(parts)
+        multiply = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+        while len(products) > 1:
+            pairs = len(products) // 2 * 2
+            joined = multiply(products[1:pairs:2], products[:pairs:2])
+            products = jnp.concatenate([joined, products[pairs:]])
+        return multiply(products[0], jnp.broadcast_to(right, (len(samples), d, width)))
+
+    stretches = ceil_div(len(steps), choose("swaps_in_turn", _MOST_SWAPS_IN_TURN))
+    if stretches == 1:
+        return map_rows_by_platform(in_turn, m, right.size, _ENTRIES_PER_STEP)
+    return by_platform(
+        lambda plan: map_in_steps(plan[0], m, even_size(m, plan[1])),
+        (in_turn, _ENTRIES_PER_STEP // right.size),
+        (in_stretches, accelerator_values() // (stretches * d * d)),
+    )
 
 
 def swaps(partition: Partition) -> Swaps:

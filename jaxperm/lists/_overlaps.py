@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxperm._base.steps import even_size, map_in_steps, sum_over
+from jaxperm._base.steps import accelerator_values, even_size, map_in_steps, sum_over
 from jaxperm._base.xla import Tree, by_platform, positions_like, take_rows, vary_with
 from jaxperm._inputs.orders import Orders
 from jaxperm._native import bridge
@@ -23,7 +23,6 @@ from jaxperm.lists._numbering import Sides
 # `kMaxCountedLength` in _native/core/lists.h.
 MAX_COUNTED_LENGTH = 2**15
 _VALUES_PER_STEP = 2**20
-_ACCELERATOR_VALUES_PER_STEP = 2**27
 
 
 def count_overlaps(sides: Sides) -> tuple[Array, Array]:
@@ -146,6 +145,6 @@ def _map_overlaps(
     grams = by_platform(
         functools.partial(map_in_steps, some, len(lists)),
         even_size(len(lists), _VALUES_PER_STEP // size),
-        even_size(len(lists), _ACCELERATOR_VALUES_PER_STEP // size),
+        even_size(len(lists), accelerator_values(8) // size),
     )
     return jax.tree.map(jnp.transpose, grams)

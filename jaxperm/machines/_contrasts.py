@@ -1,68 +1,105 @@
 """For pairs of items, Σ contrast[s] · sign(x[s, j] - x[s, i]) over the samples s.
 
-`ranks` are `(m, n)` floats that differ by at least 1 unless they tie.
+`ranks` are `(m, n)` int32.
 """
 
+import math
+from typing import NamedTuple, Self
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import ceil_div, even_size
+from jaxperm._base.floats import exponent, power_of_two
+from jaxperm._base.steps import accelerator_values, ceil_div, even_size
 from jaxperm._base.xla import keep_threads, vary_with
+from jaxperm._native import bridge
 
 _TILE = 384
 
 
-def contrasts(left: Array, right: Array, contrast: Array) -> Array:
-    """The sums for items i from `(m, a)` ranks and j from `(m, b)` ones, `(a, b)`.
+class Units(NamedTuple):
+    """A contrast in whole units, whose sums are exact.
 
-    They are summed as integers. A sum within rounding error of 0 becomes 0, since its
-    sign decides a vote.
+    Attributes:
+      weights: `(m,)` integers.
+      size: the worth of a unit; NaN for bad input.
+      noise: in units. A sum within it counts as 0, since its sign decides a vote.
     """
-    limits, size = jnp.finfo(contrast.dtype), jnp.abs(contrast).sum()
-    unit = jnp.ldexp(jnp.ones_like(size), jnp.frexp(size)[1] - (limits.bits - 2))
-    units = jnp.round(contrast / unit)
-    exact = (contrast % 1 == 0).all() & (jnp.abs(contrast).max() * limits.eps < 1)
-    noise = jnp.abs(contrast - units * unit).sum() + jnp.where(
-        exact, 0, 8 * limits.eps * size
-    )
 
+    weights: Array
+    size: Array
+    noise: Array
+
+    @classmethod
+    def of(cls, contrast: Array) -> Self:
+        limits, total = jnp.finfo(contrast.dtype), jnp.abs(contrast).sum()
+        e = exponent(total) - (limits.bits - 2)
+        size, per_unit = (power_of_two(k, total.dtype) for k in (e, -e))
+        weights = jnp.round(contrast * per_unit)
+        exact = (contrast % 1 == 0).all() & (jnp.abs(contrast).max() * limits.eps < 1)
+        noise = jnp.abs(contrast - weights * size).sum()
+        noise += jnp.where(exact, 0, 8 * limits.eps * total)
+        return cls(
+            weights.astype(f"int{limits.bits}"), size + 0 * total, noise * per_unit
+        )
+
+
+def contrasts(left: Array, right: Array, units: Units, cpu: bool) -> Array:
+    """The sums, in units, for items i from `(m, a)` ranks and j from `(m, b)` ones."""
+    operands = left, right, units.weights
+    if cpu and units.weights.dtype == jnp.int32:
+        like = jax.ShapeDtypeStruct((left.shape[1], right.shape[1]), jnp.int32)
+        sums = bridge.call("votes", [], like, _sum_over_samples, *operands, cpu=True)
+    else:
+        sums = _sum_over_samples(*operands, cpu=cpu)
+    sums = sums.astype(units.size.dtype)
+    return jnp.where(jnp.abs(sums) > units.noise, sums, 0)
+
+
+def _sum_over_samples(*samples: Array, cpu: bool) -> Array:
+    def term(left: Array, right: Array, weight: Array) -> Array:
+        return weight * _signs(left, right).astype(weight.dtype)
+
+    if not cpu:
+        # An accelerator sums the terms as it makes them, and stores none.
+        return jax.vmap(term)(*samples).sum(axis=0, dtype=samples[2].dtype)
     # One sample at a time: XLA vectorises this, but not a reduction or a longer sum.
-    def add(total: Array, sample: tuple[Array, Array, Array]) -> tuple[Array, None]:
-        a, b, weight = sample
-        return total + (weight * _signs(a, b)).astype(total.dtype), None
-
-    zeros = jnp.zeros((left.shape[1], right.shape[1]), f"int{limits.bits}")
-    samples = left, right, units
-    sums = (
-        lax.scan(add, vary_with(zeros, *samples), samples)[0].astype(size.dtype) * unit
-    )
-    # NaN in the contrast marks bad input, and stays.
-    return sums * (jnp.abs(sums) > noise).astype(size.dtype) + 0 * size
+    zeros = jnp.zeros((samples[0].shape[1], samples[1].shape[1]), samples[2].dtype)
+    return lax.scan(
+        lambda total, one: (total + term(*one), None),
+        vary_with(zeros, *samples),
+        samples,
+    )[0]
 
 
-def row_maxima(ranks: Array, contrast: Array) -> Array:
+def row_maxima(ranks: Array, units: Units, cpu: bool) -> Array:
     """For each item i, the greatest sum over j, itself included."""
-    size, corners = _tiles(ranks.shape[1])
+    size, corners = _tiles(ranks.shape[1], cpu)
 
     def visit(best: Array, corner: Array) -> tuple[Array, None]:
         # The last tiles overlap their neighbours, which does not change a maximum.
         i, j = jnp.minimum(corner, len(best) - size)
         left, right = (lax.dynamic_slice_in_dim(ranks, k, size, 1) for k in (i, j))
-        sums = contrasts(left, right, contrast)
+        sums = contrasts(left, right, units, cpu)
         for k, found in ((i, sums.max(axis=1)), (j, -sums.min(axis=0))):
             found = jnp.maximum(found, lax.dynamic_slice_in_dim(best, k, size))
             best = lax.dynamic_update_slice_in_dim(best, found, k, 0)
         return best, None
 
-    return lax.scan(visit, vary_with(jnp.zeros_like(ranks[0]), contrast), corners)[0]
+    return lax.scan(
+        visit,
+        vary_with(jnp.zeros_like(ranks[0], units.size.dtype), units.size),
+        corners,
+    )[0]
 
 
-def total_votes(ranks: Array, contrast: Array, new: Array) -> Array:
+def total_votes(ranks: Array, units: Units, new: Array, cpu: bool) -> Array:
     """For `(p, n)` new ranks, Σ sign(sum) · sign(new[j] - new[i]) over i < j."""
     n = ranks.shape[1]
-    size, corners = _tiles(n)
+    size, corners = _tiles(n, cpu)
     ranks, new = (jnp.pad(a, [(0, 0), (0, -n % size)]) for a in (ranks, new))
     offsets = jnp.arange(size, dtype=jnp.int32)
 
@@ -74,21 +111,32 @@ def total_votes(ranks: Array, contrast: Array, new: Array) -> Array:
             for k in (i, j)
         )
         first, second = (i + offsets)[:, None], (j + offsets)[None]
-        sides = jnp.sign(contrasts(left, right, contrast))
+        sides = jnp.sign(contrasts(left, right, units, cpu))
         sides = jnp.where((first < second) & (second < n), sides, 0)
+        if cpu:
+            votes = lax.map(
+                lambda pair: jnp.vdot(
+                    sides, _signs(*pair), precision=lax.Precision.HIGHEST
+                ),
+                (new_left, new_right),
+            )
+        else:
+            # In integers, or XLA would make it a matrix product and store its terms.
+            agree = (sides[None] * jax.vmap(_signs)(new_left, new_right)).astype(
+                jnp.int32
+            )
+            votes = agree.sum(axis=(1, 2), dtype=jnp.int32).astype(new.dtype)
+        return total + votes, None
 
-        def count(pair: tuple[Array, Array]) -> Array:
-            return jnp.vdot(sides, _signs(*pair), precision=lax.Precision.HIGHEST)
-
-        return total + lax.map(count, (new_left, new_right)), None
-
-    zeros = vary_with(jnp.zeros(len(new), new.dtype), ranks, contrast, new)
-    return lax.scan(visit, zeros, corners)[0]
+    zeros = vary_with(jnp.zeros(len(new), new.dtype), ranks, units.size, new)
+    # NaN marks bad input, and stays.
+    return lax.scan(visit, zeros, corners)[0] + 0 * units.size
 
 
-def _tiles(n: int) -> tuple[int, Array]:
+def _tiles(n: int, cpu: bool) -> tuple[int, Array]:
     """The side of the square tiles that cover i ≤ j, and their first items."""
-    size = even_size(n, choose("vote_tile", _TILE))
+    most = _TILE if cpu else math.isqrt(accelerator_values())
+    size = even_size(n, choose("vote_tile", most))
     corners = np.stack(np.triu_indices(ceil_div(n, size)), axis=1) * size
     return size, jnp.asarray(corners, jnp.int32)
 

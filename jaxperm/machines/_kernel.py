@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxperm._base.xla import dot
 from jaxperm._inputs import checks, doubts, limits
-from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.labels import Labels, as_labels, without_nan
 
 # The most rounding error in the scores, as a fraction of the spread of the targets.
@@ -124,11 +124,10 @@ def _checked(
     classes: bool,
 ) -> tuple[Array, Labels, Array]:
     doubts.warn_if_rows_differ(gram=gram, y=y, sample_weight=sample_weight)
-    gram, y = checks.as_matrix(gram, "gram", by_order=False), checks.as_array(y, "y")
-    if len(gram) != gram.shape[1]:
-        raise ValueError(f"`gram` must be square, but has shape {gram.shape}.")
-    advice = "Solve by conjugate gradients on `jaxperm.distributed.gram_matvec`."
-    limits.check(len(gram), _MOST_SAMPLES, "`gram` has", "rows", advice)
+    gram = as_gram(
+        gram, "Solve by conjugate gradients on `jaxperm.distributed.gram_matvec`."
+    )
+    y = checks.as_array(y, "y")
     dtype = checks.float_dtype(gram, l2, None if classes else y)
     labels = as_labels(y, sample_weight, len(gram), dtype, classes=classes)
     penalty = checks.as_penalty(l2, "l2", dtype)
@@ -136,24 +135,32 @@ def _checked(
         checks.on_host(penalty) == 0,
         "`l2` must be positive, since a Gram may be singular.",
     )
-    usable, unusable, asymmetric = _usable(
-        checks.to_device(checks.as_floats(gram, dtype)), labels.weight
-    )
-    labels = without_nan(labels, unusable, "gram")
+    usable, unusable = usable_gram(gram, labels.weight)
+    return usable, without_nan(labels, unusable, "gram"), penalty
+
+
+def as_gram(value: ArrayLike, advice: str) -> AnyArray:
+    gram = checks.as_matrix(value, "gram", by_order=False)
+    if len(gram) != gram.shape[1]:
+        raise ValueError(f"`gram` must be square, but has shape {gram.shape}.")
+    limits.check(len(gram), _MOST_SAMPLES, "`gram` has", "rows", advice)
+    return gram
+
+
+def usable_gram(gram: AnyArray, weight: Array) -> tuple[Array, Array]:
+    """The Gram with 0 for what is not finite, and the rows in which that matters."""
+    floats = checks.to_device(checks.as_floats(gram, weight.dtype))
+    usable, unusable, asymmetric = _usable(floats, weight)
     if not checks.is_traced(asymmetric) and checks.on_host(asymmetric):
         doubts.warn(
             "`gram` is far from symmetric, so it is no Gram of the training samples "
             "with themselves. Pass `kernel(x)`, with rows and columns in one order."
         )
-    return usable, labels, penalty
+    return usable, unusable
 
 
 @jax.jit
 def _usable(gram: Array, weight: Array) -> tuple[Array, Array, Array]:
-    """The Gram with 0 for what is not finite, and the rows in which that matters.
-
-    It also says whether the rest is asymmetric.
-    """
     finite, counts = jnp.isfinite(gram), weight > 0
     usable = jnp.where(finite, gram, 0)
     asymmetric = doubts.is_asymmetric(

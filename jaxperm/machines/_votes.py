@@ -1,6 +1,7 @@
 """Classifiers in which pairs of items vote by their order."""
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm._base.pytrees import pytree
-from jaxperm._base.xla import dot, vary_with
+from jaxperm._base.xla import by_platform, dot, vary_with
 from jaxperm._inputs import checks, doubts, limits
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.labels import (
@@ -17,9 +18,11 @@ from jaxperm._inputs.labels import (
     with_weights,
     without_nan,
 )
+from jaxperm._native import bridge
 from jaxperm._pairs.count.digits import num_pairs
+from jaxperm._pairs.statistics import fix_rounding
 from jaxperm._sorting.rows import TiedGroups, find_groups
-from jaxperm.machines._contrasts import contrasts, row_maxima, total_votes
+from jaxperm.machines._contrasts import Units, contrasts, row_maxima, total_votes
 
 
 @pytree
@@ -191,11 +194,45 @@ def _contrast(groups: TiedGroups, labels: Labels, weight: Array) -> AllPairs:
 
 @jax.jit(static_argnums=(1, 2))
 def _top_pairs(data: AllPairs, k: int, disjoint: bool) -> TopPairs:
-    """Lazy greedy choice: each item keeps an upper bound on its best pair."""
+    ranks, bad = data.ranks, jnp.isnan(data.contrast).any()
+    contrast = lax.stop_gradient(jnp.where(bad, 0, data.contrast))
+    units = Units.of(contrast)
+    operands = ranks.astype(jnp.int32), units.weights, dot(contrast, ranks), units.noise
+    if disjoint or ranks.dtype != jnp.float32:
+        pairs, sums = _choose_pairs(*operands, k=k, disjoint=disjoint)
+    else:
+        like = (
+            jax.ShapeDtypeStruct((k, 2), jnp.int32),
+            jax.ShapeDtypeStruct((k,), ranks.dtype),
+        )
+        pairs, sums = bridge.call(
+            "top_pairs", [], like, _choose_pairs, *operands, k=k, disjoint=False
+        )
+    # The sums were taken in integers, which have no derivative.
+    signs = jnp.sign(ranks[:, pairs[:, 1]] - ranks[:, pairs[:, 0]])
+    scores = (
+        fix_rounding(dot(data.contrast, signs), sums * units.size)
+        / jnp.abs(data.contrast).sum()
+    )
+    return TopPairs(jnp.where(bad, -1, pairs), scores, data.num_items)
+
+
+def _choose_pairs(
+    ranks: Array, weights: Array, shift: Array, noise: Array, *, k: int, disjoint: bool
+) -> tuple[Array, Array]:
+    """The pairs, and their sums in units. Equal sums go to the larger shift."""
+    units = Units(weights, jnp.ones_like(noise), noise)
+    return by_platform(
+        functools.partial(_lazy_greedy, ranks, units, shift, k, disjoint), True, False
+    )
+
+
+def _lazy_greedy(
+    ranks: Array, units: Units, shift: Array, k: int, disjoint: bool, cpu: bool
+) -> tuple[Array, Array]:
+    """Each item keeps an upper bound on its best pair."""
     State = tuple[Array, Array, Array, Array, Array]
-    n, ranks, bad = data.num_items, data.ranks, jnp.isnan(data.contrast).any()
-    contrast = jnp.where(bad, 0, data.contrast)
-    shift = dot(contrast, ranks)
+    n = ranks.shape[1]
     item = jnp.arange(n, dtype=jnp.int32)
 
     def best(score: Array, second: Array) -> Array:
@@ -208,7 +245,7 @@ def _top_pairs(data: AllPairs, k: int, disjoint: bool) -> TopPairs:
         i = best(bounds, second_bounds)
         taken = pairs if disjoint else jnp.where(pairs[:, 0] == i, pairs[:, 1], n)
         free = jnp.ones(n, bool).at[taken].set(False, mode="drop")
-        row = contrasts(ranks[:, i, None], ranks, contrast)[0]
+        row = contrasts(ranks[:, i, None], ranks, units, cpu)[0]
         allowed = free & free[i] & ((row > 0) | (row == 0) & (item > i))
         row, second = jnp.where(allowed, row, -jnp.inf), shift - shift[i]
         j = best(row, second)
@@ -224,15 +261,14 @@ def _top_pairs(data: AllPairs, k: int, disjoint: bool) -> TopPairs:
             second_bounds,
         )
 
-    blank = jnp.full((k, 2), n, jnp.int32), jnp.zeros(k, ranks.dtype)
-    bounds = row_maxima(ranks, contrast), shift.max() - shift
+    blank = jnp.full((k, 2), n, jnp.int32), jnp.zeros(k, shift.dtype)
+    bounds = row_maxima(ranks, units, cpu), shift.max() - shift
     _, pairs, scores, _, _ = lax.while_loop(
         lambda state: state[0] < k,
         step,
-        vary_with((jnp.int32(0), *blank, *bounds), ranks, contrast),
+        vary_with((jnp.int32(0), *blank, *bounds), ranks, shift),
     )
-    scores /= jnp.abs(data.contrast).sum()
-    return TopPairs(jnp.where(bad, -1, pairs), scores, n)
+    return pairs, scores
 
 
 @jax.jit(static_argnums=2)
@@ -244,6 +280,10 @@ def _vote(model: TopPairs | AllPairs, groups: TiedGroups, dtype: DTypeLike) -> A
         known = (model.pairs >= 0) & (model.pairs < model.num_items)
         votes = jnp.where(known.all(), votes, jnp.nan)
     else:
-        ranks, contrast = model.ranks.astype(dtype), model.contrast.astype(dtype)
-        votes = total_votes(ranks, contrast, new) / float(num_pairs(model.num_items))
+        ranks = model.ranks.astype(jnp.int32)
+        units = Units.of(lax.stop_gradient(model.contrast.astype(dtype)))
+        votes = by_platform(
+            functools.partial(total_votes, ranks, units, new), True, False
+        )
+        votes /= float(num_pairs(model.num_items))
     return jnp.where(groups.has_nan, jnp.nan, votes.reshape(groups.present.shape))

@@ -7,6 +7,7 @@ with _needs("sklearn", "`jaxperm.sklearn`"):
     from jaxperm.sklearn._crosses import CrossFeatures
     from jaxperm.sklearn._learned_kendall import LearnedKendallClassifier
     from jaxperm.sklearn._normalizer import QuantileNormalizer
+    from jaxperm.sklearn._rank_kernel import RankKernel
     from jaxperm.sklearn._suquan import SuquanClassifier, SuquanRegressor
     from jaxperm.sklearn._top_pairs import TopScoringPairsClassifier
 
@@ -14,6 +15,7 @@ __all__ = [
     "CrossFeatures",
     "LearnedKendallClassifier",
     "QuantileNormalizer",
+    "RankKernel",
     "SuquanClassifier",
     "SuquanRegressor",
     "TopScoringPairsClassifier",

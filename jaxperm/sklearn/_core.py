@@ -9,6 +9,7 @@ from jaxperm._inputs.codes import distinct_cells, find_cells
 from jaxperm._inputs.labels import as_column, as_host_weights, lacks_a_class
 from jaxperm._inputs.table_rows import as_numbers, may_be_rounded, times_as_numbers
 from jaxperm._inputs.tables import Table, as_table, is_present, refuse_unreadable
+from jaxperm._kernels.landmarks import check_landmarks, whitening
 from jaxperm._learning.losses import Loss
 from jaxperm._learning.options import Schedule
 from jaxperm._orders.normalize import Ties
@@ -35,6 +36,7 @@ __all__ = [
     "as_host_weights",
     "as_numbers",
     "as_table",
+    "check_landmarks",
     "checks",
     "choose_crosses",
     "count_pairs_of_columns",
@@ -49,4 +51,5 @@ __all__ = [
     "names_not_to_bin",
     "refuse_unreadable",
     "times_as_numbers",
+    "whitening",
 ]

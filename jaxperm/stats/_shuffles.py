@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._base.batches import bounded_under_vmap
-from jaxperm._base.steps import even_size, map_in_steps
+from jaxperm._base.steps import accelerator_values, even_size, map_in_steps
 from jaxperm._base.xla import by_platform, dot, take_rows
 from jaxperm._inputs import checks, doubts, limits
 from jaxperm._inputs.checks import AnyArray, ArrayLike
@@ -20,7 +20,6 @@ from jaxperm._sorting.sort import argsort
 _MOST_ROWS = 2**16
 _MOST_SHUFFLES = 2**24 - 1
 _VALUES_PER_STEP = 2**19
-_ACCELERATOR_VALUES_PER_STEP = 2**27
 
 
 class PermutationResult(NamedTuple):
@@ -284,7 +283,7 @@ def _shuffle_test(
     null = by_platform(
         functools.partial(map_in_steps, shuffled, count),
         even_size(count, max(_VALUES_PER_STEP // size, 64 if size == m else 1)),
-        even_size(count, _ACCELERATOR_VALUES_PER_STEP // size),
+        even_size(count, accelerator_values(8) // size),
     )
     rounding += 32 * jnp.finfo(observed.dtype).eps * jnp.abs(observed)
     larger = (null >= observed - rounding).sum(dtype=jnp.int32)

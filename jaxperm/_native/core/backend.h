@@ -1,12 +1,13 @@
 // The inner loops, which are compiled once for each instruction set.
 //
-// They take plain pointers and use nothing of the standard library. An inline function
+// They take plain pointers and call nothing in the standard library. An inline function
 // shared with other files could otherwise be linked in its AVX-512 form, and run on a
 // CPU that lacks it.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 namespace jaxperm {
 
@@ -75,6 +76,39 @@ struct ByPosition {
   T* y;
 };
 
+// A value for each sample, `stride` apart.
+struct Strided {
+  const int32_t* values;
+  size_t stride;
+};
+
+template <class Real>
+using SameSizeInt = std::conditional_t<sizeof(Real) == 4, int32_t, int64_t>;
+
+enum class SmoothSum : uint8_t { kSigns, kChanges, kLoss };
+
+// A list for kernels/smooth.h. Each array is filled up to `stride`, in whole vectors.
+template <class Real>
+struct SmoothList {
+  size_t n;
+  size_t stride;
+  Real per_width;
+  bool logistic;
+  const Real* values;
+  const SameSizeInt<Real>* keys;  // for a loss, the order that the values should have
+  const Real* columns;            // the changes, or the 2 * `rank` factors of weights
+  size_t rank;
+};
+
+template <class Real>
+struct SmoothKernels {
+  using Kernel = void (*)(const SmoothList<Real>& list, size_t start, size_t stop,
+                          double* sums);
+  Kernel signs;
+  Kernel changes;
+  Kernel loss;  // three sums: the slope, and the item's part in each of a `Loss`
+};
+
 struct Backend {
   const char* name;
   size_t lanes;  // 32-bit lanes in a vector
@@ -108,6 +142,13 @@ struct Backend {
   void (*dominance_gradient)(Sweep sweep, ByPosition<const double> earlier,
                              ByPosition<const double> later, double scale,
                              ByPosition<double> d_earlier, ByPosition<double> d_later);
+
+  // See kernels/contrast.h.
+  void (*contrast)(Strided own, Strided others, size_t count, const int32_t* weights,
+                   size_t samples, int32_t* sums);
+
+  SmoothKernels<float> smooth_floats;
+  SmoothKernels<double> smooth_doubles;
 };
 
 // Bounds the numbers in the tree for n items: n (1 + 1/8 + ...), and some padding.

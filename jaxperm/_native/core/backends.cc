@@ -2,6 +2,7 @@
 
 #include "core/count.h"
 #include "core/dominance.h"
+#include "core/smooth.h"
 
 namespace jaxperm {
 namespace {
@@ -49,6 +50,36 @@ void AppendWideSplits(const Backend& backend, size_t n, std::vector<double>& out
   out.push_back(double(backend.split_total(values.data(), 4, n, 20, scratch.data())));
 }
 
+void AppendContrasts(const Backend& backend, size_t n, std::vector<double>& out) {
+  std::vector<int32_t> ranks(kRows * n);
+  std::vector<int32_t> sums(n);
+  for (size_t i = 0; i < ranks.size(); ++i) ranks[i] = int32_t(i * i % 7);
+  const int32_t weights[kRows] = {1, -4, 16};
+  backend.contrast({&ranks[3], n}, {ranks.data(), n}, n, weights, kRows, sums.data());
+  out.insert(out.end(), sums.begin(), sums.end());
+}
+
+// Each logistic sign is 0 or ±1, and each uniform one is exact.
+template <class Real>
+void AppendSmoothSums(Machine machine, bool logistic, std::vector<double>& out) {
+  constexpr size_t kItems = 37;
+  Real values[kItems];
+  int32_t keys[kItems];
+  bool mask[kItems];
+  for (size_t i = 0; i < kItems; ++i) {
+    values[i] = Real(i * i % 23);
+    keys[i] = int32_t(i % 5);
+    mask[i] = i != 7;
+  }
+  const SmoothJob<Real> job{values, mask, Real(logistic ? 1.0 / 64 : 8), logistic};
+  Smoother<Real> smoother(machine, kItems, 2);
+  Real sums[3][kItems];
+  smoother.Signs(job, sums[0]);
+  smoother.Changes(job, sums[0], sums[1]);
+  out.push_back(smoother.Disorder(job, keys, {values, values}, sums[2]).wrong);
+  for (const auto& row : sums) out.insert(out.end(), std::begin(row), std::end(row));
+}
+
 std::vector<double> Fingerprint(const Backend& backend) {
   const Threads alone;
   const Machine machine{backend, alone};
@@ -59,6 +90,9 @@ std::vector<double> Fingerprint(const Backend& backend) {
   AppendCounts<float>(machine, 701, true, CountMethod::kSplits, results);
   AppendWideSplits(backend, 301, results);
   AppendWeightedSums(machine, 301, results);
+  AppendContrasts(backend, 101, results);
+  AppendSmoothSums<float>(machine, true, results);
+  AppendSmoothSums<double>(machine, false, results);
   return results;
 }
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "kernels/bits.h"
+#include "kernels/contrast.h"
 #include "kernels/paired.h"
+#include "kernels/smooth.h"
 #include "kernels/sort.h"
 #include "kernels/splits.h"
 #include "kernels/tree.h"
@@ -26,7 +28,10 @@ constexpr Backend MakeBackend(const char* name, double pack_time, double compare
           SplitTotal<Isa>,
           JointTies,
           DominanceSum<Isa>,
-          DominanceGradient<Isa>};
+          DominanceGradient<Isa>,
+          Contrast<Isa>,
+          kSmoothKernels<Isa, float>,
+          kSmoothKernels<Isa, double>};
 }
 
 }  // namespace

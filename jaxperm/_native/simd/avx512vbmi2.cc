@@ -4,8 +4,8 @@
 
 namespace jaxperm {
 
-// Times reckoned from the instructions, not measured.
+// Fitted to times from a Xeon (Emerald Rapids).
 constexpr Backend kAvx512Vbmi2 =
-    MakeBackend<Avx512Vbmi2>("avx512vbmi2", 1.1, 0.7, 0.08);
+    MakeBackend<Avx512Vbmi2>("avx512vbmi2", 1.1, 0.7, 0.03);
 
 }  // namespace jaxperm

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import even_size, map_in_steps
+from jaxperm._base.steps import accelerator_values, even_size, map_in_steps
 from jaxperm._base.xla import by_platform, take_rows, vary_with
 from jaxperm._inputs.orders import Orders
 from jaxperm._native import bridge
@@ -101,7 +101,9 @@ def _run(x: Orders, y: Orders | None, untied: bool, cpu: bool) -> Counts:
     batch, m, n = x.shape
     p = None if y is None else y.shape[1]
     # A long batch goes through in parts, whose working arrays stay in cache.
-    size = even_size(batch, (2**18 if cpu else 2**26) // ((m + (p or 0)) * n))
+    size = even_size(
+        batch, (2**18 if cpu else accelerator_values()) // ((m + (p or 0)) * n)
+    )
     fastest = (
         "signs" if estimates.signs_beat_merges(size, m, p, n, cpu=cpu) else "merge"
     )

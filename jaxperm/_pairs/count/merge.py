@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import even_size
+from jaxperm._base.steps import accelerator_values, even_size
 from jaxperm._base.xla import gather_rows, positions_like, take_rows
 from jaxperm._inputs.orders import Orders
 from jaxperm._pairs.count import digits, network
@@ -20,7 +20,6 @@ from jaxperm._sorting.sort import Field, sort
 
 # Up to this size, comparing within x's tied groups is cheaper than a second sort.
 _SHORT_GROUP = 16
-_KEYS_PER_STEP = 2**26
 # On a CPU: enough keys to share among threads, and few enough to stay in cache.
 _CPU_KEYS_PER_STEP = 2**21
 _CPU_MOST_KEYS = 2**23
@@ -81,7 +80,7 @@ def count(x: Orders, y: Orders | None, untied: bool, cpu: bool) -> digits.Counts
 
 def _plan(x: Orders, y: Orders | None) -> tuple[Tiling, int]:
     """A tiling, and how many of its tiles a device has room for side by side."""
-    lanes = max(choose("merge_keys", _KEYS_PER_STEP) // x.shape[-1], 1)
+    lanes = max(choose("merge_keys", accelerator_values()) // x.shape[-1], 1)
     # A tile shares each look-up of x's order among a row of y's samples.
     tiling = Tiling.of(x, y, lambda m: max(min(m // 8, 32, math.isqrt(lanes)), 1))
     return tiling, even_size(tiling.num_tiles, lanes // math.prod(tiling.tile))

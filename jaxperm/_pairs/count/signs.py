@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jaxperm._base.steps import accelerator_values
 from jaxperm._inputs.orders import Orders
 from jaxperm._pairs import products
 from jaxperm._pairs.count import digits
@@ -11,7 +12,10 @@ from jaxperm._sorting.sort import keys_of
 
 def count(x: Orders, y: Orders | None, untied: bool, cpu: bool) -> digits.Counts:
     """Counts pairs for x `(b, m, n)` and y `(b, p, n)`, with 2 ≤ n ≤ 2**15."""
-    keys, window = (keys_of(x), y and keys_of(y)), 2**20 if cpu else 2**28
+    keys, window = (
+        (keys_of(x), y and keys_of(y)),
+        2**20 if cpu else accelerator_values(4),
+    )
 
     def sums(embed: products.Embed) -> list[Array]:
         parts = products.gram(embed, *keys, window=window, most_slots=window, cpu=cpu)

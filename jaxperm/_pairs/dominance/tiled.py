@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import even_size, sum_over
+from jaxperm._base.steps import accelerator_values, even_size, sum_over
 from jaxperm._base.xla import by_platform
 from jaxperm._inputs.orders import Orders
 from jaxperm._pairs import estimates, products
@@ -25,7 +25,7 @@ _MOST_LANES = 32
 _ITEMS_PER_TILE = 2**21
 ITEMS_PER_STEP = 2**17
 _ACCELERATOR_LANES = 128
-ACCELERATOR_ITEMS_PER_STEP = 2**22
+BYTES_PER_ITEM = 256
 
 
 class _Plan(NamedTuple):
@@ -78,7 +78,7 @@ def _by_products(sides: list[WeightFactors], cpu: bool | None) -> Array:
 
 def _plan(x: Orders, y: Orders | None, *, by_halving: bool, cpu: bool) -> _Plan:
     n = x.shape[-1]
-    items = ITEMS_PER_STEP if cpu else ACCELERATOR_ITEMS_PER_STEP
+    items = ITEMS_PER_STEP if cpu else accelerator_values(BYTES_PER_ITEM)
     items = choose("dominance_items", items)
     if by_halving:
         most = 1 if cpu else math.isqrt(items // n)

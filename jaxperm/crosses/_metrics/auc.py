@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxperm._base import floats
 from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.labels import Classes, as_classes
@@ -165,7 +166,7 @@ def _log_likelihood_ratio(masses: Masses, prior: Array) -> Array:
     most = jnp.finfo(prior.dtype).maxexp // 2
     exponent = jnp.where(
         prior > 0,
-        jnp.maximum(exponent, jnp.frexp(prior)[1] - most),
+        jnp.maximum(exponent, floats.exponent(prior) - most),
         exponent.clip(-most),
     )
     share = scaled_down(prior, exponent) / total

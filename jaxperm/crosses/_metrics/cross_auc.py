@@ -59,10 +59,10 @@ def cross_auc(
     doubts.warn_if_rows_differ(
         codes=codes, y=y, folds=folds, sample_weight=sample_weight
     )
-    codes = as_codes(codes)
+    given, codes = codes, as_codes(codes)
     classes = as_classes(y, sample_weight, len(codes))
     columns = as_columns(columns, "columns", codes.shape[1])
-    rows = LabelledRows.of(classes, folds, key, prior)
+    rows = checks.beside(LabelledRows.of(classes, folds, key, prior), given)
     if not checks.is_traced(codes, columns):
         cells = number_cells(np.asarray(codes)[:, columns])
         size = table_size(int(cells.max()) + 1, len(cells)) or len(cells)

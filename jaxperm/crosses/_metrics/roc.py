@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.floats import quotient
 from jaxperm._inputs.orders import Orders, to_orders
 from jaxperm._sorting.sort import sort
 
@@ -18,7 +19,7 @@ def gini(scores: Orders, ones: Array, zeros: Array) -> Array:
     dtype = ones.dtype if jnp.issubdtype(ones.dtype, jnp.floating) else float
     ones = ones[order].astype(dtype)
     value = (ones * divide(lead.astype(dtype), before[-1].astype(dtype))).sum()
-    value = value / ones.sum()
+    value = divide(value, ones.sum())
     # Clip rounding errors without changing the derivative.
     return value + lax.stop_gradient(value.clip(-1, 1) - value)
 
@@ -31,16 +32,14 @@ def number_runs(*keys: Array) -> Array:
 
 def ratio_order(ones: Array, zeros: Array) -> Orders:
     """The order of `ones / zeros`, for floats that are not negative."""
-    return to_orders(jnp.abs(lax.stop_gradient(ones) / lax.stop_gradient(zeros)))
+    return to_orders(quotient(ones, zeros))
 
 
 def divide(values: Array, total: Array) -> Array:
     """A quotient that is exactly ±1 where it should be.
 
-    XLA divides by a scalar by multiplying by its reciprocal, which is inexact.
+    XLA may multiply by a reciprocal instead, and a GPU rounds any quotient loosely.
     """
-    quotient = values / total
+    ratio = values / total
     whole = (jnp.abs(values) == total) & (total > 0)
-    return quotient + lax.stop_gradient(
-        jnp.where(whole, jnp.sign(values) - quotient, 0)
-    )
+    return ratio + lax.stop_gradient(jnp.where(whole, jnp.sign(values) - ratio, 0))

@@ -9,6 +9,7 @@ from jax.sharding import Mesh
 
 from jaxperm._base import meshes
 from jaxperm._base.choices import choose
+from jaxperm._base.floats import exponent, power_of_two
 from jaxperm._base.pytrees import pytree
 from jaxperm._base.sums import Axes, tally
 from jaxperm._inputs import checks
@@ -83,19 +84,11 @@ class LabelledRows:
             counts = tally(group * size + cells, self.weights, groups * size, axes)
             return counts.reshape(-1, 2, size)
 
-        def auc(train: Array, test: Array) -> Array:
-            return _auc(
-                *_merge_rare_cells(train, test, rows), train.sum(axis=1), self.prior
-            )
-
         def one_fold(fold: Array) -> Array:
             held = (self.group >> 1 == fold).astype(jnp.int32)
             group = jnp.where(self.group < 0, -1, 2 * held + (self.group & 1))
-            return auc(*count(group, 4))
+            return self._score(*count(group, 4))
 
-        if folds == 1:
-            counts = count(self.group, 2)[0]
-            return auc(counts, counts)
         if folds is None:
             # Each step goes on to the next fold number in use.
             def add_fold(
@@ -111,12 +104,23 @@ class LabelledRows:
             )
             good = (numbers.min() >= 0) & (numbers.max() < rows)
             return jnp.where(good, total / done, jnp.nan)
-        if 2 * folds * size > max(
+        if folds > 1 and 2 * folds * size > max(
             _COUNTS_PER_ROW * rows, choose("one_pass_counts", _ALWAYS_ONE_PASS)
         ):
             return _mean(lax.map(one_fold, jnp.arange(folds, dtype=jnp.int32)))
-        test = count(self.group, 2 * folds)
-        return _mean(lax.map(lambda pair: auc(*pair), (other_folds(test), test)))
+        return self.from_counts(count(self.group, 2 * folds))
+
+    def from_counts(self, counts: Array) -> Array:
+        """The same from the counts of each fold, class and cell."""
+        if len(counts) == 1:
+            return self._score(counts[0], counts[0])
+        return _mean(
+            lax.map(lambda pair: self._score(*pair), (other_folds(counts), counts))
+        )
+
+    def _score(self, train: Array, test: Array) -> Array:
+        merged = _merge_rare_cells(train, test, self.num_rows)
+        return _auc(*merged, train.sum(axis=1), self.prior)
 
     @property
     def dtype(self) -> jnp.dtype:
@@ -142,7 +146,7 @@ def _auc(train: Array, test: Array, totals: Array, prior: Array) -> Array:
     dtype = train.dtype if jnp.issubdtype(train.dtype, jnp.floating) else prior.dtype
     train, totals = (lax.stop_gradient(a).astype(dtype) for a in (train, totals))
     # Scaled by a power of two, small counts stay exact and equal ratios tie.
-    totals = jnp.ldexp(totals, -jnp.frexp(totals.sum())[1])
+    totals = totals * power_of_two(-exponent(totals.sum()), dtype)
     unseen = (train[0] == 0) & (train[1] == 0)
     zeros, ones = (
         jnp.where(unseen, total, counts * totals.sum() + prior.astype(dtype) * total)

@@ -49,7 +49,7 @@ def class_conditionals(
       [[0.5 0.5 0. ]] [[0. 0. 1.]]
     """
     doubts.warn_if_rows_differ(codes=codes, y=y, sample_weight=sample_weight)
-    codes = as_codes(codes)
+    given, codes = codes, as_codes(codes)
     classes = as_classes(y, sample_weight, len(codes))
     if num_levels is None and checks.is_traced(codes):
         raise TypeError(
@@ -68,7 +68,8 @@ def class_conditionals(
     if checks.would_narrow(codes):
         codes = codes.astype(np.int32)
     rows = LabelledRows.of(classes, None, None, prior)
-    return _class_conditionals(*jax.device_put((codes, rows, classes.bad)), size)
+    operands = checks.beside(jax.device_put((codes, rows, classes.bad)), given)
+    return _class_conditionals(*operands, size)
 
 
 def naive_bayes_auc(

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,10 @@ from jax.sharding import PartitionSpec as P
 
 from jaxperm._base import meshes
 from jaxperm._base.choices import choose
-from jaxperm._base.sums import Axes
+from jaxperm._base.steps import accelerator_values, even_size
+from jaxperm._base.sums import Axes, tally
+from jaxperm._base.xla import by_platform
+from jaxperm._native import bridge
 from jaxperm.crosses._data.columns import Columns
 from jaxperm.crosses._metrics.cells import (
     largest_table,
@@ -22,12 +25,18 @@ from jaxperm.crosses._metrics.cells import (
     sort_by_pair,
     table_size,
 )
+from jaxperm.crosses._metrics.rows import LabelledRows
 from jaxperm.crosses._search.beam import Numbers, Values
 
 BATCH = 64
 # A few seconds of work, after which progress is reported.
 _ROWS_PER_BATCH = 2**28
 _COST_OF_A_WIDE_TABLE = 16
+_MOST_COUNTS_AT_ONCE = 2**16
+# Closing the gaps among this few would cost more than it saves.
+_FEW_LEVELS = 32
+
+_take = jax.jit(Columns.take)
 
 
 class Evaluator(Protocol):
@@ -37,7 +46,7 @@ class Evaluator(Protocol):
 
 
 class Cells(NamedTuple):
-    """A cross so far: each row's cell, numbered from 0 with no gaps."""
+    """A cross so far: each row's cell, numbered from 0 to below `total`."""
 
     numbers: Array
     total: int
@@ -65,6 +74,9 @@ class CountingScorer:
         )
 
     def extend(self, cells: Cells, column: int) -> Cells:
+        levels = int(self.levels[column])
+        if cells.total == 1 and levels <= _FEW_LEVELS and self.mesh is None:
+            return Cells(_take(self.columns, int(column)), levels)
         size = self._size(cells, column)
         if size is not None and cells.total > 1:
             size = largest_table(self.rows)  # One size, so as to compile only once.
@@ -108,19 +120,38 @@ def padded(batch: Numbers) -> tuple[Numbers, int]:
     return np.resize(batch, BATCH).astype(np.int32), len(batch)
 
 
-def map_first(function: Callable[[Array], Any], batch: Array, count: Array) -> Any:
-    """`lax.map` over the first `count` of a batch; the other results are 0."""
+def map_first(
+    function: Callable[[Array], Any],
+    batch: Array,
+    count: Array,
+    values_each: int | None,
+) -> Any:
+    """`lax.map` over the first `count` of a batch; the other results mean nothing.
 
-    def step(i: Array, results: Any) -> Any:
-        return jax.tree.map(
-            lambda a, one: a.at[i].set(one), results, function(batch[i])
-        )
-
+    A CPU takes them one at a time. An accelerator takes as many as fit in a step, at
+    `values_each`; with `None`, it too takes one.
+    """
     # Traced once, though it is asked for its shapes first.
     function = jax.jit(function)
     shapes = jax.eval_shape(function, batch[0])
     blank = jax.tree.map(lambda s: jnp.zeros((len(batch), *s.shape), s.dtype), shapes)
-    return lax.fori_loop(jnp.int32(0), count.astype(jnp.int32), step, blank)
+
+    def run(size: int) -> Any:
+        def step(i: Array, results: Any) -> Any:
+            some = lax.dynamic_slice_in_dim(batch, i * size, size)
+            found = jax.vmap(function)(some) if size > 1 else function(some[0])
+            return jax.tree.map(
+                lambda a, new: lax.dynamic_update_index_in_dim(a, new, i * size, 0),
+                results,
+                found,
+            )
+
+        return lax.fori_loop(
+            jnp.int32(0), -(-count.astype(jnp.int32) // size), step, blank
+        )
+
+    most = 1 if values_each is None else accelerator_values() // values_each
+    return by_platform(run, 1, even_size(len(batch), most))
 
 
 def over_rows(
@@ -182,12 +213,24 @@ def _score(
                 numbers, size
             )
 
+        rows, cells = by_row
+        if (
+            not (axes or sort)
+            and isinstance(rows, LabelledRows)
+            and _counts_at_once(rows, size)
+        ):
+            return _score_at_once(rows, columns, cells, total, batch, count, size)
         small = choose("wide_table_cost", _COST_OF_A_WIDE_TABLE) * size <= len(
             by_row[1]
         )
         if not axes or (small and not sort):
+            by_rows = sum(leaf.size for leaf in jax.tree.leaves(by_row))
+            values_each = by_rows + size * _COST_OF_A_WIDE_TABLE
             return map_first(
-                lambda c: value(*by_row, columns.take(c), axes), batch, count
+                lambda c: value(*by_row, columns.take(c), axes),
+                batch,
+                count,
+                values_each,
             )
 
         # The table costs more to send than a column, so each device takes one column.
@@ -199,9 +242,65 @@ def _score(
             return lax.all_gather(value(whole_evaluator, all_cells, codes, ()), axes)
 
         rounds = jnp.pad(batch, (0, -BATCH % devices), "edge").reshape(-1, devices)
-        return map_first(one_each, rounds, -(-count // devices)).ravel()
+        return map_first(one_each, rounds, -(-count // devices), None).ravel()
 
     return over_rows(local, mesh, (evaluator, cells), columns, total, batch, count)
+
+
+def _counts_at_once(rows: LabelledRows, size: int) -> bool:
+    most = choose("counts_at_once", _MOST_COUNTS_AT_ONCE)
+    return rows.weights is None and 2 * (rows.num_folds or most) * size <= most
+
+
+def _score_at_once(
+    rows: LabelledRows,
+    columns: Columns,
+    cells: Array,
+    total: Array,
+    batch: Array,
+    count: Array,
+    size: int,
+) -> Array:
+    """Counts the tables of a whole batch first, in native code on a CPU."""
+    width = 2 * cast(int, rows.num_folds) * size
+    tables = bridge.call(
+        "cells",
+        [],
+        jax.ShapeDtypeStruct((len(batch), width), jnp.int32),
+        _count_cells,
+        rows.group * size + cells,
+        *(number.astype(jnp.int32) for number in (total, count)),
+        columns.store[batch],
+        columns.place[batch],
+        columns.stores,
+        width=width,
+    )
+    return map_first(
+        rows.from_counts,
+        tables.reshape(len(batch), -1, 2, size),
+        count,
+        _COST_OF_A_WIDE_TABLE * width,
+    )
+
+
+def _count_cells(
+    places: Array,
+    total: Array,
+    count: Array,
+    store: Array,
+    place: Array,
+    stores: tuple[Array, ...],
+    *,
+    width: int,
+) -> Array:
+    def table(number: Array) -> Array:
+        return tally(
+            places + total * Columns(stores, store, place).take(number), None, width
+        )
+
+    return map_first(
+        table, jnp.arange(len(store), dtype=jnp.int32), count, len(places) + width
+    )
 
 
 @jax.jit(static_argnums=(4, 5))

@@ -25,6 +25,8 @@ from jaxperm.crosses._search.beam import Numbers, Values
 from jaxperm.crosses._search.counting import BATCH, map_first, over_rows, padded
 
 _NARROWEST = 8
+# What scoring a candidate holds for each cell, or each pair of levels.
+_VALUES_PER_CELL = 8
 
 
 class Prefix(NamedTuple):
@@ -184,9 +186,14 @@ def _on_grid(
         roundings = 2 * grid.roundings(grid.points, jnp.int32(grid.points))
         return with_rounding_margin(most, least, product.roundings + roundings)
 
-    return map_first(bounds, batch, count)
+    return map_first(bounds, batch, count, _VALUES_PER_CELL * table.shape[-1] ** 2)
 
 
 @jax.jit
 def _exactly(product: Product, table: Array, batch: Array, count: Array) -> Bounds:
-    return map_first(lambda i: product.enumerate(table[i]).exact_bounds(), batch, count)
+    return map_first(
+        lambda i: product.enumerate(table[i]).exact_bounds(),
+        batch,
+        count,
+        _VALUES_PER_CELL * product.size,
+    )

@@ -1,0 +1,56 @@
+"""Checks and converts rankings that each have a weight."""
+
+from typing import NamedTuple, Self, cast
+
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh
+
+from jaxperm._base import meshes
+from jaxperm._inputs import checks, doubts
+from jaxperm._inputs.checks import AnyArray, ArrayLike
+from jaxperm._inputs.labels import as_scaled_weights
+from jaxperm._inputs.orders import Orders, to_orders
+
+
+class Votes(NamedTuple):
+    """Rankings and their weights. On a mesh, they gain rows of no weight.
+
+    Attributes:
+      orders: `(m, n)`.
+      weights: `(m,)` floats of at most 1; NaN for bad ones under `jit`.
+      exponent: `(1,)`; the weights that were given are `weights` · 2^exponent.
+    """
+
+    orders: Orders
+    weights: Array
+    exponent: Array
+
+    @classmethod
+    def of(
+        cls,
+        x: ArrayLike,
+        sample_weight: ArrayLike | None,
+        descending: bool,
+        mesh: Mesh | None,
+    ) -> Self:
+        doubts.warn_if_rows_differ(x=x, sample_weight=sample_weight)
+        x = checks.as_matrix(x, "x")
+        doubts.warn_if_one_item(x.shape, "x")
+        orders = to_orders(x, descending=descending)
+        dtype = checks.float_dtype(x)
+        if sample_weight is None:
+            weights: AnyArray = np.ones(len(x), dtype)
+            exponent: AnyArray = np.zeros(1, np.int32)
+        else:
+            # Integer counts take the default float, whose digits they may need.
+            given = checks.as_array(sample_weight, "sample_weight")
+            dtype = np.promote_types(dtype, checks.float_dtype(given))
+            weights, exponent = as_scaled_weights(given, (len(x),), dtype)
+        if mesh is None:
+            return cls(orders, *map(checks.to_device, (weights, exponent)))
+        return cls(
+            meshes.shard_rows(orders, mesh),
+            meshes.shard_rows(cast(Array, weights), mesh, fill=0),
+            meshes.replicate(cast(Array, exponent), mesh),
+        )

@@ -1,0 +1,212 @@
+"""Rankings in the form that the distributions read: the top k items, in order."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Self, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh
+
+from jaxperm._base import meshes
+from jaxperm._base.pytrees import pytree
+from jaxperm._base.sums import Axes
+from jaxperm._base.xla import Tree, positions_like
+from jaxperm._inputs import checks, doubts, limits
+from jaxperm._inputs.checks import ArrayLike, is_traced, on_host, raise_if
+from jaxperm._inputs.orders import Orders, to_orders
+from jaxperm._inputs.scales import scaled_down
+from jaxperm._inputs.votes import Votes
+from jaxperm._sorting.rows import by_rows
+from jaxperm._sorting.sort import sort
+
+Missing = Literal["last", "omit"]
+
+_TIES = (
+    "`x` has a tie among its ranked items, which these distributions cannot give. "
+    "Write NaN for the items that tie for last, and drop the rows with other ties."
+)
+_FEWEST_MERGED_ROWS = 256
+
+
+@pytree
+@dataclasses.dataclass(frozen=True)
+class Ballots:
+    """Sorted rankings, with the unranked items at the end of each.
+
+    Attributes:
+      items: the item at each position, `(..., n)`.
+      positions: the position of each item, `(..., n)`.
+      lengths: the number of ranked items, `(...)`.
+      tied: whether any of those tie, `(...)`.
+      omit: whether the unranked items took no part, rather than came last.
+    """
+
+    items: Array
+    positions: Array
+    lengths: Array
+    tied: Array
+    omit: bool = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, x: ArrayLike, n: int, missing: Missing, descending: bool) -> Self:
+        """The checked argument of a `log_prob`."""
+        checks.check_option(missing, "missing", get_args(Missing))
+        x = checks.as_samples(x, "x")
+        if x.shape[-1] != n:
+            raise ValueError(
+                f"`x` has {x.shape[-1]} items, but the distribution has {n}."
+            )
+        doubts.warn_if_one_item(x.shape, "x")
+        ballots = cls(*_sorted(to_orders(x, descending=descending)), missing == "omit")  # type: ignore[call-arg]
+        raise_if(ballots.tied, _TIES)
+        return ballots
+
+    @property
+    def n(self) -> int:
+        return self.items.shape[-1]
+
+    @property
+    def levels(self) -> Array:
+        """The positions, with all the unranked items tied."""
+        return jnp.minimum(self.positions, self.lengths[..., None])
+
+    @property
+    def is_ranked(self) -> Array:
+        """By position."""
+        return positions_like(self.items) < self.lengths[..., None]
+
+
+@jax.jit
+def _sorted(orders: Orders) -> list[Array]:
+    items, positions, first, lengths = sort(
+        orders, "items", "position", "first", "present"
+    )
+    places = positions_like(first)
+    tied = ((first < places) & (places < lengths[..., None])).any(axis=-1)
+    return [items, positions, lengths, tied]
+
+
+class Sample(NamedTuple):
+    """The data of a fit.
+
+    Attributes:
+      ballots: m of them.
+      weights: `(m,)`, with a sum of 1; NaN for bad input under `jit`.
+      counts: the same, but scaled only by a power of two, so that sums can be exact.
+      share: the weight of one voter, which is 1 over the total that was given.
+    """
+
+    ballots: Ballots
+    weights: Array
+    counts: Array
+    share: Array
+
+    @classmethod
+    def of(
+        cls,
+        x: ArrayLike,
+        missing: Missing,
+        sample_weight: ArrayLike | None,
+        descending: bool,
+        mesh: Mesh | None,
+    ) -> Self:
+        checks.check_option(missing, "missing", get_args(Missing))
+        orders, weights, exponent = Votes.of(x, sample_weight, descending, mesh)
+        ballots = Ballots(*by_rows(_sorted, orders, mesh), missing == "omit")  # type: ignore[call-arg]
+        if mesh is None and not is_traced(ballots.items, weights):
+            ballots, weights = _merged(ballots, weights)
+        *rest, tied, empty = _normalized(ballots, weights, exponent)
+        raise_if(tied, _TIES)
+        raise_if(empty, "`x` ranks no item: its rows of positive weight are all NaN.")
+        return cls(ballots, *rest)
+
+    def run(
+        self, function: Callable[..., Tree], mesh: Mesh | None, *shared: Any
+    ) -> Tree:
+        """`function(rows, *shared)`, on the `Rows` of each device."""
+
+        def local(axes: Axes, own: tuple[Ballots, Array], *shared: Any) -> Tree:
+            return function(Rows(*own, axes), *shared)
+
+        return meshes.over_rows(local, mesh, self[:2], *shared)
+
+
+class Rows(NamedTuple):
+    """One device's part of a `Sample`, or all of it if there is no mesh."""
+
+    ballots: Ballots
+    weights: Array
+    axes: Axes
+
+    def total(self, part: Tree) -> Tree:
+        """The sum over devices."""
+        return lax.psum(part, self.axes)
+
+    def mean(self, values: Array) -> Array:
+        """The weighted mean of `(m, ...)` values, over the rows of all devices."""
+        weights = jnp.expand_dims(self.weights, range(1, values.ndim))
+        return self.total(jnp.where(weights == 0, 0, weights * values).sum(axis=0))
+
+
+@jax.jit
+def _normalized(ballots: Ballots, weights: Array, exponent: Array) -> list[Array]:
+    counted, total = weights > 0, weights.sum()
+    tied, empty = (
+        (ballots.tied & counted).any(),
+        ~(counted & (ballots.lengths > 0)).any(),
+    )
+    empty &= ~jnp.isnan(total)
+    shares = jnp.where(tied | empty, jnp.nan, weights / total)
+    return [
+        shares,
+        weights + 0 * shares,
+        scaled_down(1 / total, exponent[0]),
+        tied,
+        empty,
+    ]
+
+
+def _merged(ballots: Ballots, weights: Array) -> tuple[Ballots, Array]:
+    """One row for each distinct ballot, if that leaves far fewer, as in an election."""
+    if (m := len(weights)) <= _FEWEST_MERGED_ROWS:
+        return ballots, weights
+    host = jax.tree.map(on_host, ballots)
+    # Sorting by a hash brings equal rows together. A collision only keeps some apart.
+    factors = np.random.default_rng(0).integers(2**63, size=ballots.n)
+    labels = 2 * host.lengths + host.tied
+    order = np.argsort(
+        np.einsum("mn,n->m", host.items, factors) + labels, kind="stable"
+    )
+    items, labels = host.items[order], labels[order]
+    differs = (items[1:] != items[:-1]).any(axis=1) | (labels[1:] != labels[:-1])
+    firsts = np.flatnonzero(np.r_[True, differs])
+    # A power of two, so that other data can use the same compiled fit.
+    size = max(1 << (len(firsts) - 1).bit_length(), _FEWEST_MERGED_ROWS)
+    if 2 * size > m:
+        return ballots, weights
+    sums: Any = np.add.reduceat(on_host(weights)[order], firsts, dtype=float)
+    sums = sums.astype(weights.dtype)
+    # In their first order, which does not depend on the numbering of the items.
+    kept, extra = np.argsort(order[firsts]), (0, size - len(firsts))
+    rows: Any = np.pad(order[firsts][kept], extra)
+    rows, sums = map(checks.to_device, (rows, np.pad(sums[kept], extra)))
+    return _take(ballots, rows), sums
+
+
+@jax.jit
+def _take(ballots: Ballots, rows: Array) -> Ballots:
+    return jax.tree.map(lambda leaf: leaf[rows], ballots)
+
+
+def as_sample_shape(
+    key: Array, shape: int | tuple[int, ...], each: tuple[int, ...]
+) -> tuple[int, ...]:
+    """The checked `shape` of a `sample`, whose draws have the shape `each`."""
+    checks.check_key(key)
+    sizes = shape if isinstance(shape, tuple | list) else (shape,)
+    sizes = tuple(checks.as_count(size, "shape", least=0) for size in sizes)
+    limits.check_result(sizes + each, None, "Draw fewer at a time, with several keys.")
+    return sizes

@@ -1,0 +1,369 @@
+"""Maximum likelihood for each distribution."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh
+
+from jaxperm._base import meshes
+from jaxperm._inputs import checks, limits
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._learning.loops import converge, in_forward_mode_only
+from jaxperm._learning.options import as_max_steps
+from jaxperm._learning.params import FitResult
+from jaxperm.distributions import _em, _mallows
+from jaxperm.distributions._ballots import Missing, Rows, Sample
+from jaxperm.distributions._mallows import Mallows
+from jaxperm.distributions._mixture import Family, Mixture
+from jaxperm.distributions._plackett_luce import (
+    PlackettLuce,
+    find_outsiders,
+    newton_step,
+)
+
+Model = TypeVar("Model")
+
+_FAMILIES: dict[str, type[Family]] = {"mallows": Mallows, "plackett_luce": PlackettLuce}
+_MOST_MALLOWS_ITEMS = 2**14
+_MOST_STARTS = 2**16
+
+
+def fit_mallows(
+    x: ArrayLike,
+    *,
+    key: Array | None = None,
+    missing: Missing = "last",
+    sample_weight: ArrayLike | None = None,
+    descending: bool = False,
+    mesh: Mesh | None = None,
+) -> FitResult[Mallows]:
+    """The `Mallows` distribution under which the rankings are likeliest.
+
+    Its centre is the `consensus.kemeny` ranking, for top-k ballots too, and costs what
+    that does. Its `lam` makes the expected distance equal the mean one. If all rows
+    agree there is no maximum, and `lam` is 50, beyond which the likelihood is level.
+
+    Args:
+      x: scores or ranks, `(m, n)`, without ties. A row with NaN is a top-k ballot.
+      key: varies the search for a centre of more than 16 items.
+      missing: only `"last"`.
+      sample_weight: `(m,)`, not negative, such as the number of voters for each row.
+      descending: whether the largest value is the top.
+      mesh: devices over which to split the rows.
+
+    Returns:
+      A `FitResult` of one step, whose objective is the mean negative log-likelihood.
+      `converged` says whether the centre is proven best.
+
+    Examples:
+      >>> x = [[0, 1], [1, 0]]
+      >>> fit = jaxperm.distributions.fit_mallows(x, sample_weight=[1, 3])
+      >>> print(fit.params.center, f"{jnp.exp(fit.params.lam):.3f}")
+      [1 0] 3.000
+    """
+    if key is not None:
+        checks.check_key(key)
+
+    def run(
+        mesh: Mesh | None, x: Any, sample_weight: Any, key: Any
+    ) -> FitResult[Mallows]:
+        _check_for_mallows(x, missing)
+        sample = Sample.of(x, missing, sample_weight, descending, mesh)
+        return _without_gradient(functools.partial(_fit_mallows, mesh), sample, key)
+
+    return meshes.call(run, mesh, x, sample_weight, key)
+
+
+def fit_plackett_luce(
+    x: ArrayLike,
+    *,
+    prior: ArrayLike = 0.0,
+    missing: Missing = "last",
+    sample_weight: ArrayLike | None = None,
+    descending: bool = False,
+    max_steps: int = 200,
+    tol: ArrayLike = 1e-10,
+    mesh: Mesh | None = None,
+) -> FitResult[PlackettLuce]:
+    """The `PlackettLuce` distribution under which the rankings are likeliest.
+
+    It takes Newton steps, by conjugate gradients that cost O(m n) time and memory each.
+
+    Args:
+      x: scores or ranks, `(m, n)`, without ties.
+      prior: the precision of a normal prior on each logit, which takes
+        prior/2 · Σ logits² off the total log-likelihood. At any positive value, such as
+        0.01, there is a maximum even if an item never wins or never loses.
+      missing: `"last"` for top-k ballots, or `"omit"` for races among some items.
+      sample_weight: `(m,)`, not negative, such as the number of voters for each row.
+      descending: whether the largest value is the top.
+      max_steps: the most Newton steps.
+      tol: it stops once a step gains less than this in the objective.
+      mesh: devices over which to split the rows.
+
+    Returns:
+      A `FitResult` with logits of mean 0. Its objective is the negative log-likelihood,
+      with the prior's term, over the total weight.
+
+    Raises:
+      ValueError: if there is no maximum. The error names the items at fault.
+
+    Examples:
+      >>> fit = jaxperm.distributions.fit_plackett_luce([[0, 1]] + 3 * [[1, 0]])
+      >>> print(*(f"{p:.2f}" for p in jax.nn.softmax(fit.params.logits)))
+      0.25 0.75
+
+    References:
+      Hunter, MM algorithms for generalized Bradley-Terry models, 2004.
+    """
+    max_steps = as_max_steps(max_steps)
+
+    def run(
+        mesh: Mesh | None, x: Any, sample_weight: Any, prior: Any, tol: Any
+    ) -> FitResult[PlackettLuce]:
+        sample = Sample.of(x, missing, sample_weight, descending, mesh)
+        options = _as_options(sample, prior, tol)
+        sample = _with_a_maximum(sample, options[0], mesh)
+        fit = functools.partial(_fit_plackett_luce, mesh, max_steps)
+        return _without_gradient(fit, sample, *options)
+
+    return meshes.call(run, mesh, x, sample_weight, prior, tol)
+
+
+def fit_mixture(
+    x: ArrayLike,
+    num_components: int,
+    *,
+    family: Literal["mallows", "plackett_luce"],
+    key: Array,
+    num_starts: int = 20,
+    prior: ArrayLike = 0.0,
+    missing: Missing = "last",
+    sample_weight: ArrayLike | None = None,
+    descending: bool = False,
+    max_steps: int = 300,
+    tol: ArrayLike = 1e-9,
+    mesh: Mesh | None = None,
+) -> FitResult[Mixture]:
+    """The likeliest `Mixture` that EM finds from several starts.
+
+    A step costs O(m n) for each Plackett-Luce component, and O(m n²) for each Mallows
+    one. Outside `jit`, equal rows are merged first, so an election costs little.
+
+    Args:
+      x: scores or ranks, `(m, n)`, without ties.
+      num_components: at most the number of distinct rows of positive weight.
+      family: `"mallows"` or `"plackett_luce"`.
+      key: draws the starts, which lie near rows that are far apart.
+      num_starts: EM finds a local maximum, so it is run this many times.
+      prior: as in `fit_plackett_luce`, for each component of that family.
+      missing: `"last"`; or for Plackett-Luce, `"omit"`.
+      sample_weight: `(m,)`, not negative, such as the number of voters for each row.
+      descending: whether the largest value is the top.
+      max_steps: the most rounds for each start. A round is three steps of EM.
+      tol: a start ends once a step gains less than this in the objective.
+      mesh: devices over which to split the rows.
+
+    Returns:
+      The best start's `FitResult`, with the largest component first. Its objective is
+      the mean negative log-likelihood, with the prior's term, and never rises beyond
+      rounding.
+
+    Examples:
+      >>> fit = jaxperm.distributions.fit_mixture(
+      ...     [[0, 1, 2], [2, 1, 0]], 2, family="mallows", key=jax.random.key(0),
+      ...     sample_weight=[1, 3],
+      ... )
+      >>> log_weights, components = fit.params
+      >>> print(f"{jnp.exp(log_weights[0]):.2f}", components.center[0])
+      0.75 [2 1 0]
+
+    References:
+      Murphy and Martin, Mixtures of distance-based models for ranking data, 2003.
+      Gormley and Murphy, Exploring voting blocs within the Irish electorate, 2008.
+    """
+    checks.check_option(family, "family", tuple(_FAMILIES))
+    checks.check_key(key)
+    count, max_steps = (
+        checks.as_count(num_components, "num_components"),
+        as_max_steps(max_steps),
+    )
+    starts = checks.as_count(num_starts, "num_starts")
+    limits.check(starts, _MOST_STARTS, "`num_starts` is", "starts", "Use several keys.")
+    too_many = f"`num_components` is {count:,}, but `x` has fewer distinct rows."
+
+    def run(
+        mesh: Mesh | None, x: Any, sample_weight: Any, prior: Any, tol: Any, key: Any
+    ) -> FitResult[Mixture]:
+        if family == "mallows":
+            _check_for_mallows(x, missing)
+        sample = Sample.of(x, missing, sample_weight, descending, mesh)
+        if count > len(sample.weights):
+            raise ValueError(too_many)
+        options = _as_options(sample, prior, tol)
+        if family == "mallows":
+            fault = "`prior` must be 0 for the Mallows family, which has no logits."
+            checks.raise_if(checks.on_host(options[0]) > 0, fault)
+        else:
+            sample = _with_a_maximum(sample, options[0], mesh)
+        models, enough = _starts(_FAMILIES[family], count, starts, sample, key)
+        checks.raise_if(~enough, too_many)
+        fit = functools.partial(_fit_mixture, mesh, max_steps)
+        return _without_gradient(fit, sample, models, *options)
+
+    return meshes.call(run, mesh, x, sample_weight, prior, tol, key)
+
+
+def _check_for_mallows(x: ArrayLike, missing: Missing) -> None:
+    Mallows._check_missing(missing)
+    n = checks.as_matrix(x, "x").shape[1]
+    limits.check(
+        n, _MOST_MALLOWS_ITEMS, "`x` has", "items", "Fit a Plackett-Luce model."
+    )
+
+
+def _as_options(
+    sample: Sample, prior: ArrayLike, tol: ArrayLike
+) -> tuple[Array, Array]:
+    dtype = sample.weights.dtype
+    return checks.as_penalty(prior, "prior", dtype), checks.as_penalty(
+        tol, "tol", dtype
+    )
+
+
+def _without_gradient(
+    fit: Callable[..., FitResult[Model]], *arguments: Any
+) -> FitResult[Model]:
+    if checks.is_traced(*jax.tree.leaves(arguments)):
+        return in_forward_mode_only(fit, "log_prob", *arguments)
+    return fit(*arguments)
+
+
+def _with_a_maximum(sample: Sample, prior: Array, mesh: Mesh | None) -> Sample:
+    """Refuses data whose Plackett-Luce likelihood has no maximum."""
+    if not checks.is_traced(prior) and checks.on_host(prior) > 0:
+        return sample
+    weights, outsiders = _check_maximum(mesh, sample, prior)
+    if checks.is_traced(weights):
+        return sample._replace(weights=weights)
+    weak, strong = map(checks.on_host, outsiders)
+    listed = functools.partial(np.array2string, threshold=12, separator=", ")
+    faults = [
+        f"the items {listed(np.flatnonzero(flags))} {fault}"
+        for flags, fault in [
+            (weak & strong, "are never compared with the rest"),
+            (weak & ~strong, "never beat the rest"),
+            (strong & ~weak, "never lose to the rest"),
+        ]
+        if flags.any()
+    ]
+    if faults:
+        raise ValueError(
+            f"The likelihood of `x` has no maximum, since {', and '.join(faults)}. "
+            "Drop those columns, or give a positive `prior`, such as 0.01."
+        )
+    return sample
+
+
+@jax.jit(static_argnums=0)
+def _check_maximum(
+    mesh: Mesh | None, sample: Sample, prior: Array
+) -> tuple[Array, tuple[Array, Array]]:
+    weak, strong = sample.run(find_outsiders, mesh)
+    return jnp.where((weak | strong).any() & (prior == 0), jnp.nan, sample.weights), (
+        weak,
+        strong,
+    )
+
+
+@jax.jit(static_argnums=0)
+def _fit_mallows(
+    mesh: Mesh | None, sample: Sample, key: Array | None
+) -> FitResult[Mallows]:
+    model, loss, proven = sample._replace(weights=sample.counts).run(
+        _mallows.fit, mesh, key
+    )
+    return _marked(
+        FitResult(model, proven, jnp.int32(1), loss[None] / sample.counts.sum()), sample
+    )
+
+
+@jax.jit(static_argnums=(0, 1))
+def _fit_plackett_luce(
+    mesh: Mesh | None, max_steps: int, sample: Sample, prior: Array, tol: Array
+) -> FitResult[PlackettLuce]:
+    def fit(rows: Rows, prior: Array, tol: Array) -> FitResult[PlackettLuce]:
+        def step(model: PlackettLuce) -> tuple[PlackettLuce, Array, Array]:
+            model, gain, objective = newton_step(model, rows, prior)
+            return model, objective, gain <= tol
+
+        start = PlackettLuce(jnp.zeros(rows.ballots.n, tol.dtype))
+        model, converged, steps, before = converge(step, start, max_steps, tol.dtype)
+        # A step gives the objective that it started from.
+        last = model._penalty(prior) - rows.mean(model._log_prob(rows.ballots))
+        is_earlier = jnp.arange(1, max_steps + 1, dtype=jnp.int32) < steps
+        return FitResult(
+            model, converged, steps, jnp.where(is_earlier, jnp.roll(before, -1), last)
+        )
+
+    return _marked(sample.run(fit, mesh, _per_voter(prior, sample), tol), sample)
+
+
+@jax.jit(static_argnums=(0, 1, 2))
+def _starts(
+    family: type[Family], count: int, starts: int, sample: Sample, key: Array
+) -> tuple[Mixture, Array]:
+    start = functools.partial(_em.start, family, lax.stop_gradient(sample), count)
+    models, enough = lax.map(start, jax.random.split(key, starts))
+    return models._replace(
+        log_weights=jnp.where(enough.all(), models.log_weights, jnp.nan)
+    ), enough.all()
+
+
+@jax.jit(static_argnums=(0, 1))
+def _fit_mixture(
+    mesh: Mesh | None,
+    max_steps: int,
+    sample: Sample,
+    models: Mixture,
+    prior: Array,
+    tol: Array,
+) -> FitResult[Mixture]:
+    def fit(
+        rows: Rows, models: Mixture, prior: Array, tol: Array
+    ) -> FitResult[Mixture]:
+        results = lax.map(
+            lambda model: _em.run(rows, model, prior, tol, max_steps), models
+        )
+        best = jnp.nan_to_num(results.history[:, -1], nan=jnp.inf).argmin()
+        return jax.tree.map(lambda leaf: leaf[best], results)
+
+    return _marked(
+        sample.run(fit, mesh, models, _per_voter(prior, sample), tol), sample
+    )
+
+
+def _per_voter(prior: Array, sample: Sample) -> Array:
+    return jnp.where(
+        prior == 0,
+        0,
+        jnp.minimum(prior * sample.share, jnp.finfo(prior.dtype).max ** 0.25),
+    )
+
+
+def _marked(result: FitResult[Model], sample: Sample) -> FitResult[Model]:
+    """NaN and -1 throughout, if a traced value was bad."""
+    good = jnp.isfinite(result.history[-1]) & jnp.isfinite(sample.weights[0])
+
+    def mark(leaf: Array) -> Array:
+        return jnp.where(
+            good, leaf, jnp.nan if jnp.issubdtype(leaf.dtype, jnp.floating) else -1
+        )
+
+    params, history = jax.tree.map(mark, (result.params, result.history))
+    return FitResult(params, result.converged & good, result.num_steps, history)

@@ -1,0 +1,175 @@
+"""k-means in a kernel's feature space."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxperm._base.xla import dot
+from jaxperm._inputs import checks, doubts, limits
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.labels import as_scaled_weights
+from jaxperm._inputs.scales import scaled_down
+from jaxperm._learning.seeds import spread_out
+from jaxperm.machines._kernel import as_gram, usable_gram
+
+_MOST_STARTS = 2**16
+# A distance below this many roundings of the kernel is none.
+_ROUNDING = 8
+
+
+class Clusters(NamedTuple):
+    """The result of `kernel_kmeans`.
+
+    Attributes:
+      labels: each sample's cluster, `(m,)`, numbered from the heaviest one.
+      inertia: the weighted sum of the squared distances to the clusters' means.
+    """
+
+    labels: Array
+    inertia: Array
+
+
+def kernel_kmeans(
+    gram: ArrayLike,
+    k: int,
+    *,
+    key: Array,
+    sample_weight: ArrayLike | None = None,
+    num_starts: int = 10,
+    max_steps: int = 300,
+) -> Clusters:
+    """Splits samples into k clusters, each close to its mean in the feature space.
+
+    It runs Lloyd's algorithm from k-means++ starts, at O(m² k) a step, and keeps the
+    best. A cluster that falls empty takes the sample that is farthest from its mean.
+
+    Args:
+      gram: the kernel of the samples with themselves, `(m, m)`.
+      k: the number of clusters, at most that of the distinct samples.
+      key: draws the starts.
+      sample_weight: `(m,)`, not negative. Integers count as repeats of the samples.
+      num_starts: how many times to run.
+      max_steps: the most steps in a run.
+
+    Returns:
+      `Clusters`. Under `jit`, a bad value gives -1 and NaN.
+
+    Examples:
+      >>> gram = jaxperm.kendall([[1, 2, 3, 4], [4, 3, 2, 1], [2, 1, 3, 4]])
+      >>> print(jaxperm.machines.kernel_kmeans(gram, 2, key=jax.random.key(0)).labels)
+      [0 1 0]
+
+    References:
+      Jiao and Vert, The Kendall and Mallows kernels for permutations, 2018.
+    """
+    doubts.warn_if_rows_differ(gram=gram, sample_weight=sample_weight)
+    gram = as_gram(gram, "Cluster `jaxperm.features` with ordinary k-means.")
+    checks.check_key(key)
+    k, starts, steps = (
+        checks.as_count(value, name)
+        for name, value in [
+            ("k", k),
+            ("num_starts", num_starts),
+            ("max_steps", max_steps),
+        ]
+    )
+    limits.check(starts, _MOST_STARTS, "`num_starts` is", "starts", "Use several keys.")
+    too_many = (
+        f"`k` is {k:,}, but `gram` has fewer distinct samples of positive weight. "
+        "Or it is no kernel, as a matrix of distances is not."
+    )
+    if k > len(gram):
+        raise ValueError(too_many)
+    dtype, given = checks.float_dtype(gram), sample_weight
+    weights, exponent = as_scaled_weights(
+        np.ones(len(gram)) if given is None else given, gram.shape[:1], dtype
+    )
+    weights, exponent = map(checks.to_device, (weights, exponent))
+    gram, unusable = usable_gram(gram, weights)
+    clusters, has_nan, enough = _cluster(
+        gram, unusable, weights, exponent, key, k, starts, min(steps, 2**30)
+    )
+    checks.raise_if(has_nan, "`gram` holds NaN or infinity. Drop or fill those rows.")
+    checks.raise_if(~enough, too_many)
+    return clusters
+
+
+@jax.jit(static_argnums=(5, 6, 7))
+def _cluster(
+    gram: Array,
+    unusable: Array,
+    weights: Array,
+    exponent: Array,
+    key: Array,
+    k: int,
+    starts: int,
+    steps: int,
+) -> tuple[Clusters, Array, Array]:
+    def run(key: Array) -> tuple[Array, Array, Array]:
+        return _lloyd(*lax.stop_gradient((gram, weights)), key, k, steps)
+
+    labels, inertias, enough = lax.map(run, jax.random.split(key, starts))
+    labels = labels[inertias.argmin()]
+    distances, sizes = _to_means(gram, weights, labels, k)
+    inertia = scaled_down(_inertia(distances, weights, labels), -exponent[0])
+    has_nan = (unusable & (weights > 0)).any()
+    good = enough.all() & ~has_nan
+    labels = jnp.where(good & ~unusable, jnp.argsort(jnp.argsort(-sizes))[labels], -1)
+    return (
+        Clusters(labels.astype(int), jnp.where(good, inertia, jnp.nan)),
+        has_nan,
+        enough.all(),
+    )
+
+
+def _lloyd(
+    gram: Array, weights: Array, key: Array, k: int, steps: int
+) -> tuple[Array, Array, Array]:
+    """One run's labels and inertia, and whether there are k distinct samples."""
+    own, clusters = jnp.diagonal(gram), jnp.arange(k, dtype=jnp.int32)
+
+    def from_sample(row: Array) -> Array:
+        squared = own + own[row] - 2 * gram[row]
+        rounding = _ROUNDING * jnp.finfo(gram.dtype).eps * jnp.abs(own + own[row])
+        return jnp.where(squared > rounding, squared, 0)
+
+    State = tuple[Array, Array, Array]
+
+    def step(state: State) -> State:
+        labels, _, left = state
+        distances, sizes = _to_means(gram, weights, labels, k)
+        nearest = lax.argmin(distances, 1, jnp.int32)
+        farthest = jnp.where(weights > 0, distances.min(axis=1), -jnp.inf).argmax()
+        empty = lax.argmin(sizes, 0, jnp.int32)
+        nearest = nearest.at[farthest].set(
+            jnp.where(sizes[empty] > 0, nearest[farthest], empty)
+        )
+        left = jnp.where((nearest == labels).all(), 0, left - 1)
+        return nearest, _inertia(distances, weights, labels), left
+
+    seeds, enough = spread_out(key, weights, from_sample, k)
+    labels = clusters[jax.vmap(from_sample)(seeds).argmin(axis=0)]
+    first = labels, jnp.zeros_like(own[0]), jnp.int32(steps)
+    labels, inertia, _ = lax.while_loop(lambda state: state[2] > 0, step, first)
+    return labels, inertia, enough
+
+
+def _to_means(
+    gram: Array, weights: Array, labels: Array, k: int
+) -> tuple[Array, Array]:
+    """The squared distances to each cluster's mean, `(m, k)`; and their weights."""
+    members = jax.nn.one_hot(labels, k, dtype=gram.dtype) * weights[:, None]
+    sizes = members.sum(axis=0, keepdims=True)
+    members /= jnp.where(sizes > 0, sizes, 1)
+    products = dot(gram, members)
+    norms = (members * products).sum(axis=0, keepdims=True)
+    squared = jnp.diagonal(gram)[:, None] - 2 * products + norms
+    return jnp.where(sizes > 0, squared, jnp.inf), sizes[0]
+
+
+def _inertia(distances: Array, weights: Array, labels: Array) -> Array:
+    own = jnp.take_along_axis(distances, labels[:, None], axis=1)[:, 0]
+    return jnp.maximum((weights * jnp.where(weights > 0, own, 0)).sum(), 0)

@@ -1,0 +1,167 @@
+"""A kernel on orders, as a transformer."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils import check_random_state
+
+import jaxperm
+from jaxperm.sklearn._core import check_landmarks, checks, limits, whitening
+from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples
+
+# Each kernel's name, with the options that it takes.
+_KERNELS = {
+    "kendall": ("missing", "descending"),
+    "mallows": ("lam", "normalize", "missing", "descending"),
+    "spearman": ("missing", "descending"),
+    "weighted_kendall": ("weights", "normalize", "missing", "descending"),
+    "average_kendall": ("missing", "descending"),
+    "position_kernel": (),
+    "adjacency_kernel": (),
+}
+# A block of the Gram has about this many entries times items, within these sides.
+_BLOCK_WORK, _SHORTEST_SIDE, _LONGEST_SIDE = 2**24, 8, 512
+
+
+class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Turns each row into its kernel with the training rows, or into Nyström features.
+
+    Put it before `SVC(kernel="precomputed")` in a `Pipeline`; or, with `n_components`,
+    before a linear model. It works in blocks of one shape, so a search over `lam` and
+    any folds compiles once. A row that has no order, such as a constant one, gets 0
+    where a named kernel gives NaN.
+
+    Args:
+      kernel: `"kendall"`, `"mallows"`, `"spearman"`, `"weighted_kendall"`,
+        `"average_kendall"`, `"position_kernel"` or `"adjacency_kernel"`; or a function
+        of two matrices, for any other kernel or option.
+      lam: for `"mallows"`.
+      weights: for `"weighted_kendall"`.
+      normalize: for both of those. With it, a `lam` from 1 to 10 suits any n.
+      missing: what NaN means, as for the kernel. By default it is refused. A function
+        must be given its own `missing=` too.
+      descending: whether the largest value is the top.
+      n_components: if given, the number of features. That many training rows are drawn
+        as landmarks, or all of them if there are fewer; see `features.nystrom`.
+      random_state: for that draw.
+
+    Attributes:
+      rows_: the training rows, or the landmarks.
+      whitening_: the matrix from the kernel to the features, or `None`.
+      n_features_in_: the number of columns.
+      feature_names_in_: their names, if all are strings.
+
+    Examples:
+      >>> from sklearn.pipeline import make_pipeline
+      >>> from sklearn.svm import SVC
+      >>> from jaxperm.sklearn import RankKernel
+      >>> model = make_pipeline(RankKernel("mallows"), SVC(kernel="precomputed"))
+      >>> print(model.fit([[1, 2, 3], [3, 2, 1]], ["up", "down"]).predict([[0, 9, 8]]))
+      ['up']
+    """
+
+    def __init__(
+        self,
+        kernel: str | Callable[[Any, Any], Any] = "kendall",
+        *,
+        lam: float = 1.0,
+        weights: Any = None,
+        normalize: bool = False,
+        missing: str = "propagate",
+        descending: bool = False,
+        n_components: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.kernel = kernel
+        self.lam = lam
+        self.weights = weights
+        self.normalize = normalize
+        self.missing = missing
+        self.descending = descending
+        self.n_components = n_components
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Keeps the rows of `X`, or draws landmarks from them. `y` is ignored."""
+        with fitting(self, X, None, None):
+            x = training_samples(self, X)
+            if self.n_components is None:
+                self.rows_, self.whitening_ = x.copy(), None
+                # The kernel checks its options.
+                self._gram(x[:1], x[:1])
+            else:
+                count = min(checks.as_count(self.n_components, "n_components"), len(x))
+                check_landmarks(count, "n_components")
+                random = check_random_state(self.random_state)
+                self.rows_ = x[random.permutation(len(x))[:count]]
+                gram = self._gram(self.rows_, None)
+                self.whitening_ = np.asarray(whitening(gram, count))
+            self._n_features_out = len(self.rows_)
+        return self
+
+    def transform(self, X: Any) -> Values:
+        """The kernel with each of `rows_`, or as many features, `(m, len(rows_))`."""
+        x = new_samples(self, X, "rows_")
+        is_same = np.array_equal(x, self.rows_, equal_nan=True)
+        gram = self._gram(x, None if is_same else self.rows_)
+        if self.whitening_ is not None:
+            for first in range(0, len(gram), _LONGEST_SIDE):
+                gram[first : first + _LONGEST_SIDE] @= self.whitening_
+        return gram.astype(x.dtype if x.dtype == np.float32 else float, copy=False)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing != "propagate"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _function(self) -> Callable[[Any, Any], Any]:
+        if callable(self.kernel):
+            return self.kernel
+        checks.check_option(self.kernel, "kernel", tuple(_KERNELS))
+        names = _KERNELS[self.kernel]
+        if self.missing != "propagate" and "missing" not in names:
+            raise ValueError(f"`kernel` {self.kernel!r} takes no `missing`.")
+        options = {name: getattr(self, name) for name in names}
+        return functools.partial(getattr(jaxperm, self.kernel), **options)
+
+    def _gram(self, x: Values, y: Values | None) -> Values:
+        """With no `y`, only the blocks on and above the diagonal are computed."""
+        kernel, others = self._function(), x if y is None else y
+        advice = "Give `n_components`, or transform some of the rows at a time."
+        limits.check_result((len(x), len(others)), None, advice)
+        side = 1 << (_BLOCK_WORK // x.shape[1]).bit_length() // 2
+        side = min(max(side, _SHORTEST_SIDE), _LONGEST_SIDE)
+        gram = None
+        for top, left in itertools.product(
+            range(0, len(x), side), range(0, len(others), side)
+        ):
+            if y is None and left < top:
+                continue
+            rows, columns = slice(top, top + side), slice(left, left + side)
+            # Copies of a row fill a short block, since zeros would be ties.
+            a, b = (
+                np.pad(v, [(0, side - len(v)), (0, 0)], "edge")
+                for v in (x[rows], others[columns])
+            )
+            block = np.asarray(kernel(a, b))
+            if gram is None:
+                gram = np.empty((len(x), len(others)), checks.float_dtype(block))
+            block = block[: len(x) - top, : len(others) - left]
+            if callable(self.kernel) and np.isnan(block).any():
+                raise ValueError(
+                    "`kernel` gave NaN. If `X` has missing items, give the function "
+                    "its own `missing=`, with `functools.partial`."
+                )
+            gram[rows, columns] = np.where(np.isnan(block), 0, block)
+            if y is None:
+                gram[columns, rows] = gram[rows, columns].T
+        return gram  # type: ignore[return-value]
