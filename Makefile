@@ -6,16 +6,22 @@ CPP_FILES = $(wildcard $(foreach kind,cc h,$1/*.$(kind) $1/*/*.$(kind)))
 NATIVE := $(call CPP_FILES,jaxperm/_native)
 BUILD ?= build
 
-.PHONY: demo test quick lint tidy sanitize neon bench docs package
+.PHONY: demo test quick sweep lint tidy sanitize neon h100 gpu bench docs package \
+  microarrays eurobarometer cifar optimization
 
 demo: $(VENV)/examples.installed
-	$(BIN)/python examples/classify.py $(FILE)
+	MPLBACKEND=agg $(BIN)/python -W ignore:FigureCanvasAgg examples/classify.py $(FILE)
+
+TESTS ?= -m "not sweep"
 
 test: $(VENV)/test.installed
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(TESTS)
 
 quick:
-	$(MAKE) test TESTS='-m "not slow"'
+	$(MAKE) test TESTS='-m "not slow and not sweep"'
+
+sweep:
+	$(MAKE) test TESTS='-m sweep'
 
 lint: $(VENV)/lint.installed
 	$(BIN)/ruff check .
@@ -45,16 +51,55 @@ neon:
 	$(call test_core,neon,-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
 	  -DCMAKE_BUILD_TYPE=Release,qemu-aarch64 -L /usr/aarch64-linux-gnu)
 
+# In an environment of its own, since it pins JAX.
+h100:
+	$(MAKE) $(VENV)-h100/h100.installed VENV=$(VENV)-h100
+	$(VENV)-h100/bin/python -m tests.devices.h100 '$(CASES)'
+
+# For a machine with a GPU, and JAX for it in $(VENV). A step that runs out of its share
+# of eight minutes is stopped, and the others still run.
+gpu: export XLA_PYTHON_CLIENT_PREALLOCATE = false
+gpu: $(VENV)/test.installed
+	$(BIN)/python -c 'import jax; print(jax.devices("gpu"))'
+	PROFILE=$(BUILD)/profile timeout 150 $(BIN)/python benchmarks/devices.py; \
+	  timed=$$?; \
+	  timeout 310 $(BIN)/python -m pytest -n auto --maxprocesses 16 && \
+	  exit $$timed
+
+# The experiments and the benchmarks download their data into this folder.
+DATA ?= $(BUILD)/data
+export DATA
+FETCH = JAXPERM_DATA=$(DATA) $(BIN)/python -m jaxperm.datasets
+# Runs a script of examples/, with these options, on these data sets.
+define experiment
+	$(FETCH) $3 > /dev/null
+	MPLBACKEND=agg $(BIN)/python examples/$1.py $(addprefix $(DATA)/,$3) $2 --figure $@.png
+endef
+
+microarrays: $(VENV)/examples.installed
+	$(call experiment,$@,,colon_alon.npz prostate_singh.npz prostate_outcome_singh.npz \
+	  medulloblastoma_pomeroy.npz lung_beer.npz)
+
+eurobarometer: $(VENV)/examples.installed
+	$(call experiment,$@,,eurobarometer55_2.csv.gz)
+
+cifar: $(VENV)/examples.installed
+	$(call experiment,$@,,cifar10_airplane_horse.npz)
+
+optimization: $(VENV)/examples.installed
+	$(call experiment,bayesian_$@,--evaluations 200 --seeds 10,qap_chr15a.npz burma14.tsp)
+
 # The rbo package asks for NumPy 1, but runs on NumPy 2.
 bench: $(VENV)/bench.installed
 	$(BIN)/python -m pip install --quiet --no-deps rbo
-	for name in kendall weighted lists_and_tests learning fourier crosses \
-	  cross_features devices sizes; do \
+	$(FETCH) > /dev/null
+	for name in kendall weighted lists_and_tests rankings features learning fourier \
+	  crosses cross_features devices sizes; do \
 	  $(BIN)/python benchmarks/$$name.py || exit; \
 	done
 
 docs: $(VENV)/docs.installed
-	$(BIN)/mkdocs build
+	$(BIN)/sphinx-build --quiet --fail-on-warning --doctree-dir $(BUILD)/doctrees docs site
 
 package: $(VENV)/docs.installed
 	rm -rf dist

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import pytest
 from jax.sharding import AxisType, Mesh
+from matplotlib import pyplot
 from threadpoolctl import threadpool_limits
 
 import jaxperm
@@ -132,8 +133,12 @@ def run(monkeypatch, capsys):
 
     def run(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        monkeypatch.setattr(
+            pyplot, "show", lambda: pyplot.gcf().draw_without_rendering()
+        )
         with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
             runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        pyplot.close("all")
         lines = filter(None, map(str.strip, capsys.readouterr().out.splitlines()))
         number = r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?"
         return {

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import pytest
 
+from jaxperm.datasets._fetch import sources
 from tests.reference import orders as reference
 from tests.test_api import PUBLIC
 
@@ -70,9 +71,25 @@ def test_every_runner_has_a_block():
     assert set(RUNNERS) == {page for page, kind, _ in BLOCKS if kind == "python"}
 
 
-def test_the_reference_has_every_public_module():
-    listed = re.findall(r"^::: (\S+)", PAGES["docs/reference.md"], re.MULTILINE)
-    assert set(listed) == {name.rpartition(".")[0] for name in PUBLIC}
+def test_the_reference_has_every_public_name():
+    text = "".join(
+        path.read_text("utf-8") for path in (ROOT / "docs" / "api").iterdir()
+    )
+    listed = set(re.findall(r"^\.\. auto\w+:: (\S+)", text, re.MULTILINE))
+    assert not [name for name in PUBLIC if not {name, name.rpartition(".")[0]} & listed]
+
+
+def test_the_gallery_or_the_experiments_show_every_example():
+    pages = (ROOT / "docs" / "gallery.rst").read_text("utf-8") + PAGES[
+        "docs/experiments.md"
+    ]
+    scripts = {path.name for path in (ROOT / "examples").glob("*.py")}
+    assert scripts - set(re.findall(r"examples/(\w+\.py)", pages)) == {"csv_file.py"}
+
+
+def test_every_data_set_is_listed():
+    for name in sources():
+        assert f"`{name.split('/')[0]}" in PAGES["docs/experiments.md"]
 
 
 def test_the_scripts_targets_and_extras_that_are_named_exist():

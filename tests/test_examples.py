@@ -65,9 +65,21 @@ def test_gaussian_process_learns_that_the_top_matters(run):
 
 
 @pytest.mark.slow
-def test_ranker_improves_on_held_out_lists(run):
-    report = run("ranker.py", "--lists", 32, "--steps", 60)
-    assert report["after"][0] < 20 < 35 < report["before"][0]
+def test_weights_raise_a_rankers_precision_at_the_top(run):
+    report = run("ranker.py", "--lists", 64, "--steps", 100, "--seeds", 3)
+    assert report["weighted"][1] > report["plain"][1] > 0.3
+
+
+@pytest.mark.slow
+def test_a_network_learns_through_a_top_k_kernel(run):
+    report = run("top_weighted_network.py", "--steps", 60)
+    assert report["after"][0] > 65 > 40 > report["before"][0]
+
+
+@pytest.mark.slow
+def test_bayesian_optimisation_finds_a_shorter_tour(run, full_compiles):
+    report = run("bayesian_optimization.py", "--evaluations", 40, "--seeds", 2)
+    assert report["Bayesian"][0] < min(report["hill"][0], report["random"][0])
 
 
 def test_partial_rankings_recover_sampled_tastes(run):
@@ -100,3 +112,28 @@ def test_two_groups_differ_on_the_planted_item(run):
 def test_the_young_and_the_old_rank_their_sources_differently(run, data):
     report = run("two_groups.py", data / "eurobarometer55_2.csv.gz", "--samples", 1000)
     assert max(report["Kendall"][1], report["Mallows"][1]) < 0.01
+
+
+@pytest.mark.slow
+def test_an_election_gives_its_consensus_and_blocs(run):
+    report = run("election.py")
+    assert report["cost"][0] == report["cost"][1]
+    assert report["bloc"][1] == pytest.approx(35, abs=7)
+
+
+@pytest.mark.slow
+def test_a_plackett_luce_loss_trains_a_network(run):
+    report = run("listwise.py", "--steps", 80)
+    assert report["after"][0] > 0.6 > 0.3 > report["before"][0]
+
+
+@pytest.mark.slow
+def test_the_quickstart_does_what_it_says(run):
+    report = run("quickstart.py")
+    assert report["Kendall"][0] == report["Kendall"][1] > 90 > report["linear"][1]
+    assert report["tau"][1] > 0.7
+
+
+@pytest.mark.slow
+def test_a_mixture_prefers_the_true_number_of_blocs(run):
+    assert run("voter_mixture.py", "--most", 2)["chosen:"] == [2]

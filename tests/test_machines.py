@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -6,6 +8,8 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 
 from jaxperm import machines
+from jaxperm._base import choices
+from jaxperm.machines import _kmeans
 from tests.reference import learning as reference
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -69,7 +73,7 @@ def mean_vote(pairs):
 @pytest.mark.slow
 @pytest.mark.parametrize(("disjoint", "k"), [(True, 5), (False, 55)])
 def test_top_scoring_pairs_match_a_search_of_all_pairs(disjoint, k, rng, force):
-    force(vote_tile=4)
+    force(vote_tile=4, backend="jax")
     for weight in rng.integers(0, 3, (10, M)):
         expected = []
         for s, i, j in reference.ranked_pairs(
@@ -143,3 +147,59 @@ def test_a_penalty_below_rounding_is_refused(rng):
         machines.kernel_fisher(x @ x.T, y)
     with pytest.raises(ValueError, match="`l2` is too small"):
         machines.kernel_ridge(x @ x.T, y, l2=1e-3)
+
+
+def inertia(x, labels, weight):
+    rows = (labels == label for label in np.unique(labels))
+    return sum(
+        weight[r] @ ((x[r] - np.average(x[r], 0, weight[r])) ** 2).sum(1) for r in rows
+    )
+
+
+def test_kernel_kmeans_finds_the_best_split(rng):
+    x, weight = rng.normal(size=(8, 2)), rng.integers(1, 4, 8)
+    found = machines.kernel_kmeans(
+        x @ x.T, 3, key=jax.random.key(0), sample_weight=weight
+    )
+    best = min(inertia(x, np.array((0, *s)), weight) for s in np.ndindex(*[3] * 7))
+    assert_allclose(
+        [found.inertia, inertia(x, np.asarray(found.labels), weight)], best, rtol=1e-5
+    )
+    assert (np.diff(np.bincount(found.labels, weight)) <= 0).all()
+
+
+def test_kernel_kmeans_refills_an_empty_cluster(monkeypatch):
+    # The middle cluster starts with 1 and 5.4, and loses both at the first step.
+    x = np.array([0.0, 1, 10, 5.4, 5.6, 5.7, 5.8, 0.4])[:, None]
+    monkeypatch.setattr(_kmeans, "spread_out", lambda *_: (jax.numpy.arange(3), True))
+    labels, *_ = _kmeans._lloyd(*jax.device_put((x @ x.T, np.ones(8))), None, 3, 50)
+    assert len(np.unique(labels)) == 3
+
+
+def test_kernel_kmeans_names_bad_input():
+    def cluster(gram, k=3):
+        return machines.kernel_kmeans(gram, k, key=jax.random.key(0))
+
+    two = np.kron(np.eye(2), np.ones((4, 4)))
+    for gram, k, cause in [
+        (two, 3, "fewer distinct"),
+        (two, 9, "fewer distinct"),
+        (two, 0, "`k` must be"),
+        (two[:3], 3, "square"),
+        (np.where(two, np.nan, 0), 3, "holds NaN"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            cluster(gram, k)
+    labels, value = jax.jit(cluster)(two)
+    assert (labels == -1).all()
+    assert np.isnan(value)
+
+
+def test_native_code_and_jax_pick_the_same_pairs(native, rng):
+    x, weight = rng.integers(0, 4, (M, 300)), WEIGHT / 10
+    top = partial(
+        machines.top_scoring_pairs, x, Y, k=99, disjoint=False, sample_weight=weight
+    )
+    found = top()
+    with choices.force(backend="jax"):
+        jax.tree.map(assert_array_equal, top(), found)

@@ -1,10 +1,11 @@
+import jax
 import numpy as np
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
-from jaxperm import crosses, plot, weights
+from jaxperm import crosses, distributions, plot, weights
 
 
 @pytest.fixture
@@ -77,3 +78,25 @@ def test_the_default_is_the_current_axes():
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_preferences_are_shares_in_consensus_order(ax):
+    p = [[9, 1, 0], [3, 0, 1], [0, 4, 0]]
+    image = plot.preferences(p, names=["a", "b", "c"], ax=ax).images[0].get_array()
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["c", "b", "a"]
+    assert_allclose(image.filled(-1), [[-1, 0.8, -1], [0.2, -1, 0.75], [-1, 0.25, -1]])
+    with pytest.raises(ValueError, match="`names` must name 3"):
+        plot.preferences(p, ranks=[0, 1, 2], names="ab")
+
+
+def test_positions_by_cluster_and_under_a_model(ax):
+    x = [[2, 1, 0], [np.nan, np.nan, 0], [0, 1, 2]]
+    plot.positions(x, clusters=[5, 5, 7], sample_weight=[3, 1, 1], ax=ax)
+    assert_allclose(
+        [line.get_xdata() for line in ax.lines], [[0, 1.125, 1.875], [2, 1, 0]]
+    )
+    blocs = distributions.Mallows(np.array([[0, 1, 2], [1, 2, 0]]), np.full(2, 99.0))
+    model = distributions.Mixture(np.log([0.1, 0.9]), blocs)
+    plot.positions(model, key=jax.random.key(0), ax=ax)
+    assert_allclose([line.get_xdata() for line in ax.lines[2:]], [[2, 0, 1], [0, 1, 2]])
+    assert ax.lines[3].get_label() == "1 (90%)"

@@ -65,6 +65,12 @@ def fit_everything():
         "greedy": crosses.greedy(lambda mask: mask.sum(), 3, 2),
         "correlation_test": jaxperm.stats.kendall_test(X[0], X[1]),
         "permutation_test": jaxperm.stats.mmd_test(gram, Y, key=jax.random.key(0)),
+        "ordering": jaxperm.consensus.kemeny(X),
+        "clusters": machines.kernel_kmeans(gram, 2, key=jax.random.key(0)),
+        "mixture": jaxperm.distributions.fit_mixture(
+            jaxperm.to_permutation(X), 2, family="mallows", key=jax.random.key(0)
+        ),
+        "plackett_luce": jaxperm.distributions.PlackettLuce(X[0] / 10),
         "kernel": jaxperm.kendall,
         "weights": [
             weights.top_k(3),
@@ -94,13 +100,15 @@ def outputs(name, result):
             return result.transform(TABLE)
         case "cross":
             return result.score(X % 3)
+        case "mixture" | "plackett_luce":
+            return getattr(result, "params", result).log_prob(jaxperm.to_permutation(X))
         case "kernel":
             return result(X)
         case "weights":
             return [jaxperm.weighted_kendall(*X[:2], weights=w) for w in result]
         case "features":
             return result.transform(TABLE).toarray()
-        case "QuantileNormalizer":
+        case "QuantileNormalizer" | "RankKernel":
             return result.transform(X)
         case "SuquanRegressor":
             return result.predict(X)

@@ -68,6 +68,20 @@ def test_so_do_nested_maps_their_gradient_and_many_spectra():
     assert working_bytes(spectral, (5000, 12)) < 6e8  # Its matrices take 2 GB.
 
 
+def test_so_does_every_derivative_of_the_loss(native_or_pure):
+    def loss(x, t, u=None, width=1.0):
+        top = None if u is None else weights.additive(u)
+        return jaxperm.kendall_loss(x, t, smoothing=width, weights=top)
+
+    def steepness(x, t):
+        return (jax.grad(loss)(x, t) ** 2).sum()
+
+    n = (8000,)  # A number for each pair takes 128 MB.
+    assert working_bytes(jax.grad(loss, (0, 2, 3)), n, n, n, ()) < 2e7
+    assert working_bytes(jax.grad(steepness), n, n) < 2e7
+    assert working_bytes(nested(loss), *[(3000, 100)] * 2) < 1e8
+
+
 def test_so_do_one_list_against_many_and_many_shuffle_tests():
     def overlaps(a):
         return jax.vmap(jaxperm.lists.rbo, (0, None))(a.astype(int), a.astype(int))

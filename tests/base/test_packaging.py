@@ -14,7 +14,18 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 PICKLES = Path(__file__).with_name("pickles")
 CLASSES = {name: member for name, member in PUBLIC.items() if inspect.isclass(member)}
-UNRELEASED = ["jaxperm.stats.CorrelationResult", "jaxperm.stats.PermutationResult"]
+UNRELEASED = [
+    "jaxperm.LocalSearchResult",
+    "jaxperm.consensus.OrderingResult",
+    "jaxperm.datasets.Dataset",
+    "jaxperm.datasets.Profile",
+    "jaxperm.distributions.Mallows",
+    "jaxperm.distributions.Mixture",
+    "jaxperm.distributions.PlackettLuce",
+    "jaxperm.machines.Clusters",
+    "jaxperm.stats.CorrelationResult",
+    "jaxperm.stats.PermutationResult",
+]
 
 
 def test_every_public_function_pickles_as_itself():
@@ -56,7 +67,11 @@ def test_the_release_stored_every_type():
     with (PICKLES / "8313ffe.pickle").open("rb") as file:
         Recorder(file).load()
     # A `PaddedGram` lives on the devices of one run.
-    assert CLASSES.keys() - opened == {"jaxperm.distributed.PaddedGram", *UNRELEASED}
+    assert CLASSES.keys() - opened == {
+        "jaxperm.distributed.PaddedGram",
+        "jaxperm.sklearn.RankKernel",
+        *UNRELEASED,
+    }
 
 
 @pytest.mark.parametrize("name", UNRELEASED)

@@ -10,27 +10,30 @@ from functools import partial
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jaxperm
-from jaxperm import learned_kendall, machines, suquan, weights
+from jaxperm import distributions, learned_kendall, machines, suquan, weights
 
 # Python drivers and types, which `jit` never traces.
 HOST = {
     f"{module}.{name}"
     for module, names in {
+        "consensus": "OrderingResult",
+        "datasets": "fetch read_preflib Dataset Profile",
         "crosses": "encode exhaustive fit_cross hardness_instance search "
         "Bounds Cross Encoding GreedyResult Progress SearchResult",
         "distributed": "write_gram PaddedGram",
         "fourier": "partitions",
         "learned_kendall": "Params",
-        "machines": "AllPairs KernelExpansion TopPairs",
+        "machines": "AllPairs Clusters KernelExpansion TopPairs",
         "stats": "CorrelationResult PermutationResult",
         "suquan": "Params",
         "weights": "Additive LowRank Multiplicative TopK",
     }.items()
     for name in names.split()
-} | {"FitResult", "cpu_backend"}
+} | {"FitResult", "LocalSearchResult", "cpu_backend"}
 
 
 class Case(NamedTuple):
@@ -92,6 +95,23 @@ def sharded(function, x, lam):
 
 def four_devices():
     return jax.sharding.Mesh(jax.devices()[:4], ("rows",))
+
+
+def with_gradient(function):
+    """The outputs, and a gradient in every float argument."""
+
+    def is_real(leaf):
+        return jnp.issubdtype(leaf.dtype, jnp.floating)
+
+    def both(*arguments):
+        def floats(*arguments):
+            leaves = jax.tree.leaves(function(*arguments))
+            return [leaf for leaf in leaves if is_real(leaf)], leaves
+
+        outputs, pull_back, leaves = jax.vjp(floats, *arguments, has_aux=True)
+        return leaves, list(filter(is_real, jax.tree.leaves(pull_back(outputs))))
+
+    return both
 
 
 N = 300
@@ -278,3 +298,82 @@ for label, table, train in (
         call=lambda f, x, y, train=train: f(train(x, y), x),
         label=label,
     )
+case("machines.kernel_kmeans", GRAM, call=with_a_key, k=3)
+
+BALLOTS = real(5000, 20), WEIGHTS
+for name in ("preferences", "borda", "copeland", "kemeny"):
+    case(f"consensus.{name}", *BALLOTS, **BY_ROW)
+case("consensus.linear_ordering", real(12, 12))
+
+
+def use(model, x):
+    return model.log_prob(x), model.sample(jax.random.key(0), 100)
+
+
+case(
+    "distributions.Mallows",
+    X,
+    real(N),
+    SCALAR,
+    call=lambda f, x, *fields: use(f(*fields), x),
+)
+case(
+    "distributions.PlackettLuce",
+    X,
+    real(N),
+    call=lambda f, x, logits: use(f(logits), x),
+)
+case(
+    "distributions.Mixture",
+    X,
+    real(3),
+    real(3, N),
+    call=lambda f, x, shares, logits: use(
+        f(shares, distributions.PlackettLuce(logits)), x
+    ),
+)
+for name in ("fit_mallows", "fit_plackett_luce"):
+    case(f"distributions.{name}", *BALLOTS, **BY_ROW, differentiable=False)
+for family in ("mallows", "plackett_luce"):
+    case(
+        "distributions.fit_mixture",
+        BALLOTS[0],
+        call=with_a_key,
+        label=family,
+        family=family,
+        num_components=3,
+        differentiable=False,
+    )
+
+case("adjacency_kernel", X, Y, cyclic=True)
+case("permutation_matrix", X, SCALAR, **SMOOTHED)
+case("learned_kendall.predict", SECOND, X, SCALAR, **SMOOTHED)
+case(
+    "kendall_loss",
+    X,
+    X,
+    real(N),
+    label="weighted",
+    call=lambda f, x, y, u: f(x, y, smoothing=1.0, weights=weights.additive(u)),
+)
+case("features.signs", X, SCALAR, **SMOOTHED)
+case(
+    "features.random_mallows",
+    X,
+    SCALAR,
+    num_features=999,
+    call=lambda f, x, lam: f(x, lam=lam, key=jax.random.key(0)),
+)
+case(
+    "features.nystrom",
+    X,
+    Y,
+    SCALAR,
+    call=lambda f, x, y, lam: f(partial(jaxperm.mallows, lam=lam), x, landmarks=y),
+)
+case(
+    "local_search",
+    integer(200),
+    real(200, 200),
+    call=lambda f, start, a: f(lambda p: (a[p][:, p] * a).sum(), start),
+)

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import jaxperm
-from jaxperm import weights
-from jaxperm._base import choices
+from jaxperm import machines, weights
+from jaxperm._base import choices, floats
 from jaxperm._pairs import windows
-from tests.devices.table import real
+from tests.reference import crosses, fourier
 from tests.reference import orders as reference
 
 pytestmark = pytest.mark.slow
@@ -26,46 +26,6 @@ def _as_on_an_accelerator():
 def close(actual, expected):
     scale = np.abs(expected).max()
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5 * scale)
-
-
-def longest_chain(jaxpr):
-    """The most steps in a nest of loops whose lengths are known."""
-
-    def inner(equation):
-        for value in jax.tree.leaves(equation.params):
-            if hasattr(value, "eqns"):
-                yield longest_chain(value)
-
-    return max(
-        (e.params.get("length", 1) * max(inner(e), default=1) for e in jaxpr.eqns),
-        default=1,
-    )
-
-
-def smoothed(function):
-    return partial(function, smoothing=1.0)
-
-
-def multiplicative(x):
-    u = weights.hyperbolic(x.shape[-1])
-    return jaxperm.weighted_kendall(x, weights=weights.multiplicative(u))
-
-
-@pytest.mark.parametrize(
-    ("function", "shape", "most"),
-    [
-        (jaxperm.kendall, (10_000, 1000), 20),
-        (jaxperm.kendall, (64, 100_000), 100),
-        (smoothed(jaxperm.kendall), (1000, 1000), 10),
-        (smoothed(jaxperm.rank), (100, 1000), 5),
-        (lambda x: smoothed(jaxperm.kendall_loss)(x, x), (256, 200), 2),
-        (multiplicative, (256, 1024), 10),
-        (jaxperm.average_kendall, (2000, 20), 20),
-        (jaxperm.position_kernel, (2000, 100), 2),
-    ],
-)
-def test_steps_are_few(function, shape, most):
-    assert longest_chain(jax.make_jaxpr(function)(real(*shape))) <= most
 
 
 def test_one_long_pair(rng):
@@ -132,3 +92,81 @@ def test_partial_rankings_and_positions_in_steps(force, rng):
     x[x > 2] = np.nan
     expected = reference.gram(reference.partial_kendall, x, missing="interleave")
     close(jaxperm.partial_kendall(x, missing="interleave"), expected)
+
+
+def test_votes_sum_over_all_samples_at_once(force, rng):
+    force(vote_tile=4)
+    x, y = rng.integers(0, 5, (12, 9)), np.arange(12) % 2
+    signs = np.sign(x[:, None, :] - x[:, :, None])
+    scores = (signs[y == 1].sum(axis=0) - signs[y == 0].sum(axis=0)) / 12
+    close(machines.top_scoring_pairs(x, y).scores, scores.max())
+    votes = (np.sign(scores) * signs).sum(axis=(1, 2)) / 72
+    close(machines.predict(machines.majority_vote(x, y), x), votes)
+
+
+def test_an_irrep_in_stretches_of_swaps(force, rng):
+    p = rng.random((3, 6)).argsort()
+    whole = np.asarray(jaxperm.fourier.irrep(p, (4, 1, 1)))
+    close(np.trace(whole, 0, 1, 2), [fourier.character((4, 1, 1), row) for row in p])
+    force(swaps_in_turn=4, step_size=2)
+    close(jaxperm.fourier.irrep(p, (4, 1, 1)), whole)
+    force(swaps_in_turn=7)
+    close(jaxperm.fourier.irrep(p, (4, 1, 1)), whole)
+
+
+def test_a_search_scores_several_candidates_at_once(force, rng):
+    force(accelerator_bytes=2**20)
+    codes = rng.integers(0, [3, 2, 9, 4, 2, 3, 5], (101, 7))
+    y = (codes[:, 0] + codes[:, 6] + rng.integers(0, 2, 101)) > 3
+    found = jaxperm.crosses.search(codes, y, 2, objective="joint")
+    columns, values = crosses.greedy(partial(crosses.cross_auc, codes, 1 * y), 7, 2)
+    np.testing.assert_array_equal(found.columns, columns)
+    close(found.auc, values)
+
+
+def test_a_learned_kernel_a_few_items_at_a_time(force, rng):
+    force(accelerator_bytes=16 * 2**17)
+    u, x = rng.normal(size=(101, 101)), rng.random((9, 101)).argsort()
+    rows = u[x[:, :, None], x[:, None]].reshape(9, -1)
+    params = jaxperm.learned_kendall.Params(u, u, 0.0)
+    close(jaxperm.learned_kendall.kernel(params, x), rows @ rows.T)
+
+
+def test_a_quotient_is_rounded_as_on_a_cpu(rng):
+    small = rng.integers(1, 999, (2, 50_000))
+    a, b = np.float32(np.hstack([small, 2.0 ** rng.uniform(-60, 60, (2, 50_000))]))
+    np.testing.assert_array_equal(
+        floats.quotient(np.float32([0, 1, 0]), np.float32([1, 0, 0])),
+        [0, np.inf, np.nan],
+    )
+    # A GPU may multiply by a rounded reciprocal, which would not pass.
+    assert (a * (1 / b) != a / b).any()
+    np.testing.assert_array_equal(jax.jit(floats._long_division)(a, b), a / b)
+    assert "rem" in str(jax.make_jaxpr(jaxperm.crosses.max_auc)(a, b))
+
+
+def test_float64_keeps_its_order_as_two_float32_halves(force, rng):
+    force(float64_as_halves=True)
+    steps = 2.0**-40 * np.arange(-3, 4)
+    x = rng.permutation(
+        [*(1 + steps), *(steps - 5), 0.0, -0.0, np.inf, -np.inf, 2.0**100]
+    )
+    with jax.enable_x64():
+        np.testing.assert_array_equal(
+            jaxperm.rank(x, ties="min"), (x[:, None] > x).sum(axis=1)
+        )
+        np.testing.assert_array_equal(
+            floats.from_keys(floats.to_keys(jnp.asarray(x)), float), x
+        )
+        assert (
+            jaxperm.crosses.roc_auc(
+                [0, 1, 0, 1], [1, 2, 3, 4], sample_weight=[1.0, 1, 3, 1]
+            )
+            == 0.625
+        )
+
+
+def test_host_float64_is_sorted_on_the_device(monkeypatch):
+    for name in ("sort", "argsort", "unique", "lexsort"):
+        monkeypatch.delattr(np, name)
+    assert jaxperm.kendall([1, 1 + 1e-15, 1 - 1e-15], [1, 2, 0]) == 1

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import pytest
 
 import jaxperm
-from tests.devices.table import CASES, HOST, real
+from tests.devices.table import CASES, HOST, real, with_gradient
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.sweep
 
 # These hold nothing jittable, and need packages that the core does not.
 EXTRAS = {"plot", "sklearn"}
@@ -28,21 +28,6 @@ def public_names(module=jaxperm):
             )
     for name, member in members.items():
         yield from public_names(member) if inspect.ismodule(member) else [prefix + name]
-
-
-def with_gradient(function):
-    def is_real(leaf):
-        return jnp.issubdtype(leaf.dtype, jnp.floating)
-
-    def both(*arguments):
-        def floats(*arguments):
-            leaves = jax.tree.leaves(function(*arguments))
-            return [leaf for leaf in leaves if is_real(leaf)], leaves
-
-        outputs, pull_back, leaves = jax.vjp(floats, *arguments, has_aux=True)
-        return leaves, list(filter(is_real, jax.tree.leaves(pull_back(outputs))))
-
-    return both
 
 
 def lowered(function, *arguments):
@@ -89,3 +74,23 @@ def test_a_large_gram_fills_the_matrix_units():
         assert min(rows, columns) >= 1024
         assert slots >= 16_384
         assert rows % 16 == columns % 16 == slots % 128 == 0
+
+
+# These call JAX's special functions or its conjugate gradients, which read the bits.
+OF_JAX = "kendall_test|gaussian|plackett_luce"
+
+
+@pytest.mark.parametrize(
+    "case",
+    [case for case in CASES if not re.search(OF_JAX, case.name + case.label)],
+    ids=lambda c: f"{c.name} {c.label}".strip(),
+)
+def test_a_tpu_is_never_asked_for_the_bits_of_a_float64(case):
+    def wide(leaf):
+        return leaf.update(dtype=float) if leaf.dtype == jnp.float32 else leaf
+
+    with jax.enable_x64():
+        export = jax.export.export(jax.jit(case.function), platforms=["tpu"])
+        module = export(*jax.tree.map(wide, case.arguments)).mlir_module()
+    # JAX's own random floats are made from bits, so only the other way is checked.
+    assert not re.search(r"bitcast_convert.*f64>\) ->", module)

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 SECONDS = 240
 
 
+@pytest.mark.sweep
 def test_two_processes_agree_with_the_definitions(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -1,5 +1,6 @@
 """Sharded arrays given to the plain functions, and the layer behind `mesh=`."""
 
+import re
 from functools import partial
 
 import jax
@@ -34,6 +35,7 @@ def test_auto_axes_work(label, mesh, rng):
     close(kernel(put(x, mesh, "rows"), y), reference.gram(definition, x, y))
 
 
+@pytest.mark.sweep
 def test_every_function_refuses_a_split_over_explicit_axes(explicit_mesh):
     split = NamedSharding(explicit_mesh, P("hosts"))
     cases = [
@@ -81,6 +83,7 @@ def test_every_method_traces_inside_a_users_shard_map(m, n, mesh):
     assert jax.eval_shape(mapped, x, x).shape == (m, m)
 
 
+@pytest.mark.sweep
 def test_every_function_traces_inside_a_users_shard_map(mesh):
     def on_varying(case, first, *rest):
         vary = partial(jax.lax.pcast, axis_name="rows", to="varying")
@@ -88,7 +91,7 @@ def test_every_function_traces_inside_a_users_shard_map(mesh):
 
     for case in CASES:
         if case.arguments and is_plain(case):
-            check = not case.name.endswith(("fit", "greedy"))
+            check = not re.search("fit|greedy|kmeans", case.name)
             mapped = jax.shard_map(
                 partial(on_varying, case),
                 mesh=mesh,

@@ -13,6 +13,7 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxperm
+from jaxperm import distributions
 from jaxperm._base import meshes
 from tests.reference import crosses as crosses_reference
 from tests.reference import learning as learning_reference
@@ -98,6 +99,50 @@ def fit_to_rows_that_each_process_loads(mesh, rng):
     least = learning_reference.least_objective("logistic", features, y, 0.01)
     assert fit.converged
     np.testing.assert_allclose(np.asarray(fit.history)[-1], least, rtol=2e-5)
+
+
+@check
+def consensus_and_fits_of_rows_that_each_process_loads(mesh, rng):
+    x = np.float32(rng.normal(np.arange(4), size=(40, 4)))
+    own = np.split(x, 2)[jax.process_index()]
+    rows = jax.make_array_from_process_local_data(NamedSharding(mesh, P("rows")), own)
+    p = jaxperm.consensus.preferences(rows, mesh=mesh)
+    np.testing.assert_array_equal(p, (x[:, :, None] < x[:, None]).sum(axis=0))
+    mixture = partial(
+        distributions.fit_mixture,
+        num_components=1,
+        family="mallows",
+        key=jax.random.key(0),
+        num_starts=1,
+    )
+    for fit in (distributions.fit_mallows, distributions.fit_plackett_luce, mixture):
+        found = meshes.to_host(fit(rows, mesh=mesh))
+        assert found.converged
+        np.testing.assert_allclose(
+            found.history[-1], -found.params.log_prob(x).mean(), rtol=1e-5
+        )
+
+
+@check
+def features_of_rows_that_each_process_loads(mesh, rng):
+    x = rng.random((8, 4), np.float32)
+    own = np.split(x, 2)[jax.process_index()]
+    rows = jax.make_array_from_process_local_data(NamedSharding(mesh, P("rows")), own)
+    k = jaxperm.distributed.gram(jaxperm.adjacency_kernel, rows, mesh=mesh)
+    assert_split(k, reference.gram(reference.adjacency_kernel, x))
+    for function in (
+        jaxperm.features.signs,
+        partial(
+            jaxperm.features.random_mallows,
+            lam=1,
+            num_features=6,
+            key=jax.random.key(0),
+        ),
+        partial(jaxperm.features.nystrom, jaxperm.kendall, landmarks=x[:2]),
+    ):
+        found = function(rows, mesh=mesh)
+        assert not found.is_fully_replicated
+        np.testing.assert_allclose(meshes.to_host(found), function(x), atol=1e-5)
 
 
 def main(port, number):

@@ -162,6 +162,57 @@ SHUFFLED = {"keywords": ["key"], "num_permutations": 9}
 add("stats.mmd_test", "values", SQUARE, Y[:4], jax.random.key(0), **SHUFFLED)
 add("stats.hsic_test", "values", SQUARE, MATRIX, jax.random.key(0), **SHUFFLED)
 
+for name in ("preferences", "borda", "copeland", "kemeny"):
+    add(f"consensus.{name}", "order", ROWS, WEIGHT, **WEIGHTED)
+add("consensus.linear_ordering", "values", ROWS[:4])
+KEYED = {"keywords": ["key"]}
+add("machines.kernel_kmeans", "values", SQUARE, jax.random.key(0), **KEYED, k=2)
+for name in ("fit_mallows", "fit_plackett_luce"):
+    add(f"distributions.{name}", "order", ROWS)
+add(
+    "distributions.fit_mixture",
+    "order",
+    ROWS,
+    jax.random.key(0),
+    **KEYED,
+    num_components=2,
+    family="mallows",
+)
+add(
+    "distributions.Mallows",
+    "order",
+    ROWS,
+    U,
+    np.array(0.5),
+    use=lambda f, x, *fields: f(*fields).log_prob(x),
+)
+add(
+    "distributions.PlackettLuce",
+    "order",
+    ROWS,
+    U,
+    use=lambda f, x, logits: f(logits).log_prob(x),
+)
+
+add("adjacency_kernel", "order", ROWS)
+add("features.signs", "order", ROWS)
+add(
+    "features.random_mallows",
+    "order",
+    ROWS,
+    jax.random.key(0),
+    **KEYED,
+    lam=0.5,
+    num_features=5,
+)
+add(
+    "features.nystrom",
+    "order",
+    ROWS,
+    ROWS[:3],
+    use=lambda f, x, y: f(jaxperm.kendall, x, landmarks=y),
+)
+
 add("fourier.irrep", "integers", ROWS, partition=(3, 1))
 add("fourier.transform", "values", ROWS[:6].ravel())
 add(

@@ -17,6 +17,7 @@ from scipy import sparse
 
 import jaxperm
 from jaxperm import sklearn as estimators
+from tests.devices.table import HOST
 from tests.inputs.calls import CALLS, ROWS, Y
 from tests.test_api import PUBLIC
 
@@ -108,14 +109,17 @@ def test_every_function_that_takes_data_has_a_call():
     assert functions - {name.split()[0] for name in CALLS} == {
         "cpu_backend",
         "crosses.greedy",
+        "datasets.fetch",
+        "datasets.read_preflib",
         "fourier.partitions",
+        "local_search",
         "fourier.spectrum",
         *(f"quantiles.{n}" for n in ("cauchy", "exponential", "gaussian", "uniform")),
         *(f"weights.{n}" for n in ("hyperbolic", "logarithmic", "top_k")),
     }
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def test_each_container_gives_the_clean_result_or_its_cause(call):
     x, *rest = call.arguments
@@ -135,6 +139,22 @@ def test_each_container_gives_the_clean_result_or_its_cause(call):
     elif call.kind != "table":
         with pytest.raises(TypeError, match="holds text"):
             call.function(pandas(x.astype(str)), *rest)
+
+
+@pytest.mark.sweep
+# A mesh says where its result goes, and a host driver gives NumPy arrays.
+@pytest.mark.parametrize(
+    "name", [n for n in CALLS if n.split()[0] not in {*HOST, "distributed.gram"}]
+)
+def test_results_stay_on_the_device_of_their_input(name):
+    call, second = CALLS[name], jax.devices()[1]
+    x, *rest = call.arguments
+    for arguments in (
+        [jax.device_put(x, second), *rest],
+        jax.device_put(call.arguments, second),
+    ):
+        for leaf in jax.tree.leaves(call.function(*arguments)):
+            assert leaf.devices() == {second}
 
 
 @pytest.mark.parametrize("wrap", SAME_ORDER.values(), ids=SAME_ORDER)

@@ -108,6 +108,10 @@ def cases(n):
         "additive, normalised": weighted("additive", normalize=True),
         **{missing: with_nothing_missing(missing) for missing in PARTIAL},
         "learned": Case(learned.func, learned, learned_definition, n),
+        "adjacency": plain("adjacency_kernel")._replace(takes_ties=False),
+        "tour": plain("adjacency_kernel", cyclic=True, directed=True)._replace(
+            takes_ties=False
+        ),
         "diffusion": on_the_group(jaxperm.diffusion, heat, beta=0.7),
         "spectral": on_the_group(
             jaxperm.fourier.spectral_kernel, np.array(characters, float), blocks=blocks
@@ -134,6 +138,7 @@ _VARIANTS = [
     "multiplicative",
     "low rank",
     "last",
+    "tour",
 ]
 DISTINCT = [label for label in KERNELS if label not in _VARIANTS]
 INTEGER = ["concordant", "discordant"]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
 
-from jaxperm import kendall_loss
+from jaxperm import kendall_loss, weights
 from tests.derivatives import assert_derivatives
 from tests.kernels.catalogue import assert_close
 from tests.reference import orders as reference
@@ -69,3 +69,50 @@ def test_nan_marks_its_own_list():
 def test_no_ordered_pair_gives_zero():
     assert kendall_loss([1.0], [1], smoothing=1) == 0
     assert kendall_loss([1.0, 2.0], [4, 4], smoothing=1) == 0
+
+
+@pytest.mark.parametrize("kind", ["dense", "additive", "top-k"])
+@given(seed=seeds, targets=scores(3, 8), where=arrays(bool, (3, 8)))
+def test_weights_follow_the_positions_of_the_targets(kind, seed, targets, where):
+    rng = np.random.default_rng(seed)
+    predictions, u, dense = rng.normal(size=(3, 8)), rng.random(8), rng.random((8, 8))
+    given, matrix = {
+        "dense": (dense, dense),
+        "additive": (weights.additive(u), np.add.outer(u, u)),
+        "top-k": (weights.top_k(3), reference.top_k(3, 8)),
+    }[kind]
+
+    def weighted(s, t):
+        above = t[:, None] > t
+        weight = matrix[np.ix_(*[above.sum(axis=0)] * 2)] * above
+        return (weight / (1 + np.exp(s[:, None] - s))).sum() / (weight.sum() or 1)
+
+    found = kendall_loss(
+        predictions, targets, smoothing=1, where=where, weights=given, descending=True
+    )
+    rows = zip(predictions, targets, where, strict=True)
+    assert_close(found, [weighted(s[w], t[w]) for s, t, w in rows])
+
+
+def test_a_negative_weight_is_a_bad_value():
+    def loss(u):
+        return kendall_loss(
+            [0, 1, 2], [1, 0, 2], smoothing=0, weights=weights.additive(u)
+        )
+
+    assert loss(np.array([2.0, 1, -1])) == 0.75
+    with pytest.raises(ValueError, match="`weights` must not be negative"):
+        loss(np.array([2.0, 0, -1]))
+    assert np.isnan(jax.jit(loss)(np.array([2.0, 0, -1])))
+
+
+@pytest.mark.parametrize("u", [[-1, -2, 0], [-1, 0, 3], [-1, 1, 3], [1, -2, 3], [-1]])
+def test_only_the_weights_of_pairs_must_not_be_negative(u):
+    u, pairs = np.array(u, float), np.triu_indices(len(u), 1)
+    for given_weights, matrix in (
+        (weights.additive(u), np.add.outer(u, u)),
+        (weights.multiplicative(u), np.outer(u, u)),
+        (weights.low_rank(u[:, None], u[::-1, None]), np.outer(u, u[::-1])),
+    ):
+        loss = jax.jit(kendall_loss)(u, u, smoothing=1.0, weights=given_weights)
+        assert np.isnan(loss) == (matrix[pairs] < 0).any()

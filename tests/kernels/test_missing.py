@@ -187,6 +187,7 @@ SMOOTHED = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("label", SMOOTHED)
+@pytest.mark.sweep
 def test_smoothing_gives_a_missing_item_a_gradient_of_zero(label, rng):
     kernel, definition = SMOOTHED[label]
     kernel = partial(kernel, missing=label.split()[-1], noise="logistic")

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.sweep
 
 
 def test_microarrays_find_a_planted_pair_of_genes(run, rng, tmp_path):

@@ -10,7 +10,9 @@ foreach(name IN LISTS SANITIZE)
 endforeach()
 add_subdirectory(../../jaxperm/_native core)
 
-add_executable(core_test core_test.cc count_test.cc shared_test.cc sort_test.cc sums_test.cc)
+add_executable(core_test
+  core_test.cc count_test.cc ordering_test.cc shared_test.cc smooth_test.cc
+  sort_test.cc sums_test.cc votes_test.cc)
 target_link_libraries(core_test PRIVATE core)
 
 if(FOR_X86)

@@ -28,6 +28,9 @@ void TestTheCheckAtFirstUse() {
   faulty.compare_all = [](PairBits, size_t, PairBits, size_t, bool, int32_t*,
                           int32_t*) {};
   refused(faulty);
+  faulty = kScalar;
+  faulty.smooth_floats.changes = kScalar.smooth_floats.signs;
+  refused(faulty);
 }
 
 }  // namespace
@@ -50,6 +53,9 @@ int main() {
   jaxperm::TestCounting();
   jaxperm::TestSharedItems();
   jaxperm::TestSums();
+  jaxperm::TestOrdering();
+  jaxperm::TestVotes();
+  jaxperm::TestSmoothing();
   jaxperm::TestTheCheckAtFirstUse();
   jaxperm::OnEveryMachine([](jaxperm::Machine machine) {
     if (machine.threads.size() == 1) std::printf("Tested: %s\n", machine.backend.name);

@@ -102,5 +102,8 @@ void TestSorting();
 void TestCounting();
 void TestSharedItems();
 void TestSums();
+void TestOrdering();
+void TestVotes();
+void TestSmoothing();
 
 }  // namespace jaxperm

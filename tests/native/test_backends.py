@@ -10,6 +10,7 @@ from scipy import stats
 import jaxperm
 from jaxperm._base import choices
 from tests import paths
+from tests.derivatives import assert_derivatives
 from tests.reference import orders as reference
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -104,3 +105,36 @@ def test_all_back_ends_agree(native, rng):
         assert_array_equal(distance, results[0][0])
         # XLA may fuse the roundings of a quotient in its own way.
         assert_allclose(tau, results[0][1], rtol=3e-7)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", ["uniform", "logistic"])
+def test_smoothed_sums_equal_their_definitions(noise, backend, rng):
+    x = rng.normal(size=(2, 2, 131)).round(1).astype(np.float32)
+    grades, where = rng.integers(0, 4, x.shape), rng.random(x.shape) < 0.8
+    options = {"smoothing": 0.7, "noise": noise, "where": where}
+    ranks = np.asarray(jaxperm.rank(x, **options))
+    losses = jaxperm.kendall_loss(x, grades, **options)
+    for row in np.ndindex(x.shape[:2]):
+        kept, found = x[row][where[row]], ranks[row][where[row]]
+        assert_allclose(found, reference.smooth_ranks(kept, 0.7, noise), 2e-6, 1e-5)
+        # Tied items stay exactly tied.
+        assert len(set(found)) == len(set(kept))
+        wanted = reference.kendall_loss(kept, grades[row][where[row]], 0.7, noise)
+        assert_allclose(losses[row], wanted, rtol=2e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", [1, 2])
+def test_smoothed_derivatives_in_the_data_alone(order, native_or_pure, rng):
+    grades, where = rng.integers(0, 4, (2, 19)), rng.random((2, 19)) < 0.8
+    options = {"smoothing": 0.7, "noise": "logistic", "where": where}
+    top = jaxperm.weights.additive(rng.random(19))
+
+    def both(x):
+        ranks = jnp.where(where, jaxperm.rank(x, **options), 0)
+        loss = jaxperm.kendall_loss(x, grades, weights=top, descending=True, **options)
+        return jnp.hstack([ranks / 19, loss[:, None]])
+
+    with jax.enable_x64():
+        assert_derivatives(both, rng.normal(size=(2, 19)), order=order)

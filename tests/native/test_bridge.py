@@ -44,6 +44,10 @@ def total_by_definition(x, u):
     return (jnp.where(before, u[at][:, :, None] * u[at][:, None], 0).sum(0) ** 2).sum()
 
 
+def smooth_ranks(x):
+    return jaxperm.rank(x, smoothing=2.0)
+
+
 # For each routine, a function of samples `(m, N)` that calls it, and its definition.
 ROUTINES = {
     "sort": (jaxperm.rank, lambda x: stats.rankdata(x, axis=1) - 1),
@@ -62,6 +66,21 @@ ROUTINES = {
         lambda x: [learning.quantile_normalize(row, U) for row in x],
     ),
     "mean_quantiles": (jaxperm.quantiles.mean, lambda x: np.sort(x).mean(axis=0)),
+    "signs": (
+        smooth_ranks,
+        lambda x: [orders.smooth_ranks(r, 2, "uniform") for r in x],
+    ),
+    "sign_changes": (
+        jax.grad(lambda x: (smooth_ranks(x) @ U).sum()),
+        lambda x: [
+            (U[:, None] - U) * (1 - abs(r[:, None] - r) / 2).clip(0) @ np.full(N, 0.5)
+            for r in x
+        ],
+    ),
+    "disorder": (
+        lambda x: jaxperm.kendall_loss(x, x[::-1], smoothing=2.0),
+        lambda x: [*map(orders.kendall_loss, x, x[::-1], [2] * 3, ["logistic"] * 3)],
+    ),
 }
 every_routine = pytest.mark.parametrize("name", ROUTINES)
 
@@ -131,6 +150,44 @@ def test_disable_jit(name):
     with jax.disable_jit():
         result = ROUTINES[name][0](X[0])
     assert_allclose(result, expected(name)[0], rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_the_gradient_in_shared_scores_is_summed_once(mesh):
+    def loss(scores, targets):
+        return jaxperm.kendall_loss(scores, targets, smoothing=1.0).sum()
+
+    def total(scores, targets):
+        return jax.lax.psum(loss(scores, targets), "rows")
+
+    split = jax.shard_map(total, mesh=mesh, in_specs=(P(), P("rows")), out_specs=P())
+    wanted = jax.grad(lambda s: loss(s, X[0, 0]) + loss(s, X[0, 1]))(U)
+    check(
+        "disorder",
+        jax.grad(lambda s: split(s, X[0, :2].ravel())),
+        U,
+        wanted,
+        native=True,
+    )
+
+
+@pytest.mark.slow
+def test_each_device_may_map_over_its_own_weights_of_a_loss(mesh):
+    def loss(u):
+        top = jaxperm.weights.additive(u)
+        return jaxperm.kendall_loss(*X[0, :2], smoothing=1.0, weights=top)
+
+    split = jax.shard_map(
+        jax.vmap(loss), mesh=mesh, in_specs=P("rows"), out_specs=P("rows")
+    )
+    check("disorder", split, X[:, 2], [loss(u) for u in X[:, 2]], native=True)
+
+
+def test_vmap_over_widths_with_shared_samples():
+    widths = np.float32([0.5, 3])
+    wanted = [[orders.smooth_ranks(r, w, "uniform") for r in X[0]] for w in widths]
+    mapped = jax.vmap(lambda w: jaxperm.rank(X[0], smoothing=w))
+    check("signs", mapped, widths, wanted, native=True)
 
 
 def test_vmap_over_weights_with_shared_samples():

@@ -54,6 +54,15 @@ def test_one_long_pool_keeps_its_precision():
     assert_allclose(isotonic_regression(y), 0.5, rtol=1e-6)
 
 
+@pytest.mark.parametrize("noise", [1, 0.01])
+def test_a_long_row_with_weights_matches_scipy(noise, rng):
+    y = (np.linspace(0, 3, 1500) + rng.normal(0, noise, 1500)).astype(np.float32)
+    weight = rng.integers(0, 4, 1500)
+    fit, kept = isotonic_regression(y, sample_weight=weight), weight > 0
+    assert_allclose(fit[kept], scipy_fit(y[kept], weight[kept]), atol=1e-6)
+    assert (np.diff(fit) >= 0).all()
+
+
 def test_rows_are_fitted_alone(rng, x64):
     y = rng.normal(size=(2, 3, N))
     expected = np.apply_along_axis(scipy_fit, -1, y)

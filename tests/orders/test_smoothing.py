@@ -274,3 +274,25 @@ def test_shared_weights_against_their_definition(rng, width):
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
     with pytest.raises(ValueError, match="low_rank"):
         kernel(weights=np.eye(7), smoothing=width, weighting="shared")
+
+
+@pytest.mark.parametrize("width", [0.0, 0.8])
+def test_the_smoothed_matrix_gives_both_smoothed_models(width, rng):
+    x, options = rng.normal(size=(4, 5)), {"smoothing": width, "descending": True}
+    x[3, 0], f = np.nan, rng.normal(size=5)
+    pi = np.asarray(jaxperm.permutation_matrix(x, **options))
+    hats = 1 - abs(
+        np.arange(5)[:, None] - np.asarray(jaxperm.rank(x, **options))[:, None]
+    )
+    assert_close(pi, np.maximum(hats, 0))
+    assert_close(jaxperm.quantile_normalize(x, f, **options)[:3], f @ pi[:3])
+    for formula in ("ab,ij,sai,sbj->s", "abc,ijk,sai,sbj,sck->s"):
+        order = formula.index(",")
+        params = jaxperm.learned_kendall.Params(
+            *rng.normal(size=(2, *[5] * order)), 0.5
+        )
+        expected = np.einsum(formula, *params[:2], *[pi] * order) + 0.5
+        assert_close(jaxperm.learned_kendall.predict(params, x, **options), expected)
+    if not width:
+        predict = partial(jaxperm.learned_kendall.predict, params, x.round())
+        assert_close(predict(**options), predict(descending=True))

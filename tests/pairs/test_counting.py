@@ -105,6 +105,7 @@ def with_few_ties(rng, n, pairs):
 # Each side of where counts take two digits, and then 32-bit positions.
 @pytest.mark.slow
 @pytest.mark.parametrize("n", [32_768, 65_536, 150_001])
+@pytest.mark.sweep
 def test_large_sizes(n, backend, full_compiles, rng):
     with jax.enable_x64():
         # Pure JAX treats all ties alike, and slowly.

@@ -193,3 +193,12 @@ def interleaved_signs(x, among_ranked=None):
 def interleaved_distance(x, y, among_ranked=None):
     a, b = (interleaved_signs(v, among_ranked) for v in (x, y))
     return ((a - b) ** 2).sum() / 8
+
+
+def adjacency_kernel(x, y, cyclic=False, directed=False):
+    def pairs(values):
+        items = list(np.argsort(values))
+        arcs = zip(items, items[1:] + items[:cyclic], strict=False)
+        return {arc if directed else frozenset(arc) for arc in arcs if arc[0] != arc[1]}
+
+    return float(len(pairs(x) & pairs(y)))

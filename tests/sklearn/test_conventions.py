@@ -6,6 +6,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from jaxperm.sklearn import (
     LearnedKendallClassifier,
     QuantileNormalizer,
+    RankKernel,
     SuquanClassifier,
     SuquanRegressor,
     TopScoringPairsClassifier,
@@ -14,10 +15,12 @@ from jaxperm.sklearn import (
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 @parametrize_with_checks(
     [
         QuantileNormalizer(),
+        RankKernel(),
+        RankKernel("mallows", n_components=4),
         SuquanClassifier(),
         SuquanRegressor(),
         LearnedKendallClassifier(),

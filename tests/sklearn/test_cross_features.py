@@ -45,6 +45,7 @@ def same(a, b):
 
 @pytest.mark.slow
 @parametrize_with_checks([CrossFeatures(1, max_order=2)])
+@pytest.mark.sweep
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
