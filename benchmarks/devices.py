@@ -1,6 +1,7 @@
 """Checks and times each path on the device that JAX finds: a CPU, GPU or TPU.
 
-It stops at the first wrong result. Jobs are smaller on a CPU.
+It stops at the first wrong result. Jobs are smaller on a CPU. PROFILE names a folder
+for a trace of the Kendall Gram.
 """
 
 import functools
@@ -92,6 +93,9 @@ def kendall_gram() -> None:
     on_device = jnp.asarray(x)
     seconds, gram = warm(lambda: jaxperm.kendall(on_device))
     check(gram, x, tau)
+    if folder := os.environ.get("PROFILE"):
+        with jax.profiler.trace(folder, create_perfetto_trace=True):
+            jaxperm.kendall(on_device).block_until_ready()
     table(f"Kendall Gram, {label(m, n)}", "Method", "Time", "Over jaxperm's")
     row("jaxperm", duration(seconds), "")
     for name, job in torch_grams(x).items():
@@ -103,7 +107,7 @@ def kendall_gram() -> None:
     pairs = n * (n - 1) / 2
     triangle, whole = m * (m + 1) * pairs / seconds, 2 * m * m * pairs / seconds
     table(
-        "Against the device's own products (the aim on an H100 is 0.5 of int8)",
+        "Against the device's own products (the aim on an H100 is 0.8 of int8)",
         "Product",
         "Operations a second",
         "The Gram's share, by one triangle",

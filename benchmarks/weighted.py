@@ -1,6 +1,7 @@
 """Times the weighted and smoothed kernels and their gradients, and their memory."""
 
 import itertools
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -127,25 +128,36 @@ def broadcast_loss(scores: Array, targets: Array, smoothing: float) -> Array:
     return jnp.where(ordered, wrong, 0).sum(axis=(1, 2)) / ordered.sum(axis=(1, 2))
 
 
-def loss() -> None:
-    predictions, targets = jnp.asarray(scores(2, 256, 200))
+def broadcast_rank(x: Array, smoothing: float) -> Array:
+    return jax.nn.sigmoid((x[:, :, None] - x[:, None, :]) / smoothing).sum(axis=2) - 0.5
 
-    def job(loss: partial) -> partial:
+
+def training() -> None:
+    def job(loss: Callable[..., Array], rows: int, n: int) -> partial:
         mean = jax.value_and_grad(lambda s, t, w: loss(s, t, smoothing=w).mean())
-        return partial(jax.jit(mean), predictions, targets, 0.5)
+        data = np.random.default_rng(0).normal(size=(2, rows, n)).astype(np.float32)
+        return partial(jax.jit(mean), *jnp.asarray(data), 0.5)
 
-    jobs = job(jaxperm.kendall_loss), job(broadcast_loss)
-    jax.tree.map(
-        partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-9), jobs[0](), jobs[1]()
-    )
-    ours, theirs = take_turns(*jobs, repeats=15)
-    table(
-        "Loss and gradient, 256 lists of 200",
-        "Broadcast formula",
-        "jaxperm",
-        "Times faster",
-    )
-    row(duration(theirs), duration(ours), f"{theirs / ours:.1f}")
+    def rank_loss(rank: Callable[..., Array]) -> Callable[..., Array]:
+        return lambda s, t, smoothing: (rank(s, smoothing=smoothing) - t) ** 2
+
+    losses = {
+        "`kendall_loss`": (jaxperm.kendall_loss, broadcast_loss),
+        "`rank`": (
+            rank_loss(partial(jaxperm.rank, noise="logistic")),
+            rank_loss(broadcast_rank),
+        ),
+    }
+    columns = "Function", "Lists × items", "Broadcast", "jaxperm", "Times faster"
+    table("A value with its gradient", *columns)
+    for name, both in losses.items():
+        for shape in (4096, 20), (256, 200), (4, 2000):
+            jobs = [job(loss, *shape) for loss in both]
+            for found, wanted in zip(jobs[0](), jobs[1](), strict=True):
+                np.testing.assert_allclose(found, wanted, atol=1e-4 * abs(wanted).max())
+            ours, theirs = take_turns(*jobs, repeats=15)
+            times = duration(theirs), duration(ours), f"{theirs / ours:.1f}"
+            row(name, label(*shape), *times)
 
 
 if __name__ == "__main__":
@@ -154,5 +166,5 @@ if __name__ == "__main__":
         gram=multiplicative_gram,
         pair=additive_pair,
         smoothed=smoothed_gram,
-        loss=loss,
+        training=training,
     )

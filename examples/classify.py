@@ -1,7 +1,11 @@
-"""Classifies samples by the order of their features alone, with kernel SVMs.
+"""
+Classify by order alone
+=======================
+
+Classifies samples by the order of their features alone, with kernel SVMs.
 
 With no argument it uses scikit-learn's handwritten digits (Alpaydin and Kaynak, UCI).
-Given an .npz file with samples `X` and labels `y`, it uses that.
+Given an .npz file with samples ``X`` and labels ``y``, it uses that.
 """
 
 import argparse
@@ -11,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
+from matplotlib import pyplot
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV, RepeatedStratifiedKFold
 from sklearn.svm import SVC
@@ -91,10 +96,14 @@ def main() -> None:
     repeats = arguments.repeats or (10 if len(x) < 100 else 1)
     print(f"SVM accuracy in {repeats} x 5-fold cross-validation")
     print("             as measured   each test sample distorted")
+    results = {}
     for name, kernel in kernels.items():
         grams = np.asarray(kernel(x, x)), np.asarray(kernel(distorted, x))
-        plain, changed = accuracies(*grams, y, repeats)
+        plain, changed = results[name] = accuracies(*grams, y, repeats)
         print(f"  {name:8} {plain:13.1%} {changed:28.1%}", flush=True)
+    table = pd.DataFrame(results, ["as measured", "each test sample distorted"])
+    table.plot.bar(rot=0, ylabel="accuracy").legend(loc="lower left")
+    pyplot.show()
 
 
 if __name__ == "__main__":

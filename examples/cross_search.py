@@ -1,11 +1,16 @@
-"""Finds the columns of a CSV file whose cross best predicts a binary label."""
+"""
+Find the best cross in a table
+==============================
+
+Finds the columns of a CSV file whose cross best predicts a binary label.
+"""
 
 import argparse
 
 import csv_file
 import numpy.typing as npt
 import pandas as pd
-from matplotlib.figure import Figure
+from matplotlib import pyplot
 from sklearn.datasets import load_breast_cancer
 from tqdm import tqdm
 
@@ -95,12 +100,11 @@ def report(table: pd.DataFrame, options: argparse.Namespace) -> None:
         )
     names = " × ".join(encoding.names[j] for j in found.columns)
     print(f"\ncross: {names or 'none, since no column helps'}")
+    figure = pyplot.figure(layout="constrained")
+    plot.auc_path(found, names=encoding.names, label="held out")
     if options.plot:
-        figure = Figure(layout="constrained")
-        plot.auc_path(
-            found, names=encoding.names, label="held out", ax=figure.subplots()
-        )
         figure.savefig(options.plot, dpi=150)
+    pyplot.show()
 
 
 if __name__ == "__main__":

@@ -1,8 +1,12 @@
-"""A tinygp Gaussian process over permutations, tuned on its marginal likelihood.
+"""
+Tune a Gaussian process by gradient
+===================================
+
+A tinygp Gaussian process over permutations, tuned on its marginal likelihood.
 
 The function to learn is the value of a playlist, whose first tracks count most. The
-kernel adds a Mallows kernel to a weighted Kendall kernel, and gradients find `lam` and
-the weight of each position.
+kernel adds a Mallows kernel to a weighted Kendall kernel, and gradients find ``lam``
+and the weight of each position.
 """
 
 import argparse
@@ -13,6 +17,7 @@ import numpy as np
 import optax
 import tinygp
 from jax import Array
+from matplotlib import pyplot
 
 import jaxperm
 
@@ -80,6 +85,10 @@ def main() -> None:
     print("after  {:17.3f} {:12.3f}".format(*evaluate(logs)))
     print(f"lam {jnp.exp(logs['lam']):.3f}")
     print("weights by position:", *(f"{u:.2f}" for u in jnp.exp(logs["weights"])))
+    pyplot.bar(range(TRACKS), jnp.exp(logs["weights"]))
+    pyplot.xlabel("position in the playlist")
+    pyplot.ylabel("learned weight")
+    pyplot.show()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,10 @@
-"""Kernel ridge regression on 50,000 rankings, whose 10 GB Gram is never stored.
+"""
+Regress past the size of a Gram
+===============================
 
-Conjugate gradients solve (K + ridge · I) alpha = y with `gram_matvec`. A Nyström
+Kernel ridge regression on 50,000 rankings, whose 10 GB Gram is never stored.
+
+Conjugate gradients solve (K + ridge · I) alpha = y with ``gram_matvec``. A Nyström
 approximation of K, from a few of the samples, preconditions them. It changes only how
 many steps they take, not the solution.
 """
@@ -16,6 +20,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from matplotlib import pyplot
 
 import jaxperm
 from jaxperm.distributed import gram_matvec
@@ -36,9 +41,7 @@ def playlists(samples: int) -> tuple[Array, Array]:
 
 def nystrom_inverse(x: Array, landmarks: int) -> Callable[[Array], Array]:
     """v ↦ (F Fᵀ + ridge · I)⁻¹ v by Woodbury's identity, where F Fᵀ approximates K."""
-    values, vectors = jnp.linalg.eigh(kernel(x[:landmarks]))
-    whiten = vectors / jnp.sqrt(jnp.maximum(values, 1e-6 * values[-1]))
-    features = gram_matvec(kernel, x, x[:landmarks], v=whiten)
+    features = jaxperm.features.nystrom(kernel, x, landmarks=x[:landmarks])
     inner = jnp.einsum("ij,ik->jk", features, features) + RIDGE * jnp.eye(landmarks)
     factor = jax.scipy.linalg.cho_factor(inner)
 
@@ -75,6 +78,10 @@ def main() -> None:
     print(f"seconds: {time.perf_counter() - start:.0f}")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(f"peak GB: {peak * (1 if sys.platform == 'darwin' else 1024) / 1e9:.2f}")
+    pyplot.scatter(y_test, y_test + error, s=4)
+    pyplot.xlabel("true value of a held-out playlist")
+    pyplot.ylabel("predicted value")
+    pyplot.show()
 
 
 if __name__ == "__main__":

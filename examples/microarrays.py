@@ -9,7 +9,7 @@ the others are cross-validated.
 """
 
 import argparse
-import dataclasses
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,7 +26,8 @@ import jaxperm
 from jaxperm import machines
 
 PENALTIES = 10.0 ** np.arange(-2, 4)
-PAIR_COUNTS = (1, 5, 25, 125, 625)
+# The authors' grid: thirty steps up to 5,000, each lowered to an odd number.
+PAIR_COUNTS = np.unique((np.geomspace(1, 5000, 30).astype(int) - 1) | 1)
 
 Split = tuple[npt.NDArray, npt.NDArray]
 Scores = Iterator[tuple[str, npt.NDArray]]
@@ -45,8 +46,14 @@ def svm_accuracies(gram: npt.NDArray, y: npt.NDArray, split: Split) -> npt.NDArr
     train, test = split
     gram = standardize(gram, train)
     seen, unseen = gram[np.ix_(train, train)], gram[np.ix_(test, train)]
-    svms = (SVC(kernel="precomputed", C=c).fit(seen, y[train]) for c in PENALTIES)
-    return np.array([np.mean(svm.predict(unseen) == y[test]) for svm in svms])
+    found: list[float] = []
+    for c in PENALTIES:
+        svm = SVC(kernel="precomputed", C=c).fit(seen, y[train])
+        scores = unseen[:, svm.support_] @ svm.dual_coef_[0] + svm.intercept_
+        found.append(np.mean((scores > 0) == y[test]))
+        if np.abs(svm.dual_coef_).max() < c:
+            break  # No coefficient is at its bound, so a larger C changes nothing.
+    return np.pad(found, (0, len(PENALTIES) - len(found)), "edge")
 
 
 def accuracy(model, x: npt.NDArray, y: npt.NDArray, split: Split) -> npt.NDArray:
@@ -84,20 +91,17 @@ def on_all_genes(
 
 def on_pairs(x: npt.NDArray, y: npt.NDArray, split: Split, inner: bool) -> Scores:
     weight = in_training(y, split)
-    counts = [k for k in PAIR_COUNTS if k <= x.shape[1]]
+    counts = PAIR_COUNTS[math.comb(x.shape[1], 2) >= PAIR_COUNTS]
     top = machines.top_scoring_pairs(
         x, y, k=counts[-1], disjoint=False, sample_weight=weight
     )
+    pairs = np.asarray(top.pairs)
+    all_signs = np.sign(x[:, pairs[:, 1]] - x[:, pairs[:, 0]])
     results = {}
     for k in counts:
-        best = dataclasses.replace(top, pairs=top.pairs[:k], scores=top.scores[:k])
-        votes = accuracy(best, x, y, split)
-        results.setdefault("k-TSP", []).append(votes)
-        pairs = np.asarray(best.pairs)
-        signs, genes = (
-            np.sign(x[:, pairs[:, 1]] - x[:, pairs[:, 0]]),
-            x[:, np.unique(pairs)],
-        )
+        signs, genes = all_signs[:, :k], x[:, np.unique(pairs[:k])]
+        right = (signs.sum(axis=1) > 0) == y
+        results.setdefault("k-TSP", []).append(right[split[1]].mean(keepdims=True))
         linear = genes @ genes.T
         grams = {"Kendall": signs @ signs.T, "linear": linear, "poly": linear**2}
         for name, gram in grams.items():
@@ -121,19 +125,17 @@ def tuned(methods, data, y: npt.NDArray, split: Split) -> dict[str, float]:
     }
 
 
-def evaluate(path: Path, repeats: int, pair_repeats: int) -> pd.Series:
+def evaluate(path: Path, repeats: int) -> pd.Series:
     with np.load(path) as file:
         x, y, is_test = file["X"].astype(float), file["y"] > 0, file.get("is_test")
 
-    def splits(repeats: int) -> list[Split]:
-        if is_test is not None:
-            return [(np.flatnonzero(is_test == 0), np.flatnonzero(is_test))]
+    if is_test is None:
         folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=repeats, random_state=0)
-        return list(folds.split(x, y))
-
-    grams = all_gene_grams(x)
-    jobs = [(on_all_genes, grams, y, split) for split in splits(repeats)]
-    jobs += [(on_pairs, x, y, split) for split in splits(pair_repeats)]
+        splits = list(folds.split(x, y))
+    else:
+        splits = [(np.flatnonzero(is_test == 0), np.flatnonzero(is_test))]
+    methods = [(on_all_genes, all_gene_grams(x)), (on_pairs, x)]
+    jobs = [(*method, y, split) for method in methods for split in splits]
     return 100 * pd.DataFrame(tuned(*job) for job in tqdm(jobs, path.stem)).mean()
 
 
@@ -153,18 +155,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path, help=".npz files with X and y")
     parser.add_argument("--repeats", type=int, default=10, help="of the 5 folds")
-    parser.add_argument(
-        "--pair-repeats", type=int, default=1, help="the same, where pairs are scored"
-    )
     parser.add_argument("--figure", type=Path, default=Path("microarrays.png"))
     arguments = parser.parse_args()
     # Checking each small Gram would take longer than fitting it.
     with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
         table = pd.DataFrame(
-            {
-                path.stem: evaluate(path, arguments.repeats, arguments.pair_repeats)
-                for path in arguments.paths
-            }
+            {path.stem: evaluate(path, arguments.repeats) for path in arguments.paths}
         )
     table = table.loc[table.mean(axis=1).sort_values(ascending=False).index]
     print(table.assign(mean=table.mean(axis=1)).to_string(float_format="%.1f"))

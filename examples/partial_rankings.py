@@ -1,4 +1,8 @@
-"""Splits voters into two blocs by kernel PCA on their incomplete rankings.
+"""
+Find blocs in incomplete ballots
+================================
+
+Splits voters into two blocs by kernel PCA on their incomplete rankings.
 
 Give it a CSV file with a column for each item, ranks in its cells (the smallest is
 best) and empty cells for unranked items. With no file it samples two kinds of voter.
@@ -11,6 +15,7 @@ import csv_file
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
+from matplotlib import pyplot
 from sklearn.decomposition import KernelPCA
 
 import jaxperm
@@ -52,8 +57,9 @@ def main() -> None:
     between = gram[~np.eye(len(gram), dtype=bool)]
     print(f"mean expected tau between two voters: {between.mean():.4f}")
 
-    pca = KernelPCA(1, kernel="precomputed", random_state=0)
-    bloc = pca.fit_transform(gram)[:, 0] > 0
+    pca = KernelPCA(2, kernel="precomputed", random_state=0)
+    components = pca.fit_transform(gram)
+    bloc = components[:, 0] > 0
     filled = ballots.fillna(np.inf) if arguments.missing == "last" else ballots
     places = np.asarray(jaxperm.rank(filled, where=filled.notna()))
     for members in (bloc, ~bloc):
@@ -64,6 +70,12 @@ def main() -> None:
     if kind is not None:
         agreement = max(np.mean(bloc == kind), np.mean(bloc != kind))
         print(f"agreement with the true kinds of voter: {agreement:.0%}")
+    pyplot.scatter(
+        *components.T, s=6, c=bloc if kind is None else kind, cmap="coolwarm"
+    )
+    pyplot.xlabel("first principal component")
+    pyplot.ylabel("second")
+    pyplot.show()
 
 
 if __name__ == "__main__":

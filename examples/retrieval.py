@@ -1,4 +1,8 @@
-"""Shows which of several retrieval systems agree at the top of their results.
+"""
+Compare retrieval systems
+=========================
+
+Shows which of several retrieval systems agree at the top of their results.
 
 Each system searches scikit-learn's handwritten digits for the images nearest to a
 query. Two systems are compared by the mean rank-biased overlap of their top lists.
@@ -11,7 +15,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import numpy.typing as npt
-from matplotlib.figure import Figure
+from matplotlib import pyplot
 from scipy.cluster import hierarchy
 from scipy.ndimage import gaussian_filter
 from scipy.spatial.distance import cdist, squareform
@@ -43,11 +47,11 @@ def top_lists(queries: int, k: int) -> dict[str, npt.NDArray]:
     }
 
 
-def draw(names: list[str], overlap: npt.NDArray, title: str, path: Path) -> None:
+def draw(names: list[str], overlap: npt.NDArray, title: str, path: Path | None) -> None:
     tree = hierarchy.linkage(squareform(1 - overlap), "average", optimal_ordering=True)
     order = hierarchy.leaves_list(tree)
     overlap, labels = overlap[np.ix_(order, order)], [names[i] for i in order]
-    figure = Figure(figsize=(6, 5.6), layout="constrained")
+    figure = pyplot.figure(figsize=(6, 5.6), layout="constrained")
     ax = figure.subplots()
     ax.imshow(overlap, cmap="Blues", vmin=0, vmax=1)
     for (i, j), value in np.ndenumerate(overlap):
@@ -56,7 +60,9 @@ def draw(names: list[str], overlap: npt.NDArray, title: str, path: Path) -> None
     ax.set_xticks(range(len(labels)), labels, rotation=45, ha="right")
     ax.set_yticks(range(len(labels)), labels)
     ax.set_title(title)
-    figure.savefig(path)
+    if path:
+        figure.savefig(path)
+    pyplot.show()
 
 
 def main() -> None:
@@ -64,7 +70,7 @@ def main() -> None:
     parser.add_argument("--queries", type=int, default=200, help="up to 1,000")
     parser.add_argument("--k", type=int, default=20, help="the length of a list")
     parser.add_argument("--p", type=float, default=0.9, help="lower stresses the top")
-    parser.add_argument("--figure", type=Path, default=Path("retrieval.png"))
+    parser.add_argument("--figure", type=Path, help="where to save the picture")
     arguments = parser.parse_args()
     if not (
         1 <= arguments.queries <= 1000 and arguments.k >= 1 and 0 < arguments.p < 1

@@ -1,4 +1,8 @@
-"""Shows at which frequencies rankings vary, beside those that three kernels weigh.
+"""
+See what a kernel cannot see
+============================
+
+Shows at which frequencies rankings vary, beside those that three kernels weigh.
 
 Give it a CSV file with a column for each of at most 9 items and ranks in its cells
 (the smallest is best). Only full rankings without ties count. With no file it samples
@@ -14,7 +18,7 @@ import csv_file
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
-from matplotlib.figure import Figure
+from matplotlib import pyplot
 
 import jaxperm
 from jaxperm import fourier, plot
@@ -60,7 +64,7 @@ def main() -> None:
         spectra[name] = fourier.spectrum(kernel, n)
 
     height = 1.4 + 0.3 * len(spectra["ballots"])
-    figure = Figure(figsize=(11, height), layout="constrained")
+    figure = pyplot.figure(figsize=(11, height), layout="constrained")
     panels, shares = figure.subplots(1, len(spectra), sharex=True, sharey=True), {}
     for ax, (name, blocks) in zip(panels, spectra.items(), strict=True):
         plot.spectrum(blocks, of="function" if name == "ballots" else "kernel", ax=ax)
@@ -73,6 +77,7 @@ def main() -> None:
     print(pd.DataFrame(shares, partitions).to_string(float_format="{:z.1f}".format))
     if arguments.plot:
         figure.savefig(arguments.plot, dpi=150)
+    pyplot.show()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,8 @@
-"""Tests whether two groups of people rank the same items differently.
+"""
+Test whether two groups differ
+==============================
+
+Tests whether two groups of people rank the same items differently.
 
 Give it a CSV file whose first columns hold the ranks, the smallest being best, and
 name the column of the groups. An empty rank counts as last. With no file, it samples
@@ -12,8 +16,10 @@ import csv_file
 import jax
 import numpy as np
 import pandas as pd
+from matplotlib import pyplot
 
 import jaxperm
+from jaxperm import plot
 
 
 def sample(count: int, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.Series]:
@@ -77,6 +83,9 @@ def main() -> None:
     exponents = np.asarray(items.log_pvalue) / np.log(10)
     for item, tau, exponent in zip(ranks, items.statistic, exponents, strict=True):
         print(f"  {item:14} tau {tau:6.3f}, log10(p) {exponent:6.1f}")
+    pyplot.figure(layout="constrained")
+    plot.positions(places, clusters=1 * y.to_numpy(), names=list(ranks))
+    pyplot.show()
 
 
 if __name__ == "__main__":
