@@ -6,11 +6,16 @@ CPP_FILES = $(wildcard $(foreach kind,cc h,$1/*.$(kind) $1/*/*.$(kind)))
 NATIVE := $(call CPP_FILES,jaxperm/_native)
 BUILD ?= build
 
-.PHONY: demo test quick sweep lint tidy sanitize neon h100 gpu bench docs package \
-  microarrays eurobarometer cifar optimization
+.PHONY: demo install test quick sweep lint tidy sanitize neon h100 gpu bench docs \
+  package microarrays eurobarometer cifar optimization
 
 demo: $(VENV)/examples.installed
 	MPLBACKEND=agg $(BIN)/python -W ignore:FigureCanvasAgg examples/classify.py $(FILE)
+
+# Each target installs what it needs, and builds the library again. This builds it once.
+install: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[docs,lint,test]"
+	touch $(patsubst %,$(VENV)/%.installed,docs examples lint test)
 
 TESTS ?= -m "not sweep"
 

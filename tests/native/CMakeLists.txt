@@ -15,7 +15,10 @@ add_executable(core_test
   sort_test.cc sums_test.cc votes_test.cc)
 target_link_libraries(core_test PRIVATE core)
 
-if(FOR_X86)
+if("thread" IN_LIST SANITIZE)
+  # One thread cannot race.
+  target_compile_definitions(core_test PRIVATE SEVERAL_THREADS_ONLY)
+elseif(FOR_X86)
   get_directory_property(AVX2 DIRECTORY ../../jaxperm/_native DEFINITION AVX2)
   target_sources(core_test PRIVATE emulated_avx512.cc)
   # The compiler warns that such wide vectors are passed differently without AVX-512.

@@ -58,7 +58,8 @@ int main() {
   jaxperm::TestSmoothing();
   jaxperm::TestTheCheckAtFirstUse();
   jaxperm::OnEveryMachine([](jaxperm::Machine machine) {
-    if (machine.threads.size() == 1) std::printf("Tested: %s\n", machine.backend.name);
+    std::printf("Tested: %s (threads: %zu)\n", machine.backend.name,
+                machine.threads.size());
   });
   std::printf("%d passed, %d failed\n", jaxperm::passed, jaxperm::failed);
   return jaxperm::failed == 0 ? 0 : 1;

@@ -56,10 +56,12 @@ class Pool {
   Threads threads_;
 };
 
-// Calls `test(machine)` for each instruction set, on one thread and on several.
+// Calls `test(machine)` for each instruction set on one thread, and for the best on
+// several.
 template <class Test>
 void OnEveryMachine(Test test) {
   std::vector<const Backend*> backends = SupportedBackends();
+#ifndef SEVERAL_THREADS_ONLY
 #ifdef __x86_64__
   if (backends[0] == &kAvx2) backends.push_back(&kEmulatedAvx512);
   if (backends[0] == &kAvx2 || backends[0] == &kAvx512) {
@@ -67,6 +69,7 @@ void OnEveryMachine(Test test) {
   }
 #endif
   for (const Backend* backend : backends) test(Machine{*backend, Pool(1).threads()});
+#endif
   for (const size_t size : {2, 5}) test(Machine{*backends[0], Pool(size).threads()});
 }
 
