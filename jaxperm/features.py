@@ -30,7 +30,7 @@ from jaxperm._inputs.checks import AnyArray, ArrayLike, is_traced
 from jaxperm._inputs.orders import Orders, to_orders, to_values
 from jaxperm._kernels.landmarks import check_landmarks, whitening
 from jaxperm._orders.smoothing import Noise, Smoothing
-from jaxperm._pairs.count.digits import num_pairs
+from jaxperm._pairs.count.digits import num_pairs, pair_at
 from jaxperm._pairs.count.signs import sign
 from jaxperm._sorting.sort import keys_of
 
@@ -322,9 +322,8 @@ def _random(
 
     def some_rows(rows: tuple[Array, Array]) -> Array:
         def some_pairs(number: Array) -> Array:
-            # Round a circle of the items at a distance of 1, then of 2, and so on.
             slots = number * width + jnp.arange(width, dtype=jnp.int32)
-            first, second = slots % n, (slots % n + slots // n + 1) % n
+            first, second = pair_at(slots, n)
             drawn = jax.random.normal(
                 jax.random.fold_in(key, number), (width, half), jnp.float32
             )

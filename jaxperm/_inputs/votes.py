@@ -1,6 +1,7 @@
 """Checks and converts rankings that each have a weight."""
 
-from typing import NamedTuple, Self, cast
+from collections.abc import Callable
+from typing import Literal, NamedTuple, Self, cast
 
 import numpy as np
 from jax import Array
@@ -11,6 +12,8 @@ from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.labels import as_scaled_weights
 from jaxperm._inputs.orders import Orders, to_orders
+
+Missing = Literal["last", "omit"]
 
 
 class Votes(NamedTuple):
@@ -33,9 +36,13 @@ class Votes(NamedTuple):
         sample_weight: ArrayLike | None,
         descending: bool,
         mesh: Mesh | None,
+        check_items: Callable[[int], None] | None,
     ) -> Self:
+        """`check_items` may refuse the number of items, before any work is done."""
         doubts.warn_if_rows_differ(x=x, sample_weight=sample_weight)
         x = checks.as_matrix(x, "x")
+        if check_items is not None:
+            check_items(x.shape[1])
         doubts.warn_if_one_item(x.shape, "x")
         orders = to_orders(x, descending=descending)
         dtype = checks.float_dtype(x)

@@ -61,9 +61,7 @@ def fit(
     """
     arguments = model, rows, labels, params, options
     stages = functools.partial(_run_stages, warm, length, mesh)
-    if is_traced(*jax.tree.leaves(arguments)):
-        return in_forward_mode_only(stages, "objective", *arguments)
-    return stages(*arguments)
+    return in_forward_mode_only(stages, "objective", *arguments)
 
 
 def _run_stages(

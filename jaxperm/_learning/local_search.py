@@ -13,7 +13,7 @@ from jaxperm._base.xla import vary_with
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._orders.permutations import as_permutations
-from jaxperm._pairs.count.digits import num_pairs
+from jaxperm._pairs.count.digits import num_pairs, pair_at
 
 Move = Literal["swap", "insert", "reverse"]
 
@@ -128,9 +128,8 @@ _KINDS: dict[Move, list[_Kind]] = {
 
 
 def _neighbour(ranks: Array, number: Array, kinds: list[_Kind]) -> Array:
-    n, (pair, kind) = len(ranks), jnp.divmod(number, len(kinds))
-    # Round a circle of the positions at a distance of 1, then of 2, and so on.
-    ends = pair % n, (pair % n + pair // n + 1) % n
+    pair, kind = jnp.divmod(number, len(kinds))
+    ends = pair_at(pair, len(ranks))
     a, b = jnp.minimum(*ends), jnp.maximum(*ends)
     moved = lax.select_n(kind, *(move(ranks, a, b) for move in kinds))
     return jnp.where((a <= ranks) & (ranks <= b), moved, ranks)

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm._base.linear import linear
+from jaxperm._inputs.checks import is_traced
 from jaxperm._learning.params import FitResult
 
 State = TypeVar("State")
@@ -44,6 +45,8 @@ def in_forward_mode_only(
     function: Callable[..., FitResult[State]], objective: str, *arguments: Any
 ) -> FitResult[State]:
     """`function(*arguments)`, with an error for `jax.grad` that says what to do."""
+    if not is_traced(*jax.tree.leaves(arguments)):
+        return function(*arguments)
     run = jax.custom_jvp(lambda *arguments: function(*arguments))
 
     def refuse(*_: Any) -> NoReturn:

@@ -6,6 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._inputs import checks, limits
+
+_MOST_STARTS = 2**16
+
+
+def as_num_starts(value: int) -> int:
+    starts = checks.as_count(value, "num_starts")
+    limits.check(starts, _MOST_STARTS, "`num_starts` is", "starts", "Use several keys.")
+    return starts
+
 
 def spread_out(
     key: Array, weights: Array, squared_distances: Callable[[Array], Array], count: int

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Literal, get_args
+from typing import get_args
 
 import jax
 import jax.numpy as jnp
@@ -17,12 +17,10 @@ from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, by_two_keys, to_orders
 from jaxperm._inputs.scales import scaled_down
-from jaxperm._inputs.votes import Votes
+from jaxperm._inputs.votes import Missing, Votes
 from jaxperm._orders.preferences import count_preferences
 from jaxperm._sorting.sort import keys_of, sort
 from jaxperm.consensus._ordering import OrderingResult, check_size, linear_ordering
-
-Missing = Literal["last", "omit"]
 
 # The rounding error of a preference, in units of its last digit.
 _ROUNDING = 8
@@ -174,9 +172,7 @@ def _of_votes(
     checks.check_option(missing, "missing", get_args(Missing))
 
     def run(mesh: Mesh | None, x: ArrayLike, sample_weight: ArrayLike | None) -> Tree:
-        if check_items is not None:
-            check_items(checks.as_matrix(x, "x").shape[1])
-        votes = Votes.of(x, sample_weight, descending, mesh)
+        votes = Votes.of(x, sample_weight, descending, mesh, check_items)
         return _on_rows(rule, missing == "omit", mesh, votes)
 
     return meshes.call(run, mesh, x, sample_weight)

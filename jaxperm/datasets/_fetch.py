@@ -47,12 +47,13 @@ def fetch(name: str, *, folder: str | os.PathLike[str] | None = None) -> Dataset
       >>> print(path.name, credit)  # doctest: +SKIP
       colon_alon.npz Alon et al., 1999
     """
-    checks.check_option(name, "name", tuple(sources()))
+    known = sources()
+    checks.check_option(name, "name", tuple(known))
     with needs("datasets", "`datasets.fetch`"):
         import pooch
 
         from jaxperm.datasets import _converters
-    source = sources()[name]
+    source = known[name]
     root = Path(folder or os.environ.get("JAXPERM_DATA") or pooch.os_cache("jaxperm"))
     path = root.expanduser() / name
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Self, get_args
+from typing import Any, NamedTuple, Self, get_args
 
 import jax
 import jax.numpy as jnp
@@ -18,11 +18,9 @@ from jaxperm._inputs import checks, doubts, limits
 from jaxperm._inputs.checks import ArrayLike, is_traced, on_host, raise_if
 from jaxperm._inputs.orders import Orders, to_orders
 from jaxperm._inputs.scales import scaled_down
-from jaxperm._inputs.votes import Votes
+from jaxperm._inputs.votes import Missing, Votes
 from jaxperm._sorting.rows import by_rows
 from jaxperm._sorting.sort import sort
-
-Missing = Literal["last", "omit"]
 
 _TIES = (
     "`x` has a tie among its ranked items, which these distributions cannot give. "
@@ -112,9 +110,12 @@ class Sample(NamedTuple):
         sample_weight: ArrayLike | None,
         descending: bool,
         mesh: Mesh | None,
+        check_items: Callable[[int], None] | None = None,
     ) -> Self:
         checks.check_option(missing, "missing", get_args(Missing))
-        orders, weights, exponent = Votes.of(x, sample_weight, descending, mesh)
+        orders, weights, exponent = Votes.of(
+            x, sample_weight, descending, mesh, check_items
+        )
         ballots = Ballots(*by_rows(_sorted, orders, mesh), missing == "omit")  # type: ignore[call-arg]
         if mesh is None and not is_traced(ballots.items, weights):
             ballots, weights = _merged(ballots, weights)

@@ -1,7 +1,6 @@
 """Maximum likelihood for each distribution."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 import jax
@@ -13,11 +12,13 @@ from jax.sharding import Mesh
 from jaxperm._base import meshes
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.votes import Missing
 from jaxperm._learning.loops import converge, in_forward_mode_only
 from jaxperm._learning.options import as_max_steps
 from jaxperm._learning.params import FitResult
+from jaxperm._learning.seeds import as_num_starts
 from jaxperm.distributions import _em, _mallows
-from jaxperm.distributions._ballots import Missing, Rows, Sample
+from jaxperm.distributions._ballots import Rows, Sample
 from jaxperm.distributions._mallows import Mallows
 from jaxperm.distributions._mixture import Family, Mixture
 from jaxperm.distributions._plackett_luce import (
@@ -30,7 +31,6 @@ Model = TypeVar("Model")
 
 _FAMILIES: dict[str, type[Family]] = {"mallows": Mallows, "plackett_luce": PlackettLuce}
 _MOST_MALLOWS_ITEMS = 2**14
-_MOST_STARTS = 2**16
 
 
 def fit_mallows(
@@ -72,9 +72,9 @@ def fit_mallows(
     def run(
         mesh: Mesh | None, x: Any, sample_weight: Any, key: Any
     ) -> FitResult[Mallows]:
-        _check_for_mallows(x, missing)
-        sample = Sample.of(x, missing, sample_weight, descending, mesh)
-        return _without_gradient(functools.partial(_fit_mallows, mesh), sample, key)
+        sample = _mallows_sample(x, missing, sample_weight, descending, mesh)
+        fit = functools.partial(_fit_mallows, mesh)
+        return in_forward_mode_only(fit, "log_prob", sample, key)
 
     return meshes.call(run, mesh, x, sample_weight, key)
 
@@ -130,7 +130,7 @@ def fit_plackett_luce(
         options = _as_options(sample, prior, tol)
         sample = _with_a_maximum(sample, options[0], mesh)
         fit = functools.partial(_fit_plackett_luce, mesh, max_steps)
-        return _without_gradient(fit, sample, *options)
+        return in_forward_mode_only(fit, "log_prob", sample, *options)
 
     return meshes.call(run, mesh, x, sample_weight, prior, tol)
 
@@ -193,16 +193,14 @@ def fit_mixture(
         checks.as_count(num_components, "num_components"),
         as_max_steps(max_steps),
     )
-    starts = checks.as_count(num_starts, "num_starts")
-    limits.check(starts, _MOST_STARTS, "`num_starts` is", "starts", "Use several keys.")
+    starts = as_num_starts(num_starts)
     too_many = f"`num_components` is {count:,}, but `x` has fewer distinct rows."
 
     def run(
         mesh: Mesh | None, x: Any, sample_weight: Any, prior: Any, tol: Any, key: Any
     ) -> FitResult[Mixture]:
-        if family == "mallows":
-            _check_for_mallows(x, missing)
-        sample = Sample.of(x, missing, sample_weight, descending, mesh)
+        read = _mallows_sample if family == "mallows" else Sample.of
+        sample = read(x, missing, sample_weight, descending, mesh)
         if count > len(sample.weights):
             raise ValueError(too_many)
         options = _as_options(sample, prior, tol)
@@ -214,17 +212,24 @@ def fit_mixture(
         models, enough = _starts(_FAMILIES[family], count, starts, sample, key)
         checks.raise_if(~enough, too_many)
         fit = functools.partial(_fit_mixture, mesh, max_steps)
-        return _without_gradient(fit, sample, models, *options)
+        return in_forward_mode_only(fit, "log_prob", sample, models, *options)
 
     return meshes.call(run, mesh, x, sample_weight, prior, tol, key)
 
 
-def _check_for_mallows(x: ArrayLike, missing: Missing) -> None:
+def _mallows_sample(
+    x: ArrayLike,
+    missing: Missing,
+    sample_weight: ArrayLike | None,
+    descending: bool,
+    mesh: Mesh | None,
+) -> Sample:
+    def check_items(n: int) -> None:
+        advice = "Fit a Plackett-Luce model."
+        limits.check(n, _MOST_MALLOWS_ITEMS, "`x` has", "items", advice)
+
     Mallows._check_missing(missing)
-    n = checks.as_matrix(x, "x").shape[1]
-    limits.check(
-        n, _MOST_MALLOWS_ITEMS, "`x` has", "items", "Fit a Plackett-Luce model."
-    )
+    return Sample.of(x, missing, sample_weight, descending, mesh, check_items)
 
 
 def _as_options(
@@ -234,14 +239,6 @@ def _as_options(
     return checks.as_penalty(prior, "prior", dtype), checks.as_penalty(
         tol, "tol", dtype
     )
-
-
-def _without_gradient(
-    fit: Callable[..., FitResult[Model]], *arguments: Any
-) -> FitResult[Model]:
-    if checks.is_traced(*jax.tree.leaves(arguments)):
-        return in_forward_mode_only(fit, "log_prob", *arguments)
-    return fit(*arguments)
 
 
 def _with_a_maximum(sample: Sample, prior: Array, mesh: Mesh | None) -> Sample:

@@ -15,10 +15,11 @@ from jaxperm._base.xla import gather_rows, look_up
 from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders
+from jaxperm._inputs.votes import Missing
 from jaxperm._orders.preferences import count_preferences
 from jaxperm._pairs.count.dispatch import count_pairs
 from jaxperm._sorting.sort import sort
-from jaxperm.distributions._ballots import Ballots, Missing, Rows, as_sample_shape
+from jaxperm.distributions._ballots import Ballots, Rows, as_sample_shape
 
 # Any ranking but the centre then has a probability that float64 cannot add to 1.
 LARGEST_FITTED_LAM = 50.0
@@ -159,7 +160,7 @@ class Mallows(NamedTuple):
         lam = _best_lam(found.cost, stages)
         old, new = (c[:, None] > c[None] for c in (self.center, found.ranks))
         saved = jnp.where(old & ~new, p - p.T, 0).sum()
-        expected = (stages * _stages(self.lam, len(p))[1]).sum()
+        expected = _expected_distance(self.lam, stages)
         gain = (
             self.lam * saved + jnp.abs((expected - found.cost) * (lam - self.lam)) / 2
         )
@@ -181,15 +182,17 @@ def _statistics(rows: Rows) -> tuple[Array, Array]:
     return p, rows.mean(rows.ballots.is_ranked.astype(p.dtype))
 
 
+def _expected_distance(lam: Array, stages: Array) -> Array:
+    return (stages * _stages(lam, len(stages))[1]).sum()
+
+
 def _best_lam(distance: Array, stages: Array) -> Array:
     """The `lam` that expects this mean distance, by bisection of its logarithm."""
 
-    def expected(lam: Array) -> Array:
-        return (stages * _stages(lam, len(stages))[1]).sum()
-
     def halve(_: int, ends: Array) -> Array:
         middle = jnp.sqrt(ends[0] * ends[1])
-        return ends.at[(expected(middle) <= distance).astype(int)].set(middle)
+        too_large = _expected_distance(middle, stages) <= distance
+        return ends.at[too_large.astype(int)].set(middle)
 
     ends = jnp.array([_SMALLEST_FITTED_LAM, LARGEST_FITTED_LAM], distance.dtype)
     low, high = lax.fori_loop(0, _BISECTIONS, halve, ends)

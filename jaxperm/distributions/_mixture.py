@@ -9,7 +9,8 @@ from jax import Array
 
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm.distributions._ballots import Ballots, Missing, as_sample_shape
+from jaxperm._inputs.votes import Missing
+from jaxperm.distributions._ballots import Ballots, as_sample_shape
 from jaxperm.distributions._mallows import Mallows
 from jaxperm.distributions._plackett_luce import PlackettLuce
 

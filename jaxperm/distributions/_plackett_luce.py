@@ -16,8 +16,9 @@ from jaxperm._base.xla import look_up
 from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import by_two_keys, to_orders
+from jaxperm._inputs.votes import Missing
 from jaxperm._sorting.sort import sort
-from jaxperm.distributions._ballots import Ballots, Missing, Rows, as_sample_shape
+from jaxperm.distributions._ballots import Ballots, Rows, as_sample_shape
 
 # A Newton step need not be exact: each one shrinks the error by about this much.
 _STEP_TOLERANCE = 0.03

@@ -8,14 +8,13 @@ import numpy as np
 from jax import Array, lax
 
 from jaxperm._base.xla import dot
-from jaxperm._inputs import checks, doubts, limits
+from jaxperm._inputs import checks, doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.labels import as_scaled_weights
 from jaxperm._inputs.scales import scaled_down
-from jaxperm._learning.seeds import spread_out
+from jaxperm._learning.seeds import as_num_starts, spread_out
 from jaxperm.machines._kernel import as_gram, usable_gram
 
-_MOST_STARTS = 2**16
 # A distance below this many roundings of the kernel is none.
 _ROUNDING = 8
 
@@ -68,15 +67,8 @@ def kernel_kmeans(
     doubts.warn_if_rows_differ(gram=gram, sample_weight=sample_weight)
     gram = as_gram(gram, "Cluster `jaxperm.features` with ordinary k-means.")
     checks.check_key(key)
-    k, starts, steps = (
-        checks.as_count(value, name)
-        for name, value in [
-            ("k", k),
-            ("num_starts", num_starts),
-            ("max_steps", max_steps),
-        ]
-    )
-    limits.check(starts, _MOST_STARTS, "`num_starts` is", "starts", "Use several keys.")
+    k, starts = checks.as_count(k, "k"), as_num_starts(num_starts)
+    steps = checks.as_count(max_steps, "max_steps")
     too_many = (
         f"`k` is {k:,}, but `gram` has fewer distinct samples of positive weight. "
         "Or it is no kernel, as a matrix of distances is not."

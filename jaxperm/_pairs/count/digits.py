@@ -38,6 +38,11 @@ def num_pairs(n: int) -> int:
     return n * (n - 1) // 2
 
 
+def pair_at(number: Array, n: int) -> tuple[Array, Array]:
+    """The items of a pair, counting round a circle at a distance of 1, 2, and so on."""
+    return number % n, (number % n + number // n + 1) % n
+
+
 def num_digits(n: int) -> int:
     return 1 if n <= MAX_ITEMS_FOR_ONE_DIGIT else 2
 
