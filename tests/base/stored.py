@@ -79,7 +79,27 @@ def fit_everything():
             weights.low_rank(X[:2].T, X[2:4].T),
         ],
         "features": sklearn.CrossFeatures(bins=2).fit(TABLE, crossed),
+        "features of IDs": sklearn.CrossFeatures(0, bins=2).fit(X[:, :1], X[:, 0] % 2),
+        "RankKernel mallows": sklearn.RankKernel("mallows").fit(X),
+        "RankKernel nystrom": sklearn.RankKernel(
+            "mallows", lam=0.2, n_components=5, random_state=0
+        ).fit(X),
+        "SuquanClassifier descending": sklearn.SuquanClassifier(descending=True).fit(
+            X, Y
+        ),
+        "mixture plackett_luce": jaxperm.distributions.fit_mixture(
+            jaxperm.to_permutation(X),
+            2,
+            family="plackett_luce",
+            key=jax.random.key(0),
+            prior=0.1,
+        ),
+        "local_search": jaxperm.local_search(lambda p: p @ X[0], np.arange(5)),
     }
+    for name in ("suquan", "learned_kendall"):
+        results[f"{name} descending"] = getattr(jaxperm, name).fit(
+            X, Y, method="joint", max_steps=9, descending=True
+        )
     for name in set(sklearn.__all__) - {"CrossFeatures"}:
         results[name] = getattr(sklearn, name)().fit(X, Y)
     return jax.tree.map(
@@ -89,9 +109,13 @@ def fit_everything():
 
 def outputs(name, result):
     """Uses a result as its owner would."""
+    if name == "features of IDs":
+        return result.transform(X[:, :1]).toarray()
+    name, _, variant = name.partition(" ")
     match name:
         case "suquan" | "learned_kendall":
-            return getattr(jaxperm, name).predict(result.params, X)
+            options = {"descending": True} if variant else {}
+            return getattr(jaxperm, name).predict(result.params, X, **options)
         case "ridge":
             return machines.predict(result, X @ X.T / 1000)
         case "top_pairs" | "all_pairs":

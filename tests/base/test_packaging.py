@@ -14,18 +14,8 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 PICKLES = Path(__file__).with_name("pickles")
 CLASSES = {name: member for name, member in PUBLIC.items() if inspect.isclass(member)}
-UNRELEASED = [
-    "jaxperm.LocalSearchResult",
-    "jaxperm.consensus.OrderingResult",
-    "jaxperm.datasets.Dataset",
-    "jaxperm.datasets.Profile",
-    "jaxperm.distributions.Mallows",
-    "jaxperm.distributions.Mixture",
-    "jaxperm.distributions.PlackettLuce",
-    "jaxperm.machines.Clusters",
-    "jaxperm.stats.CorrelationResult",
-    "jaxperm.stats.PermutationResult",
-]
+# These describe a file, and are not worth storing.
+NOT_STORED = ["jaxperm.datasets.Dataset", "jaxperm.datasets.Profile"]
 
 
 def test_every_public_function_pickles_as_itself():
@@ -44,7 +34,7 @@ def test_a_private_name_is_noticed():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("version", ["0.1.0", "8313ffe"])
+@pytest.mark.parametrize("version", ["0.1.0", "8313ffe", "840a39b"])
 def test_what_a_release_stored_gives_the_same_outputs(version):
     stored = load((PICKLES / f"{version}.pickle").read_bytes())
     for name, (result, expected) in stored.items():
@@ -64,18 +54,14 @@ def test_the_release_stored_every_type():
             opened.add(f"{module}.{name}")
             return super().find_class(module, name)
 
-    with (PICKLES / "8313ffe.pickle").open("rb") as file:
+    with (PICKLES / "840a39b.pickle").open("rb") as file:
         Recorder(file).load()
     # A `PaddedGram` lives on the devices of one run.
-    assert CLASSES.keys() - opened == {
-        "jaxperm.distributed.PaddedGram",
-        "jaxperm.sklearn.RankKernel",
-        *UNRELEASED,
-    }
+    assert CLASSES.keys() - opened == {"jaxperm.distributed.PaddedGram", *NOT_STORED}
 
 
-@pytest.mark.parametrize("name", UNRELEASED)
-def test_a_newer_type_pickles_by_its_public_name(name):
+@pytest.mark.parametrize("name", NOT_STORED)
+def test_any_other_type_pickles_by_its_public_name(name):
     value = CLASSES[name]._make(range(len(CLASSES[name]._fields)))
     assert type(round_trip(value)) is CLASSES[name]
     assert round_trip(value) == value
