@@ -25,7 +25,7 @@ from jaxperm._base.steps import (
     sum_over,
 )
 from jaxperm._base.xla import dot
-from jaxperm._inputs import checks, doubts, limits
+from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import AnyArray, ArrayLike, is_traced
 from jaxperm._inputs.orders import Orders, to_orders, to_values
 from jaxperm._kernels.landmarks import check_landmarks, whitening
@@ -134,7 +134,7 @@ def random_mallows(
         subject, advice = "`num_features` needs", "Join the features of several keys."
         limits.check(drawn, _MOST_FREQUENCIES, subject, "numbers at once", advice)
         samples = _Samples.of(x, smoothing, noise, mesh, lam)
-        rate = checks.as_penalty(lam, "lam", samples.like.dtype)
+        rate = checks.as_nonnegative_scalar(lam, "lam", samples.like.dtype)
         return _by_rows(
             _random, (count, normalize), mesh, x.shape[:-1], *samples, rate, key
         )
@@ -179,11 +179,11 @@ def nystrom(
         raise TypeError(
             f"`kernel` must be a function such as `jaxperm.kendall`, but is {kernel!r}."
         )
-    doubts.refuse_reordered_items(x=x, landmarks=landmarks)
 
     def run(mesh: Mesh | None, x: Any, landmarks: Any) -> Array:
-        x, landmarks = _as_rows(x, mesh), checks.as_matrix(landmarks, "landmarks")
-        checks.check_same_items(x=x, landmarks=landmarks)
+        ndim = (1, 2) if mesh is None else (2,)
+        x, other = doors.pair(x, landmarks, names=("x", "landmarks"), ndim=ndim)
+        landmarks = doors.matrix(x if other is None else other, "landmarks")
         check_landmarks(len(landmarks), "landmarks")
         limits.check_result((*x.shape[:-1], len(landmarks)), x, _ADVICE)
         factor = whitening(kernel(landmarks, landmarks), len(landmarks))
@@ -223,7 +223,6 @@ class _Samples(NamedTuple):
         mesh: Mesh | None,
         *parameters: Any,
     ) -> "_Samples":
-        doubts.warn_if_one_item(x.shape, "x")
         smooth = Smoothing.of(smoothing, noise, x.shape[-1])
         dtype = checks.float_dtype(x, smoothing, parameters)
         rows = to_orders(x), None if smooth is None else to_values(x, dtype)
@@ -243,18 +242,10 @@ def _call(
 
 
 def _as_samples(x: ArrayLike, mesh: Mesh | None) -> AnyArray:
-    x = (checks.as_samples if mesh is None else checks.as_matrix)(x, "x")
+    x = doors.samples(x, "x", ndim=None if mesh is None else (2,))
     advice = "`nystrom` never forms the pairs."
     limits.check(x.shape[-1], _MOST_ITEMS, "`x` has", "items", advice)
     return x
-
-
-def _as_rows(x: ArrayLike, mesh: Mesh | None) -> AnyArray:
-    return (
-        checks.as_kernel_samples(x, None)[0]
-        if mesh is None
-        else checks.as_matrix(x, "x")
-    )
 
 
 @jax.jit(static_argnums=(0, 1, 2, 3))

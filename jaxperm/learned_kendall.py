@@ -19,7 +19,7 @@ from jax.typing import DTypeLike
 
 from jaxperm._base import meshes
 from jaxperm._base.batches import bounded_under_vmap
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.labels import Labels, as_labels
 from jaxperm._inputs.orders import Orders, to_orders, to_values
@@ -77,11 +77,11 @@ def init(
       [[0. 1.]
        [0. 0.]]
     """
-    doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
-    x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
+    rows = doors.labelled_rows(x, y, sample_weight)
+    x, classes = rows.x, needs_classes(loss)
     order = _as_order(order, x.shape[1])
     dtype = checks.float_dtype(x)
-    labels = as_labels(y, sample_weight, len(x), dtype, classes=classes)
+    labels = as_labels(rows, dtype, classes=classes)
     return checks.beside(_init(labels, x.shape[1], order, loss), x)
 
 
@@ -114,7 +114,7 @@ def predict(
       >>> print(jaxperm.learned_kendall.predict(params, [[1, 2], [2, 1], [1, 1]]))
       [ 2.5 -5.5  0.5]
     """
-    x = checks.as_samples(x, "x")
+    x = doors.samples(x, "x")
     params = _checked(params, "params", x, checks.float_dtype(x, params, smoothing))
     if (smooth := Smoothing.of(smoothing, noise, x.shape[-1])) is None:
         return _predict(params, find_groups(x, descending=descending))
@@ -155,12 +155,12 @@ def objective(
       >>> print(jaxperm.learned_kendall.objective(params, x, y, loss="hinge", l2=1.0))
       1.5
     """
-    doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
-    x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
+    rows = doors.labelled_rows(x, y, sample_weight)
+    x, classes = rows.x, needs_classes(loss)
     dtype = checks.float_dtype(x, params, l2)
     params = _checked(params, "params", x, dtype)
-    labels = as_labels(y, sample_weight, len(x), dtype, classes=classes, both=False)
-    model = HigherOrder(checks.as_penalty(l2, "l2", dtype), triangular=False)
+    labels = as_labels(rows, dtype, classes=classes, both=False)
+    model = HigherOrder(checks.as_nonnegative_scalar(l2, "l2", dtype), triangular=False)
     scores = _predict(params, find_groups(x, descending=descending))
     return problem.objective(model, loss, labels, scores, params)
 
@@ -255,8 +255,8 @@ def fit(
 
     def run(mesh: Mesh | None, *arrays: Any) -> FitResult[Params]:
         x, y, l2, sample_weight, initial, key, tol = arrays
-        doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
-        x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
+        rows = doors.labelled_rows(x, y, sample_weight)
+        x, classes = rows.x, needs_classes(loss)
         dtype = checks.float_dtype(x, initial, l2)
         if initial is not None:
             initial = _checked(initial, "initial", x, dtype, finite=True)
@@ -269,18 +269,23 @@ def fit(
         options = Options.of(
             method, loss, optimizer, batch_size, key, max_steps, tol, dtype
         )
-        model = HigherOrder(checks.as_penalty(l2, "l2", dtype), triangular)
-        labels = as_labels(
-            y, sample_weight, len(x), dtype, classes=classes, squared=not classes
-        )
+        model = HigherOrder(checks.as_nonnegative_scalar(l2, "l2", dtype), triangular)
+        labels = as_labels(rows, dtype, classes=classes, squared=not classes)
         groups, labels = fitting.training_set(x, labels, mesh, descending=descending)
         start = _init(labels, x.shape[1], axes, loss)
         if initial is not None:
             # The singular vector takes its norm and its sign from Kendall's U.
             start = initial._replace(u=start.u) if method == "svd" else initial
-        rows, warm = groups.start, initial is not None
+        warm = initial is not None
         return fitting.fit(
-            model, rows, labels, start, options, warm=warm, length=len(x), mesh=mesh
+            model,
+            groups.start,
+            labels,
+            start,
+            options,
+            warm=warm,
+            length=len(x),
+            mesh=mesh,
         )
 
     arrays = x, y, l2, sample_weight, initial, key, tol
@@ -314,7 +319,7 @@ def kernel(
       [[14. 12.]
        [12. 14.]]
     """
-    x, y = checks.as_kernel_samples(x, y)
+    x, y = doors.pair(x, y)
     u = _checked(params, "params", x, checks.float_dtype(params)).u
     return _kernel(Operands.of(x, y, params.u, descending=descending), u)
 

@@ -15,7 +15,7 @@ from jax import Array, lax
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.steps import accelerator_values, sum_over
 from jaxperm._base.xla import by_platform, positions_like
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.pair_weights import Weights, as_pair_weights, as_square, factors
 from jaxperm._kernels.operands import Operands, T
@@ -66,7 +66,7 @@ def shieh(
     References:
       Shieh, A weighted Kendall's tau statistic, 1998.
     """
-    x, other = checks.as_kernel_samples(x, y)
+    x, other = doors.pair(x, y)
     checked = as_pair_weights(weights, x.shape[-1])
     return _shieh(Operands.of(x, other, checked, descending=descending), checked)
 
@@ -105,7 +105,7 @@ def kumar_vassilvitskii(
     References:
       Kumar and Vassilvitskii, Generalized distances between rankings, 2010.
     """
-    x, other = checks.as_kernel_samples(x, y)
+    x, other = doors.pair(x, y)
     n = x.shape[-1]
     checked, costs = (
         as_pair_weights(weights, n),
@@ -150,7 +150,7 @@ def vigna(
     References:
       Vigna, A weighted correlation index for rankings with ties, 2015.
     """
-    x, other = checks.as_kernel_samples(x, y)
+    x, other = doors.pair(x, y)
     n = x.shape[-1]
     if isinstance(weights, Weights):
         checked = as_pair_weights(weights, n)

@@ -11,9 +11,8 @@ import numpy as np
 
 from jaxperm import consensus, distributions, quantiles
 from jaxperm._base.packaging import needs
-from jaxperm._inputs import checks, limits, pair_weights
+from jaxperm._inputs import checks, doors, limits, pair_weights
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm._inputs.labels import as_column, as_host_weights
 from jaxperm._inputs.orders import to_orders
 from jaxperm._inputs.partitions import as_blocks
 from jaxperm._sorting.sort import sort
@@ -64,7 +63,7 @@ def quantile_function(
       >>> [line.get_label() for line in ax.lines]
       ['Gaussian', 'uniform', 'exponential', 'learned']
     """
-    n = len(checks.as_finite(checks.as_samples(f, "f"), "f", ndim=1))
+    n = len(checks.as_finite(doors.samples(f, "f"), "f", ndim=1))
     if not isinstance(fixed, Mapping | None):
         raise TypeError("`fixed` must be a dict from names to targets.")
     if fixed is None:
@@ -164,12 +163,11 @@ def preferences(
       >>> print(ax.get_yticklabels()[0].get_text(), ax.images[0].get_array()[0, 1])
       B 0.75
     """
-    votes = np.asarray(checks.as_finite(p, "p", ndim=2), float)
-    if votes.shape[0] != votes.shape[1] or (votes < 0).any():
-        raise ValueError("`p` must be square and not negative, as `preferences` is.")
+    votes = np.asarray(checks.as_finite(doors.square(p, "p"), "p", ndim=2), float)
+    checks.raise_if(votes < 0, "`p` must not be negative, as `preferences` is not.")
     if ranks is None:
         ranks = consensus.linear_ordering(votes).ranks
-    order = np.argsort(as_column(ranks, "ranks", len(votes)), stable=True)
+    order = np.argsort(checks.as_column(ranks, "ranks", len(votes)), stable=True)
     labels = _labels(names, order)
     votes = votes[np.ix_(order, order)]
     shares = np.ma.divide(votes, votes + votes.T)
@@ -226,15 +224,17 @@ def positions(
                 "A distribution takes no `clusters`, `sample_weight` or `descending`."
             )
         x, clusters, sample_weight = _draws(x, key)
-    x = checks.as_matrix(x, "x")
+    x, _, given = doors.labelled_rows(
+        x, None, sample_weight, per_row={"clusters": clusters}
+    )
     places = (
         np.asarray(sort(to_orders(x, descending=descending), "middle")[0]) - 1
     ) / 2
-    weights = as_host_weights(sample_weight, len(x))
+    weights = given.on_host()
     groups = (
         np.zeros(len(x))
         if clusters is None
-        else as_column(clusters, "clusters", len(x))
+        else checks.as_column(clusters, "clusters", len(x))
     )
     order = np.argsort(weights @ places, stable=True)
     labels, kinds = _labels(names, order), np.unique(groups[weights > 0])

@@ -3,14 +3,15 @@
 The named distributions give their quantiles at the levels p = (a + 1/2)/n.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtri
 
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import AnyArray, ArrayLike
-from jaxperm._inputs.labels import as_relative_weights
 from jaxperm._orders.averages import mean_of_sorted, median_of_sorted
 from jaxperm._sorting.rows import sort_values
 
@@ -127,8 +128,7 @@ def _nearer_tail(levels: Array) -> tuple[Array, Array]:
 def _values_and_weights(
     x: ArrayLike, sample_weight: ArrayLike | None
 ) -> tuple[AnyArray, AnyArray]:
-    doubts.warn_if_rows_differ(x=x, sample_weight=sample_weight)
-    x = checks.as_matrix(x, "x", by_order=False)
-    dtype = checks.float_dtype(x)
-    weight = as_relative_weights(sample_weight, (len(x),), dtype)
-    return checks.as_floats(x, dtype), weight
+    read = functools.partial(doors.matrix, by_order=False)
+    rows = doors.labelled_rows(x, None, sample_weight, read=read)
+    dtype = checks.float_dtype(rows.x)
+    return checks.as_floats(rows.x, dtype), rows.weights.scaled(dtype)[0]

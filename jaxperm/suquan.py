@@ -19,9 +19,9 @@ from jax.typing import DTypeLike
 
 from jaxperm._base import meshes
 from jaxperm._base.xla import dot
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import AnyArray, ArrayLike
-from jaxperm._inputs.labels import Labels, as_labels, as_relative_weights, with_weights
+from jaxperm._inputs.labels import Labels, as_labels
 from jaxperm._learning import fitting, problem
 from jaxperm._learning.first_order import FirstOrder, project_into_ball
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
@@ -81,13 +81,11 @@ def init(
       [-1.  1.]
     """
     checks.check_flag(descending, "descending")
-    doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
-    x = checks.as_matrix(x, "x")
-    dtype = checks.float_dtype(x, target)
-    weight = as_relative_weights(sample_weight, (len(x),), dtype)
-    labels = with_weights(y, weight, classes=needs_classes(loss))
+    rows = doors.labelled_rows(x, y, sample_weight)
+    x, dtype = rows.x, checks.float_dtype(rows.x, target)
+    labels = as_labels(rows, dtype, classes=needs_classes(loss))
     if target is None:
-        target = _median(x, weight, descending, None)
+        target = _median(rows, dtype, descending, None)
     else:
         target = checks.as_finite(target, "target", ndim=1)
         checks.check_same_items(x=x, target=target)
@@ -125,7 +123,7 @@ def predict(
       >>> print(jaxperm.suquan.predict(params, [[9, 5, 1], [0, 3, 3]]))
       [ 1.5 -1. ]
     """
-    x = checks.as_samples(x, "x")
+    x = doors.samples(x, "x")
     params = _checked(params, "params", x, checks.float_dtype(x, params))
     if smoothing is None:
         return _predict(params, find_groups(x, descending=descending))
@@ -170,14 +168,14 @@ def objective(
       >>> print(jaxperm.suquan.objective(params, x, y, loss="hinge", l2=1.0))
       1.5
     """
-    doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
-    x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
+    rows = doors.labelled_rows(x, y, sample_weight)
+    x, classes = rows.x, needs_classes(loss)
     dtype = checks.float_dtype(x, params, l2, roughness_penalty)
     params = _checked(params, "params", x, dtype)
-    labels = as_labels(y, sample_weight, len(x), dtype, classes=classes, both=False)
+    labels = as_labels(rows, dtype, classes=classes, both=False)
     model = FirstOrder(
-        checks.as_penalty(l2, "l2", dtype),
-        checks.as_penalty(roughness_penalty, "roughness_penalty", dtype),
+        checks.as_nonnegative_scalar(l2, "l2", dtype),
+        checks.as_nonnegative_scalar(roughness_penalty, "roughness_penalty", dtype),
     )
     scores = _predict(params, find_groups(x, descending=descending))
     return problem.objective(model, loss, labels, scores, params)
@@ -270,8 +268,8 @@ def fit(
 
     def run(mesh: Mesh | None, *arrays: Any) -> FitResult[Params]:
         x, y, l2, roughness_penalty, sample_weight, initial, key, tol = arrays
-        doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
-        x, classes = checks.as_matrix(x, "x"), needs_classes(loss)
+        rows = doors.labelled_rows(x, y, sample_weight)
+        x, classes = rows.x, needs_classes(loss)
         dtype = checks.float_dtype(x, initial, l2, roughness_penalty)
         schedule: Schedule = (
             "alternating" if method == "bnd" or method == "spav" else method
@@ -280,9 +278,8 @@ def fit(
             schedule, loss, optimizer, batch_size, key, max_steps, tol, dtype
         )
         roughness = _roughness(roughness_penalty, method, x.shape[1], dtype)
-        model = FirstOrder(checks.as_penalty(l2, "l2", dtype), roughness)
-        weight = as_relative_weights(sample_weight, (len(x),), dtype)
-        labels = with_weights(y, weight, classes=classes, squared=not classes)
+        model = FirstOrder(checks.as_nonnegative_scalar(l2, "l2", dtype), roughness)
+        labels = as_labels(rows, dtype, classes=classes, squared=not classes)
         if initial is not None:
             initial = _checked(initial, "initial", x, dtype, finite=True)
         groups, labels = fitting.training_set(x, labels, mesh, descending=descending)
@@ -291,7 +288,7 @@ def fit(
             start = _init(np.arange(x.shape[1]), labels, loss)
             start = start if initial is None else initial._replace(f=start.f)
         elif initial is None:
-            start = _init(_median(x, weight, descending, mesh), labels, loss)
+            start = _init(_median(rows, dtype, descending, mesh), labels, loss)
         else:
             start = initial
         warm = initial is not None
@@ -304,12 +301,13 @@ def fit(
 
 
 def _median(
-    x: AnyArray, weight: AnyArray, descending: bool, mesh: Mesh | None
+    rows: doors.Rows, dtype: DTypeLike, descending: bool, mesh: Mesh | None
 ) -> AnyArray:
-    rows = sort_values(x, checks.float_dtype(x), mesh=mesh)
+    values = sort_values(rows.x, checks.float_dtype(rows.x), mesh=mesh)
+    weight, _ = rows.weights.scaled(dtype)
     if mesh is not None:
-        weight = meshes.shard_rows(weight.astype(rows.dtype), mesh, fill=0)
-    median = checks.on_host(median_of_sorted(rows, weight, mesh))
+        weight = meshes.shard_rows(weight.astype(values.dtype), mesh, fill=0)
+    median = checks.on_host(median_of_sorted(values, weight, mesh))
     return -median[::-1] if descending else median
 
 
@@ -325,7 +323,7 @@ def _roughness(
         raise ValueError(
             f"`roughness_penalty` needs `method` 'spav' or 'joint', not {method!r}."
         )
-    return checks.as_penalty(value, "roughness_penalty", dtype)
+    return checks.as_nonnegative_scalar(value, "roughness_penalty", dtype)
 
 
 def _checked(

@@ -5,7 +5,7 @@ like this, whether it is eager or traced and on one process or several:
 
     def total(x, *, mesh):
         def on_mesh(mesh, x):
-            rows = shard_rows(checks.as_samples(x, "x"), mesh, fill=0)
+            rows = shard_rows(doors.samples(x, "x"), mesh, fill=0)
             return jitted_total(rows, mesh)  # With `mesh` static.
 
         return call(on_mesh, mesh, x)

@@ -14,7 +14,7 @@ from jax.typing import DTypeLike
 from jaxperm._base import meshes
 from jaxperm._base.proxies import Shifted
 from jaxperm._base.xla import Tree
-from jaxperm._inputs import containers, doubts, limits
+from jaxperm._inputs import containers, limits
 
 ArrayLike: TypeAlias = jax.typing.ArrayLike | npt.ArrayLike
 AnyArray: TypeAlias = Array | npt.NDArray[Any]
@@ -47,50 +47,15 @@ def as_array(value: ArrayLike, name: str, *, by_order: bool = False) -> AnyArray
     return array
 
 
-def as_samples(value: ArrayLike, name: str, *, by_order: bool = True) -> AnyArray:
-    """A real array whose last axis holds at least one item."""
-    array = as_array(value, name, by_order=by_order)
-    if array.ndim == 0 or array.shape[-1] == 0:
+def as_column(value: ArrayLike, name: str, rows: int) -> AnyArray:
+    """One real number for each row, on the host if it is concrete."""
+    array = as_array(value, name)
+    if array.shape != (rows,):
         raise ValueError(
-            f"`{name}` needs a last axis with at least one item, "
+            f"`{name}` must be a vector of the same length as the data, {rows:,}, "
             f"but has shape {array.shape}."
         )
-    limits.check_items(array.shape[-1], name)
-    return array
-
-
-def as_matrix(value: ArrayLike, name: str, *, by_order: bool = True) -> AnyArray:
-    """At least one sample, `(m, n)`."""
-    array = as_samples(value, name, by_order=by_order)
-    if array.ndim != 2 or not len(array):
-        raise ValueError(
-            f"`{name}` must have shape (m, n) with m ≥ 1, but has {array.shape}."
-        )
-    return array
-
-
-def as_kernel_samples(
-    x: ArrayLike, y: ArrayLike | None
-) -> tuple[AnyArray, AnyArray | None]:
-    """The two arguments of a kernel. `y` comes back as `None` if it is `x`."""
-
-    def one_or_many(value: ArrayLike, name: str) -> AnyArray:
-        array = as_samples(value, name)
-        if array.ndim > 2:
-            raise ValueError(
-                f"`{name}` must have shape (n,) or (m, n), but has {array.ndim} axes: "
-                f"{array.shape}. Use `jax.vmap` for further axes."
-            )
-        return array
-
-    left = one_or_many(x, "x")
-    # scikit-learn asks for a training Gram as k(x, x).
-    if y is None or y is x:
-        return left, None
-    right = one_or_many(y, "y")
-    check_same_items(x=left, y=right)
-    doubts.check_item_labels(x, y)
-    return left, right
+    return on_host(array)
 
 
 def as_indices(value: ArrayLike, name: str, advice: str = "") -> Array:
@@ -147,40 +112,39 @@ def as_length(value: Any, name: str) -> int:
     return length
 
 
-def as_non_negative(value: ArrayLike, name: str) -> Array | float:
-    """A real scalar, checked if concrete. Python numbers stay weakly typed."""
-    array = _as_non_negative(value, name)
-    return to_parameter(array) if hasattr(value, "dtype") else float(array)
+def as_nonnegative_scalar(
+    value: ArrayLike,
+    name: str,
+    dtype: DTypeLike | None = None,
+    *,
+    finite: bool = True,
+    shape: tuple[int, ...] = (),
+) -> Any:
+    """A real scalar ≥ 0: a JAX array of `dtype`, or without one a float for the host.
+
+    A traced value that is bad gives NaN.
+    """
+    scalar = on_host(as_array(value, name))
+    if scalar.ndim:
+        raise ValueError(f"`{name}` must be a scalar, but has shape {scalar.shape}.")
+    raise_if(~(scalar >= 0), f"`{name}` must not be negative or NaN.")
+    with np.errstate(over="ignore"):
+        scalar = scalar.astype(float if dtype is None else dtype).reshape(shape)
+    infinite = module_for(scalar).isinf(scalar) & finite
+    raise_if(infinite, f"`{name}` must be finite, as {scalar.dtype}.")
+    if is_traced(scalar):
+        # A product, so that the gradient is NaN too.
+        scalar *= jnp.where((scalar >= 0) & ~infinite, 1, jnp.nan)
+    return float(scalar) if dtype is None else to_device(scalar)
 
 
-def _as_non_negative(value: ArrayLike, name: str) -> AnyArray:
-    array = as_array(value, name)
-    if array.ndim:
-        raise ValueError(f"`{name}` must be a scalar, but has shape {array.shape}.")
-    raise_if(~(on_host(array) >= 0), f"`{name}` must not be negative or NaN.")
-    return array
-
-
-def as_kernel_option(value: ArrayLike, name: str) -> Array:
-    """A real scalar ≥ 0, as a `(1,)` array.
+def as_kernel_option(value: ArrayLike, name: str, *, finite: bool = False) -> Array:
+    """The same as a `(1,)` array.
 
     JAX writes a scalar into a trace, but keeps an array outside it. So `distributed`,
     which traces kernels, need not compile again for a new value.
     """
-    array = _as_non_negative(value, name)
-    if isinstance(array, np.ndarray):
-        array = array.astype(float)
-    return to_device(array.reshape(1))
-
-
-def as_penalty(value: ArrayLike, name: str, dtype: DTypeLike) -> Array:
-    """A finite scalar ≥ 0; a traced value that is not gives NaN."""
-    penalty = on_host(_as_non_negative(value, name))
-    with np.errstate(over="ignore"):
-        xp, penalty = module_for(penalty), penalty.astype(dtype)
-    raise_if(xp.isinf(penalty), f"`{name}` must be finite.")
-    good = (penalty >= 0) & xp.isfinite(penalty)
-    return to_device(xp.where(good, penalty, np.nan).astype(dtype))
+    return as_nonnegative_scalar(value, name, float_dtype(), finite=finite, shape=(1,))
 
 
 def as_finite(value: ArrayLike, name: str, ndim: int) -> Array:

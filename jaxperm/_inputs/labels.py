@@ -1,21 +1,22 @@
-"""Checks and converts the label and the weight of each row."""
+"""Reads the targets of labelled rows: as real numbers, or as two classes."""
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpy.typing as npt
-from jax import Array
+from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks
 from jaxperm._inputs.checks import AnyArray, ArrayLike, is_traced, module_for, on_host
-from jaxperm._inputs.scales import exponent_of, scaled_down
+from jaxperm._inputs.doors import Rows
+from jaxperm._inputs.scales import scaled_down
 
 # A table of four counts for each row must have int32 indices.
 _MOST_ROWS = 2**28
-_LARGE_PRIOR, _LARGEST_PRIOR = 2.0**10, 2.0**80
+# As a multiple of the total weight. Beyond it, rounding hides how cells differ.
+_LARGEST_PRIOR = 2**10
 
 
 class Labels(NamedTuple):
@@ -65,71 +66,38 @@ class Classes(NamedTuple):
             return self.positive | True
         return self.weights > 0
 
-    def as_prior(self, value: ArrayLike) -> Array:
-        """A weight to add to each cell, in the units of `weights`."""
-        prior = checks.as_penalty(value, "prior", checks.float_dtype())
+    def as_prior(self, value: ArrayLike | None, default: float) -> Array:
+        """A weight to add to each cell, in the units of `weights`.
+
+        `value` is in the units that the user gave, and `default` is a number of rows.
+        """
+        dtype = checks.float_dtype()
         if self.weights is None:
-            return prior
-        prior = scaled_down(on_host(prior), self.exponent[0])
-        total = self.weights.sum()
-        if not is_traced(prior, total) and prior > _LARGE_PRIOR * total:
-            doubts.warn(
-                "`prior` is far above the sum of `sample_weight`, so rounding may hide "
-                "the differences between cells. Scale the weights up, or `prior` down."
-            )
-        return checks.to_device(module_for(prior).minimum(prior, _LARGEST_PRIOR))
-
-
-def as_column(value: ArrayLike, name: str, rows: int) -> AnyArray:
-    """One real number for each row, on the host if it is concrete."""
-    array = checks.as_array(value, name)
-    if array.shape != (rows,):
-        raise ValueError(
-            f"`{name}` must be a vector of the same length as the data, {rows:,}, "
-            f"but has shape {array.shape}."
+            value = default if value is None else value
+            return checks.as_nonnegative_scalar(value, "prior", dtype)
+        if value is None:
+            return checks.to_device((default * self._one_row()).astype(dtype))
+        prior = on_host(checks.as_nonnegative_scalar(value, "prior", dtype))
+        prior = scaled_down(prior, self.exponent[0])
+        too_large = prior > _LARGEST_PRIOR * self.weights.sum().astype(dtype)
+        checks.raise_if(
+            too_large,
+            f"`prior` is over {_LARGEST_PRIOR:,} times the sum of `sample_weight`, so "
+            "rounding would hide how the cells differ. Give it in the units of the "
+            "weights, or leave it out.",
         )
-    return on_host(array)
+        prior = module_for(too_large).where(too_large, np.nan, prior)
+        return checks.to_device(prior)
 
-
-def as_sample_weights(
-    value: ArrayLike, shape: tuple[int, ...]
-) -> tuple[AnyArray, AnyArray]:
-    """Weights of this shape or of its last axis, and whether traced ones are bad."""
-    weight = on_host(checks.as_array(value, "sample_weight"))
-    if weight.shape != shape:
-        weight = as_column(weight, "sample_weight", shape[-1])
-    weight = weight.astype(np.uint8) if weight.dtype == bool else weight
-    invalid = ~((weight >= 0) & module_for(weight).isfinite(weight)).all(axis=-1)
-    empty = ~(weight > 0).any(axis=-1)
-    checks.raise_if(invalid, "`sample_weight` must be finite and not negative.")
-    checks.raise_if(empty, "`sample_weight` must not be all zero.")
-    return weight, invalid | empty
-
-
-def as_host_weights(value: ArrayLike | None, rows: int) -> npt.NDArray[np.float64]:
-    """A weight for each row, for a function that runs on the host; by default, 1."""
-    if value is None:
-        return np.ones(rows)
-    return np.asarray(as_sample_weights(value, (rows,))[0], float)
-
-
-def as_relative_weights(
-    value: ArrayLike | None, shape: tuple[int, ...], dtype: DTypeLike
-) -> AnyArray:
-    """Weights whose largest, along the last axis, is about 1; NaN if they are bad."""
-    if value is None:
-        return np.ones(shape, dtype)
-    return as_scaled_weights(value, shape, dtype)[0]
-
-
-def as_scaled_weights(
-    value: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike
-) -> tuple[AnyArray, AnyArray]:
-    """The same, and the power of two by which they were divided."""
-    weight, bad = as_sample_weights(value, shape)
-    xp, (weight, exponent) = module_for(weight), _near_one(weight, dtype)
-    weight = xp.where(bad[..., None], np.nan, weight)
-    return xp.broadcast_to(weight, shape), exponent
+    def _one_row(self) -> AnyArray:
+        """What one row weighs: 1 if the weights are counts, and else their mean."""
+        weights: Any = self.weights
+        xp = module_for(weights)
+        weights = lax.stop_gradient(weights) if xp is jnp else weights
+        one = scaled_down(xp.ones((), weights.dtype), self.exponent[0])
+        given = scaled_down(weights, -self.exponent)
+        are_counts = ((given == xp.floor(given)) & ((given > 0) == (weights > 0))).all()
+        return xp.where(are_counts, one, weights.mean(where=weights > 0))
 
 
 def lacks_a_class(positive: AnyArray, counted: AnyArray) -> AnyArray:
@@ -142,9 +110,7 @@ def lacks_a_class(positive: AnyArray, counted: AnyArray) -> AnyArray:
 
 
 def as_labels(
-    y: ArrayLike,
-    sample_weight: ArrayLike | None,
-    rows: int,
+    rows: Rows,
     dtype: DTypeLike,
     *,
     classes: bool,
@@ -155,20 +121,8 @@ def as_labels(
 
     `squared` says that a fit will minimise the squared errors.
     """
-    weight = as_relative_weights(sample_weight, (rows,), dtype)
-    return with_weights(y, weight, classes=classes, both=both, squared=squared)
-
-
-def with_weights(
-    y: ArrayLike,
-    weight: AnyArray,
-    *,
-    classes: bool,
-    both: bool = True,
-    squared: bool = False,
-) -> Labels:
-    """`as_labels`, for a caller that keeps the result of `as_relative_weights`."""
-    y, dtype = as_column(y, "y", len(weight)), weight.dtype
+    weight, _ = rows.weights.scaled(dtype)
+    y = checks.as_column(rows.y, "y", len(weight))
     xp, counted = module_for(y, weight), weight > 0
     out_of_range = squared and _cannot_be_squared(y, counted, dtype)
     with np.errstate(over="ignore"):
@@ -184,17 +138,17 @@ def with_weights(
     return Labels(*jax.device_put((xp.where(counted, y, 0), weight)))
 
 
-def as_classes(y: ArrayLike, sample_weight: ArrayLike | None, rows: int) -> Classes:
+def as_classes(rows: Rows) -> Classes:
     """Any two values are a label, and the larger is the positive class."""
-    y = as_column(y, "y", rows)
-    if not 0 < rows <= _MOST_ROWS:
-        raise ValueError(f"`y` must have 1 to {_MOST_ROWS:,} rows, but has {rows:,}.")
-    weights, bad = None, _is_not_finite(y, np.True_)
+    given, (count,), bad = rows.weights
+    y = checks.as_column(rows.y, "y", count)
+    if not 0 < count <= _MOST_ROWS:
+        raise ValueError(f"`y` must have 1 to {_MOST_ROWS:,} rows, but has {count:,}.")
+    bad = bad | _is_not_finite(y, np.True_)
+    weights: AnyArray | None = None
     exponent: AnyArray = np.zeros(1, np.int32)
-    if sample_weight is not None:
-        weights, invalid = as_sample_weights(sample_weight, (rows,))
-        weights, exponent = _near_one(weights, checks.float_dtype(weights))
-        bad = bad | invalid
+    if given is not None:
+        weights, exponent = rows.weights.scaled(checks.float_dtype(given))
     classes = Classes(y == y.max(), weights, exponent, bad)
     several = ~(classes.positive | (y == y.min())).all()
     if not is_traced(y) and several:
@@ -207,23 +161,15 @@ def as_classes(y: ArrayLike, sample_weight: ArrayLike | None, rows: int) -> Clas
     return classes._replace(bad=bad | several | lacking)
 
 
-def without_nan(labels: Labels, has_nan: Array, name: str = "x") -> Labels:
+def without_nan(labels: Labels, has_nan: Array) -> Labels:
     """Refuses NaN in the rows of positive weight."""
     if is_traced(has_nan, labels.weight):
         return labels.nan_if(has_nan)
     checks.raise_if(
         on_host(has_nan) & (on_host(labels.weight) > 0),
-        f"`{name}` holds NaN, which cannot be fitted. Drop or fill those rows.",
+        "`x` holds NaN, which cannot be fitted. Drop or fill those rows.",
     )
     return labels
-
-
-def _near_one(weight: AnyArray, dtype: DTypeLike) -> tuple[AnyArray, AnyArray]:
-    """Weights over the power of two that brings the largest near 1; its exponent."""
-    wide = dtype if is_traced(weight) else np.promote_types(weight.dtype, float)
-    weight = weight.astype(wide)
-    exponent = exponent_of(weight)
-    return scaled_down(weight, exponent).astype(dtype), exponent
 
 
 def _cannot_be_squared(y: AnyArray, counted: AnyArray, dtype: DTypeLike) -> AnyArray:

@@ -8,9 +8,8 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jaxperm._base import meshes
-from jaxperm._inputs import checks, doubts
-from jaxperm._inputs.checks import AnyArray, ArrayLike
-from jaxperm._inputs.labels import as_scaled_weights
+from jaxperm._inputs import checks, doors
+from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders
 
 Missing = Literal["last", "omit"]
@@ -39,21 +38,15 @@ class Votes(NamedTuple):
         check_items: Callable[[int], None] | None,
     ) -> Self:
         """`check_items` may refuse the number of items, before any work is done."""
-        doubts.warn_if_rows_differ(x=x, sample_weight=sample_weight)
-        x = checks.as_matrix(x, "x")
+        x, _, given = doors.labelled_rows(x, None, sample_weight)
         if check_items is not None:
             check_items(x.shape[1])
-        doubts.warn_if_one_item(x.shape, "x")
         orders = to_orders(x, descending=descending)
         dtype = checks.float_dtype(x)
-        if sample_weight is None:
-            weights: AnyArray = np.ones(len(x), dtype)
-            exponent: AnyArray = np.zeros(1, np.int32)
-        else:
+        if given.given is not None:
             # Integer counts take the default float, whose digits they may need.
-            given = checks.as_array(sample_weight, "sample_weight")
-            dtype = np.promote_types(dtype, checks.float_dtype(given))
-            weights, exponent = as_scaled_weights(given, (len(x),), dtype)
+            dtype = np.promote_types(dtype, checks.float_dtype(given.given))
+        weights, exponent = given.scaled(dtype)
         if mesh is None:
             return cls(orders, *map(checks.to_device, (weights, exponent)))
         return cls(

@@ -11,7 +11,7 @@ import numpy.typing as npt
 from jax import Array, lax
 
 from jaxperm._base.xla import take_rows, vary_with
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._kernels.operands import Operands
 from jaxperm._orders import symmetric_group
@@ -81,7 +81,7 @@ def diffusion(x: ArrayLike, y: ArrayLike | None = None, *, beta: ArrayLike) -> A
     References:
       Kondor and Barbosa, Ranking with kernels in Fourier space, 2010.
     """
-    x, y = checks.as_kernel_samples(x, y)
+    x, y = doors.pair(x, y)
     if x.shape[-1] > (most := symmetric_group.MOST_ITEMS):
         raise ValueError(
             f"`x` must have at most {most} items, but has {x.shape[-1]}. "

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._kernels.omitted import of_shared_items
 from jaxperm._kernels.operands import Operands
@@ -221,7 +221,7 @@ def mallows(
 
 def _count_exactly(statistic: Statistic, x: ArrayLike, y: ArrayLike | None) -> Array:
     """The concordant or the discordant pairs, as integers of the default type."""
-    x, y = checks.as_kernel_samples(x, y)
+    x, y = doors.pair(x, y)
     n = x.shape[-1]
     if digits.num_pairs(n) > np.iinfo(jax.dtypes.canonicalize_dtype(int)).max:
         raise ValueError(

@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.xla import look_up, vary_with
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders, to_values
 from jaxperm._inputs.pair_weights import (
@@ -77,10 +77,9 @@ def kendall_loss(
       >>> print(jaxperm.kendall_loss([1, 0, 2], [0, 1, 2], smoothing=0.0, weights=top))
       0.5
     """
-    doubts.refuse_reordered_items(scores=scores, targets=targets)
-    doubts.warn_if_cells_differ(scores=scores, targets=targets, where=where)
-    scores = checks.as_samples(scores, "scores")
-    targets = checks.as_samples(targets, "targets")
+    alongside = {"targets": targets, "where": where}
+    scores = doors.samples(scores, "scores", alongside=alongside)
+    targets = doors.samples(targets, "targets")
     smooth = Smoothing.of(smoothing, noise, scores.shape[-1])
     if smooth is None:
         raise TypeError("`smoothing` must be a number; 0 gives the hard loss.")
@@ -89,7 +88,6 @@ def kendall_loss(
             "`scores` and `targets` must have the same shape, "
             f"but have {scores.shape} and {targets.shape}."
         )
-    doubts.warn_if_one_item(scores.shape, "scores")
     mask = checks.as_mask(True if where is None else where, "where", scores.shape)
     checks.check_flag(descending, "descending")
     checked = None if weights is None else as_pair_weights(weights, scores.shape[-1])

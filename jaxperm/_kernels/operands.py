@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxperm._base.pytrees import pytree
-from jaxperm._inputs import checks, doubts, limits
+from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Missing, Orders, to_orders, to_values
 from jaxperm._orders.smoothing import Noise, Smoothing
@@ -56,12 +56,11 @@ class Operands:
         most_items: int = digits.MAX_ITEMS,
     ) -> Self:
         """Checks and converts. The types of `parameters` count towards the result's."""
-        samples = x, y = checks.as_kernel_samples(x, y)
+        samples = x, y = doors.pair(x, y)
         advice = "Compare some of the items; `spearman` and `rank` take more."
         limits.check(x.shape[-1], most_items, "`x` has", "items", advice)
         smooth = Smoothing.of(smoothing, noise, x.shape[-1], missing)
         limits.check_gram(x.shape[:-1] + (x if y is None else y).shape[:-1], x)
-        doubts.warn_if_one_item(x.shape, "x")
         dtype = checks.float_dtype(samples, smoothing, parameters)
         left, right = jax.tree.map(
             lambda a: to_orders(a, descending=descending), samples

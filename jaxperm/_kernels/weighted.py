@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders
 from jaxperm._inputs.pair_weights import (
@@ -87,7 +87,7 @@ def weighted_kendall(
     """
     checks.check_flag(normalize, "normalize")
     checks.check_option(missing, "missing", ("propagate", "last"))
-    x, y = checks.as_kernel_samples(x, y)
+    x, y = doors.pair(x, y)
     checked = as_pair_weights(weights, x.shape[-1], diagonal=smoothing is not None)
     checks.check_option(weighting, "weighting", get_args(Weighting))
     if weighting == "shared" and not isinstance(checked, Weights):

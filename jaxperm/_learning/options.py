@@ -67,7 +67,7 @@ class Options:
         if tol is None:
             tol = 1e-4 if loss == "hinge" else 1e-5
         return cls(
-            checks.as_penalty(tol, "tol", dtype),
+            checks.as_nonnegative_scalar(tol, "tol", dtype),
             key,
             schedule,
             loss,

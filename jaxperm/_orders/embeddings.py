@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxperm._inputs import checks, doubts, limits
+from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders, to_values
 from jaxperm._inputs.pair_weights import Weights, as_pair_weights, weight_matrix
@@ -109,10 +109,9 @@ def weighted_kendall_embedding(
 
 
 def _as_samples(value: ArrayLike, kernel: str) -> checks.AnyArray:
-    x = checks.as_samples(value, "x")
+    x = doors.samples(value, "x")
     advice = f"`{kernel}` gives the inner products of these matrices without them."
     limits.check_result((*x.shape, x.shape[-1]), x, advice)
-    doubts.warn_if_one_item(x.shape, "x")
     return x
 
 

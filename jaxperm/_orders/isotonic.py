@@ -12,9 +12,9 @@ from jax import Array, lax
 
 from jaxperm._base.sums import spread, sum_by, tally
 from jaxperm._base.xla import by_platform, vary_with
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm._inputs.labels import as_relative_weights
+from jaxperm._inputs.sample_weights import SampleWeights
 from jaxperm._native import bridge
 
 
@@ -43,13 +43,13 @@ def isotonic_regression(
       >>> print(jaxperm.isotonic_regression([3.0, 1.0], sample_weight=[1, 3]))
       [1.5 1.5]
     """
-    doubts.warn_if_cells_differ(y=y, sample_weight=sample_weight)
-    y = checks.as_samples(y, "y", by_order=False)
-    doubts.warn_if_one_item(y.shape, "y")
+    alongside = {"sample_weight": sample_weight}
+    y = doors.samples(y, "y", by_order=False, alongside=alongside)
     dtype = checks.float_dtype(y)
     weight = None
     if sample_weight is not None:
-        weight = checks.to_device(as_relative_weights(sample_weight, y.shape, dtype))
+        weight = SampleWeights.of(sample_weight, y.shape).scaled(dtype)[0]
+        weight = checks.to_device(weight)
     return _fit_rows(checks.as_floats(y, dtype), weight)
 
 

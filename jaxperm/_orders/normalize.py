@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.xla import vary_with
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders, to_values
 from jaxperm._native import bridge
@@ -61,11 +61,10 @@ def quantile_normalize(
       high density oligonucleotide array data based on variance and bias, 2003.
     """
     checks.check_option(ties, "ties", get_args(Ties))
-    x = checks.as_samples(x, "x")
+    x = doors.samples(x, "x")
     smooth = Smoothing.of(smoothing, noise, x.shape[-1])
     target = checks.as_finite(target, "target", ndim=1)
     checks.check_same_items(x=x, target=target)
-    doubts.warn_if_one_item(x.shape, "x")
     target = target.astype(checks.float_dtype(x, target, smoothing))
     orders = to_orders(x, descending=descending)
     if smooth is None:

@@ -9,7 +9,7 @@ from jax.typing import DTypeLike
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.xla import gather_rows, scatter_rows
-from jaxperm._inputs import checks, doubts, limits
+from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders, to_values
 from jaxperm._orders.smoothing import Noise, Smoothing, working_size
@@ -67,9 +67,7 @@ def rank(
       [0.125 0.875 2.   ]
     """
     checks.check_option(ties, "ties", get_args(Ties))
-    doubts.warn_if_cells_differ(x=x, where=where)
-    x = checks.as_samples(x, "x")
-    doubts.warn_if_one_item(x.shape, "x")
+    x = doors.samples(x, "x", alongside={"where": where})
     smooth = Smoothing.of(smoothing, noise, x.shape[-1])
     mask = None if where is None else checks.as_mask(where, "where", x.shape)
     orders = to_orders(x, descending=descending)
@@ -103,8 +101,7 @@ def to_permutation(x: ArrayLike, *, descending: bool = False) -> Array:
       >>> print(jaxperm.to_permutation([0.3, 0.1, 0.3, 0.9]))
       [1 0 2 3]
     """
-    x = checks.as_samples(x, "x")
-    doubts.warn_if_one_item(x.shape, "x")
+    x = doors.samples(x, "x")
     positions, has_nan = _to_permutation(to_orders(x, descending=descending))
     checks.raise_if(has_nan, "`x` holds NaN, which has no position.")
     return positions

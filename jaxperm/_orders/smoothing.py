@@ -54,8 +54,7 @@ class Smoothing:
         if smoothing is None:
             return None
         limits.check_smoothed_items(n)
-        widths = checks.as_kernel_option(smoothing, "smoothing")
-        checks.as_finite(widths, "smoothing", ndim=1)
+        widths = checks.as_kernel_option(smoothing, "smoothing", finite=True)
         return cls(widths, noise, missing)
 
     @property

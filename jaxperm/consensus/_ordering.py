@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxperm._base.choices import choose
 from jaxperm._base.xla import positions_like, scatter_rows
-from jaxperm._inputs import checks, doubts, limits
+from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders
 from jaxperm._inputs.scales import exponent_of, scaled_down
@@ -79,11 +79,8 @@ def linear_ordering(
       Schiavinotto and Stützle, The linear ordering problem: instances, search space
       analysis and algorithms, 2004.
     """
-    doubts.refuse_reordered_axes(p, "p")
-    p = checks.as_matrix(p, "p", by_order=False)
+    p = doors.square(p, "p")
     n = len(p)
-    if p.shape != (n, n):
-        raise ValueError(f"`p` must be square, but has shape {p.shape}.")
     check_size(n, "p", exact)
     if key is not None:
         checks.check_key(key)
@@ -97,7 +94,7 @@ def linear_ordering(
     limits.check(num_kicks, 2**31 - 1, "`num_kicks` is", "kicks", advice)
     first = None
     if start is not None:
-        start = checks.as_samples(start, "start")
+        start = doors.samples(start, "start")
         if start.shape != (n,):
             raise ValueError(f"`start` must have shape ({n},), but has {start.shape}.")
         first = to_orders(start)
@@ -106,7 +103,7 @@ def linear_ordering(
             "`exact=True` runs on the host, so it cannot be used under `jit`, `vmap` "
             "or `grad`. Leave it out, and compare `cost` with `bound`."
         )
-    seconds = checks.as_non_negative(time_limit, "time_limit")
+    seconds = checks.as_nonnegative_scalar(time_limit, "time_limit", finite=False)
     floats = checks.as_floats(p, checks.float_dtype(p))
     result = _order(floats, first, key, num_starts, num_kicks)
     if not checks.is_traced(result.cost) and not np.isfinite(

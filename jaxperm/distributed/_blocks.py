@@ -10,8 +10,8 @@ from jax import Array
 
 from jaxperm._base import meshes
 from jaxperm._base.steps import accelerator_values, even_size
-from jaxperm._inputs import checks, doubts
-from jaxperm._inputs.checks import AnyArray, ArrayLike, as_matrix
+from jaxperm._inputs import checks, doors
+from jaxperm._inputs.checks import AnyArray, ArrayLike
 
 Kernel: TypeAlias = Callable[[Any, Any], Array]
 
@@ -43,13 +43,9 @@ def as_matrices(
         raise TypeError(
             f"`kernel` must be a function, like `jaxperm.kendall`, but is {kernel!r}."
         )
-    left = as_matrix(x, "x")
-    if y is None:
-        return left, None
-    right = as_matrix(y, "y")
-    checks.check_same_items(x=left, y=right)
-    doubts.check_item_labels(x, y)
-    return left, right
+    left, right = doors.pair(x, y, ndim=(2,))
+    # Here a `y` that is `x` says that the kernel need not be symmetric.
+    return left, left if y is x else right
 
 
 def check_block(block: Any, shape: tuple[int, int]) -> None:

@@ -13,7 +13,7 @@ from jax.typing import DTypeLike
 from jaxperm._base import meshes
 from jaxperm._base.steps import ceil_div, even_size
 from jaxperm._base.xla import dot
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import alignment, checks, grams
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._pairs.tiles import Tiling
 from jaxperm.distributed import _blocks
@@ -61,7 +61,7 @@ def gram_matvec(
     most = as_block_size(block_size)
 
     def product(mesh: Mesh | None, x: Any, y: Any, v: Any) -> Array:
-        doubts.warn_if_rows_differ(**{"x": x} if y is None else {"y": y}, v=v)
+        alignment.check_rows(**{"x": x} if y is None else {"y": y}, v=v)
         x, y = jax.tree.map(narrow, _blocks.as_matrices(kernel, x, y))
         v = checks.to_parameter(checks.as_array(v, "v"))
         other = x if y is None else y
@@ -119,7 +119,7 @@ def _matvec(
                 total = total.at[column].add(
                     jnp.where(valid & (row != column), below, 0)
                 )
-                return total, (row == column) & doubts.is_asymmetric(block)
+                return total, (row == column) & grams.is_asymmetric(block)
             return total, jnp.bool_(False)
 
         tiles = jnp.arange(0, tiling.num_tiles, devices, dtype=jnp.int32)

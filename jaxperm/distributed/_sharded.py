@@ -9,7 +9,7 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
 from jaxperm._base import meshes
-from jaxperm._inputs import doubts
+from jaxperm._inputs import grams
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm.distributed import _blocks
 from jaxperm.distributed._blocks import Kernel
@@ -106,7 +106,7 @@ def _symmetric(
     ) -> tuple[Array, ...]:
         blocks = {0: own(x)}
         marked = _anywhere(_blocks.is_marked(blocks[0].diagonal()), mesh)
-        asymmetric = _anywhere(doubts.is_asymmetric(blocks[0]), mesh)
+        asymmetric = _anywhere(grams.is_asymmetric(blocks[0]), mesh)
         if across is None:
             return blocks[0], marked, asymmetric
         device = lax.axis_index(mesh.axis_names)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxperm._inputs import doubts
+from jaxperm._inputs import grams
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm.distributed import _blocks
 from jaxperm.distributed._blocks import Kernel, as_block_size, slices
@@ -89,7 +89,7 @@ def _write(
 ) -> None:
     values = np.asarray(jax.device_get(block))
     if mirror and rows == columns:
-        _blocks.require_symmetric(values, doubts.is_asymmetric(values))
+        _blocks.require_symmetric(values, grams.is_asymmetric(values))
     if out.dtype.kind != "f" and not (
         values.dtype.kind != "f" and np.array_equal(values.astype(out.dtype), values)
     ):

@@ -14,7 +14,7 @@ from jaxperm._base import meshes
 from jaxperm._base.pytrees import pytree
 from jaxperm._base.sums import Axes
 from jaxperm._base.xla import Tree, positions_like
-from jaxperm._inputs import checks, doubts, limits
+from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import ArrayLike, is_traced, on_host, raise_if
 from jaxperm._inputs.orders import Orders, to_orders
 from jaxperm._inputs.scales import scaled_down
@@ -49,15 +49,16 @@ class Ballots:
     omit: bool = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def of(cls, x: ArrayLike, n: int, missing: Missing, descending: bool) -> Self:
-        """The checked argument of a `log_prob`."""
+    def of(
+        cls, x: ArrayLike, model: Any, n: int, missing: Missing, descending: bool
+    ) -> Self:
+        """The checked argument of the `log_prob` of a `model` of n items."""
         checks.check_option(missing, "missing", get_args(Missing))
-        x = checks.as_samples(x, "x")
+        x = doors.samples(x, "x", alongside=model._asdict())
         if x.shape[-1] != n:
             raise ValueError(
                 f"`x` has {x.shape[-1]} items, but the distribution has {n}."
             )
-        doubts.warn_if_one_item(x.shape, "x")
         ballots = cls(*_sorted(to_orders(x, descending=descending)), missing == "omit")  # type: ignore[call-arg]
         raise_if(ballots.tied, _TIES)
         return ballots

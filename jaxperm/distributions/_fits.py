@@ -236,9 +236,9 @@ def _as_options(
     sample: Sample, prior: ArrayLike, tol: ArrayLike
 ) -> tuple[Array, Array]:
     dtype = sample.weights.dtype
-    return checks.as_penalty(prior, "prior", dtype), checks.as_penalty(
-        tol, "tol", dtype
-    )
+    return checks.as_nonnegative_scalar(
+        prior, "prior", dtype
+    ), checks.as_nonnegative_scalar(tol, "tol", dtype)
 
 
 def _with_a_maximum(sample: Sample, prior: Array, mesh: Mesh | None) -> Sample:

@@ -12,7 +12,7 @@ from jaxperm import consensus
 from jaxperm._base.choices import choose
 from jaxperm._base.steps import ceil_div
 from jaxperm._base.xla import gather_rows, look_up
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders
 from jaxperm._inputs.votes import Missing
@@ -70,7 +70,9 @@ class Mallows(NamedTuple):
         """
         model = self._checked(x=x)
         self._check_missing(missing)
-        return model._log_prob(Ballots.of(x, len(model.center), missing, descending))
+        return model._log_prob(
+            Ballots.of(x, self, len(model.center), missing, descending)
+        )
 
     def sample(self, key: Array, shape: int | tuple[int, ...] = ()) -> Array:
         """Exact draws as 0-based integer ranks, `(*shape, n)`, in O(n log² n) each."""
@@ -89,9 +91,8 @@ class Mallows(NamedTuple):
 
     def _checked(self, stacked: bool = False, x: ArrayLike | None = None) -> "Mallows":
         """With 0-based ranks for a centre. A bad traced value makes `lam` NaN."""
-        doubts.refuse_reordered_items(x=x, center=self.center)
         center, lam = (
-            checks.as_samples(self.center, "center"),
+            doors.samples(self.center, "center"),
             checks.as_array(self.lam, "lam"),
         )
         if center.ndim != 1 + stacked or lam.shape != center.shape[:-1]:

@@ -65,7 +65,7 @@ class Mixture(NamedTuple):
         model = self._checked(x)
         model.components._check_missing(missing)
         return model, Ballots.of(
-            x, model.components._item_shape[1], missing, descending
+            x, self.components, model.components._item_shape[1], missing, descending
         )
 
     def _checked(self, x: ArrayLike | None = None) -> "Mixture":

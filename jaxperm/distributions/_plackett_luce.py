@@ -13,7 +13,7 @@ from jax.scipy.sparse.linalg import cg
 from jaxperm._base.steps import accumulate
 from jaxperm._base.sums import add_exactly, spread
 from jaxperm._base.xla import look_up
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import by_two_keys, to_orders
 from jaxperm._inputs.votes import Missing
@@ -66,7 +66,7 @@ class PlackettLuce(NamedTuple):
           Floats, `(...)`. Under `jit`, a bad value gives NaN.
         """
         model = self._checked(x=x, finite=False)
-        ballots = Ballots.of(x, model.logits.shape[-1], missing, descending)
+        ballots = Ballots.of(x, self, model.logits.shape[-1], missing, descending)
         try:
             jnp.broadcast_shapes(model.logits.shape, ballots.items.shape)
         except ValueError as error:
@@ -88,8 +88,7 @@ class PlackettLuce(NamedTuple):
     def _checked(
         self, stacked: bool = False, x: ArrayLike | None = None, finite: bool = True
     ) -> "PlackettLuce":
-        doubts.refuse_reordered_items(x=x, logits=self.logits)
-        logits = checks.as_samples(self.logits, "logits", by_order=False)
+        logits = doors.samples(self.logits, "logits", by_order=False)
         if stacked and logits.ndim != 2:
             raise ValueError(
                 f"`logits` must have shape (k, n) in a mixture, but has {logits.shape}."

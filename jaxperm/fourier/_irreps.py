@@ -20,7 +20,7 @@ from jaxperm._base.steps import (
     map_rows_by_platform,
 )
 from jaxperm._base.xla import by_platform, keep_threads, take_rows, vary_with
-from jaxperm._inputs import checks, limits
+from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.partitions import Partition, as_partition, dimension
 from jaxperm._orders.permutations import as_permutations
@@ -69,7 +69,7 @@ def irrep(p: ArrayLike, partition: Sequence[int]) -> Array:
     References:
       Diaconis, Group representations in probability and statistics, 1988.
     """
-    p = checks.as_samples(p, "p", by_order=False)
+    p = doors.samples(p, "p", by_order=False)
     n = p.shape[-1]
     if n > _MOST_ITEMS:
         raise ValueError(f"`p` must have at most {_MOST_ITEMS} items, but has {n}.")

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.choices import choose
 from jaxperm._base.steps import ceil_div, even_size, sum_over
-from jaxperm._inputs import checks
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.partitions import Partition, as_blocks
 from jaxperm._kernels.operands import Operands
@@ -124,7 +124,7 @@ def spectral_kernel(
       >>> print(f"{k:.4f}")
       -1.0000
     """
-    x, y = checks.as_kernel_samples(x, y)
+    x, y = doors.pair(x, y)
     checked = {}
     for partition, block in as_blocks(blocks, _MOST_ITEMS, x.shape[-1]).items():
         check_dimension(partition, "blocks")

@@ -8,13 +8,12 @@ import numpy as np
 from jax import Array
 
 from jaxperm._base.xla import dot
-from jaxperm._inputs import checks, doubts, limits
-from jaxperm._inputs.checks import AnyArray, ArrayLike
-from jaxperm._inputs.labels import Labels, as_labels, without_nan
+from jaxperm._inputs import checks, doors
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.labels import Labels, as_labels
 
 # The most rounding error in the scores, as a fraction of the spread of the targets.
 _MOST_NOISE = 0.05
-_MOST_SAMPLES = 2**16
 
 
 class KernelExpansion(NamedTuple):
@@ -103,7 +102,7 @@ def kernel_fisher(
 
 
 def expansion_scores(model: KernelExpansion, x: ArrayLike) -> Array:
-    x = checks.as_samples(x, "x", by_order=False)
+    x = checks.as_array(x, "x")
     if x.shape[-1:] != np.shape(model.alpha):
         raise ValueError(
             "`x` must hold the kernel with each training sample on its last axis, but "
@@ -123,50 +122,23 @@ def _checked(
     *,
     classes: bool,
 ) -> tuple[Array, Labels, Array]:
-    doubts.warn_if_rows_differ(gram=gram, y=y, sample_weight=sample_weight)
-    gram = as_gram(
-        gram, "Solve by conjugate gradients on `jaxperm.distributed.gram_matvec`."
-    )
-    y = checks.as_array(y, "y")
-    dtype = checks.float_dtype(gram, l2, None if classes else y)
-    labels = as_labels(y, sample_weight, len(gram), dtype, classes=classes)
-    penalty = checks.as_penalty(l2, "l2", dtype)
+    advice = "Solve by conjugate gradients on `jaxperm.distributed.gram_matvec`."
+    rows, bad = doors.gram(gram, y, sample_weight, advice=advice)
+    dtype = checks.float_dtype(rows.x, l2, None if classes else checks.as_array(y, "y"))
+    labels = as_labels(rows, dtype, classes=classes)
+    penalty = checks.as_nonnegative_scalar(l2, "l2", dtype)
     checks.raise_if(
         checks.on_host(penalty) == 0,
         "`l2` must be positive, since a Gram may be singular.",
     )
-    usable, unusable = usable_gram(gram, labels.weight)
-    return usable, without_nan(labels, unusable, "gram"), penalty
-
-
-def as_gram(value: ArrayLike, advice: str) -> AnyArray:
-    gram = checks.as_matrix(value, "gram", by_order=False)
-    if len(gram) != gram.shape[1]:
-        raise ValueError(f"`gram` must be square, but has shape {gram.shape}.")
-    limits.check(len(gram), _MOST_SAMPLES, "`gram` has", "rows", advice)
-    return gram
-
-
-def usable_gram(gram: AnyArray, weight: Array) -> tuple[Array, Array]:
-    """The Gram with 0 for what is not finite, and the rows in which that matters."""
-    floats = checks.to_device(checks.as_floats(gram, weight.dtype))
-    usable, unusable, asymmetric = _usable(floats, weight)
-    if not checks.is_traced(asymmetric) and checks.on_host(asymmetric):
-        doubts.warn(
-            "`gram` is far from symmetric, so it is no Gram of the training samples "
-            "with themselves. Pass `kernel(x)`, with rows and columns in one order."
-        )
-    return usable, unusable
+    floats = checks.to_device(checks.as_floats(rows.x, dtype))
+    return *_usable(floats, labels, bad), penalty
 
 
 @jax.jit
-def _usable(gram: Array, weight: Array) -> tuple[Array, Array, Array]:
-    finite, counts = jnp.isfinite(gram), weight > 0
-    usable = jnp.where(finite, gram, 0)
-    asymmetric = doubts.is_asymmetric(
-        jnp.where(counts[:, None] & counts[None], usable, 0)
-    )
-    return usable, (~finite & counts[None]).any(axis=1), asymmetric
+def _usable(gram: Array, labels: Labels, bad: Array) -> tuple[Array, Labels]:
+    """Rows of no weight may hold NaN, which would spread."""
+    return jnp.where(jnp.isfinite(gram), gram, 0), labels.nan_if(bad)
 
 
 def _require_precision(model: KernelExpansion, too_noisy: Array) -> KernelExpansion:

@@ -4,16 +4,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxperm._base.xla import dot
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm._inputs.labels import as_scaled_weights
 from jaxperm._inputs.scales import scaled_down
 from jaxperm._learning.seeds import as_num_starts, spread_out
-from jaxperm.machines._kernel import as_gram, usable_gram
 
 # A distance below this many roundings of the kernel is none.
 _ROUNDING = 8
@@ -64,27 +61,22 @@ def kernel_kmeans(
     References:
       Jiao and Vert, The Kendall and Mallows kernels for permutations, 2018.
     """
-    doubts.warn_if_rows_differ(gram=gram, sample_weight=sample_weight)
-    gram = as_gram(gram, "Cluster `jaxperm.features` with ordinary k-means.")
+    advice = "Cluster `jaxperm.features` with ordinary k-means."
+    rows, bad = doors.gram(gram, None, sample_weight, advice=advice)
     checks.check_key(key)
     k, starts = checks.as_count(k, "k"), as_num_starts(num_starts)
     steps = checks.as_count(max_steps, "max_steps")
     too_many = (
-        f"`k` is {k:,}, but `gram` has fewer distinct samples of positive weight. "
-        "Or it is no kernel, as a matrix of distances is not."
+        f"`k` is {k:,}, but `gram` has fewer distinct samples of positive weight."
     )
-    if k > len(gram):
+    if k > len(rows.x):
         raise ValueError(too_many)
-    dtype, given = checks.float_dtype(gram), sample_weight
-    weights, exponent = as_scaled_weights(
-        np.ones(len(gram)) if given is None else given, gram.shape[:1], dtype
+    dtype = checks.float_dtype(rows.x)
+    arrays = checks.as_floats(rows.x, dtype), *rows.weights.scaled(dtype)
+    gram, weights, exponent = map(checks.to_device, arrays)
+    clusters, enough = _cluster(
+        gram, bad, weights, exponent, key, k, starts, min(steps, 2**30)
     )
-    weights, exponent = map(checks.to_device, (weights, exponent))
-    gram, unusable = usable_gram(gram, weights)
-    clusters, has_nan, enough = _cluster(
-        gram, unusable, weights, exponent, key, k, starts, min(steps, 2**30)
-    )
-    checks.raise_if(has_nan, "`gram` holds NaN or infinity. Drop or fill those rows.")
     checks.raise_if(~enough, too_many)
     return clusters
 
@@ -92,14 +84,18 @@ def kernel_kmeans(
 @jax.jit(static_argnums=(5, 6, 7))
 def _cluster(
     gram: Array,
-    unusable: Array,
+    bad: Array,
     weights: Array,
     exponent: Array,
     key: Array,
     k: int,
     starts: int,
     steps: int,
-) -> tuple[Clusters, Array, Array]:
+) -> tuple[Clusters, Array]:
+    # A sample of no weight may hold NaN, and then has no cluster.
+    unusable = (~jnp.isfinite(gram) & (weights > 0)[None]).any(axis=1)
+    gram = jnp.where(jnp.isfinite(gram), gram, 0)
+
     def run(key: Array) -> tuple[Array, Array, Array]:
         return _lloyd(*lax.stop_gradient((gram, weights)), key, k, steps)
 
@@ -107,14 +103,9 @@ def _cluster(
     labels = labels[inertias.argmin()]
     distances, sizes = _to_means(gram, weights, labels, k)
     inertia = scaled_down(_inertia(distances, weights, labels), -exponent[0])
-    has_nan = (unusable & (weights > 0)).any()
-    good = enough.all() & ~has_nan
+    good = enough.all() & ~bad
     labels = jnp.where(good & ~unusable, jnp.argsort(jnp.argsort(-sizes))[labels], -1)
-    return (
-        Clusters(labels.astype(int), jnp.where(good, inertia, jnp.nan)),
-        has_nan,
-        enough.all(),
-    )
+    return Clusters(labels.astype(int), jnp.where(good, inertia, jnp.nan)), enough.all()
 
 
 def _lloyd(

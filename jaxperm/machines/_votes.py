@@ -10,14 +10,9 @@ from jax.typing import DTypeLike
 
 from jaxperm._base.pytrees import pytree
 from jaxperm._base.xla import by_platform, dot, vary_with
-from jaxperm._inputs import checks, doubts, limits
-from jaxperm._inputs.checks import AnyArray, ArrayLike
-from jaxperm._inputs.labels import (
-    Labels,
-    as_relative_weights,
-    with_weights,
-    without_nan,
-)
+from jaxperm._inputs import checks, doors, limits
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.labels import Labels, as_labels, without_nan
 from jaxperm._native import bridge
 from jaxperm._pairs.count.digits import num_pairs
 from jaxperm._pairs.statistics import fix_rounding
@@ -100,15 +95,15 @@ def top_scoring_pairs(
       cancers from gene expression profiles, 2005.
     """
     checks.check_flag(disjoint, "disjoint")
-    doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
-    x, k = checks.as_matrix(x, "x"), checks.as_count(k, "k")
+    rows = doors.labelled_rows(x, y, sample_weight)
+    x, k = rows.x, checks.as_count(k, "k")
     most = x.shape[1] // 2 if disjoint else num_pairs(x.shape[1])
     if k > most:
         raise ValueError(
             f"`k` is {k}, but {x.shape[1]} items make only {most} "
             f"{'disjoint ' if disjoint else ''}pairs."
         )
-    return _top_pairs(_training_set(x, y, sample_weight), k, disjoint)
+    return _top_pairs(_training_set(rows), k, disjoint)
 
 
 def majority_vote(
@@ -132,15 +127,14 @@ def majority_vote(
       >>> print(f"{jaxperm.machines.predict(model, [1, 3, 2]):.3f}")
       0.333
     """
-    doubts.warn_if_rows_differ(x=x, y=y, sample_weight=sample_weight)
-    x = checks.as_matrix(x, "x")
-    if x.shape[1] < 2:
+    rows = doors.labelled_rows(x, y, sample_weight)
+    if rows.x.shape[1] < 2:
         raise ValueError("`x` needs at least two items to make a pair.")
-    return _training_set(x, y, sample_weight)
+    return _training_set(rows)
 
 
 def mean_votes(model: TopPairs | AllPairs, x: ArrayLike) -> Array:
-    x = checks.as_samples(x, "x")
+    x = doors.samples(x, "x")
     if x.shape[-1] != model.num_items:
         raise ValueError(
             f"`x` must have the {model.num_items} items of the model, "
@@ -167,13 +161,12 @@ def _checked(model: TopPairs) -> TopPairs:
     return TopPairs(pairs, scores, model.num_items)
 
 
-def _training_set(
-    x: AnyArray, y: ArrayLike, sample_weight: ArrayLike | None
-) -> AllPairs:
+def _training_set(rows: doors.Rows) -> AllPairs:
+    x, dtype = rows.x, checks.float_dtype(rows.x)
     advice = "Every pair of items is scored, so keep those that vary most."
     limits.check(x.shape[1], limits.MOST_ITEMS_SQUARED, "`x` has", "items", advice)
-    weight = as_relative_weights(sample_weight, (len(x),), checks.float_dtype(x))
-    labels, groups = with_weights(y, weight, classes=True), find_groups(x)
+    labels, groups = as_labels(rows, dtype, classes=True), find_groups(x)
+    weight, _ = rows.weights.scaled(dtype)
     return _contrast(
         groups, without_nan(labels, groups.has_nan), checks.to_device(weight)
     )

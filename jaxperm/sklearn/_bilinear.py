@@ -64,8 +64,6 @@ def _is_logistic(estimator: Any) -> bool:
 class OneVersusRest(ScoringClassifier):
     """One model for two classes, or else one for each class against the rest."""
 
-    optimizer: Optimizer = None  # For pickles that are older than the option.
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns from the order of each row of `X`, and its class in `y`."""
         with fitting(self, X, y, sample_weight):

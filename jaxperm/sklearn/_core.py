@@ -3,18 +3,18 @@
 No other estimator's file may import a private module, as import-linter checks.
 """
 
-from jaxperm._inputs import checks, doubts, limits
+from jaxperm._inputs import alignment, checks, doors, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.codes import distinct_cells, find_cells
-from jaxperm._inputs.labels import as_column, as_host_weights, lacks_a_class
+from jaxperm._inputs.labels import lacks_a_class
 from jaxperm._inputs.table_rows import as_numbers, may_be_rounded, times_as_numbers
 from jaxperm._inputs.tables import Table, as_table, is_present, refuse_unreadable
 from jaxperm._kernels.landmarks import check_landmarks, whitening
 from jaxperm._learning.losses import Loss
 from jaxperm._learning.options import Schedule
 from jaxperm._orders.normalize import Ties
-from jaxperm.crosses._data.encode import names_not_to_bin
-from jaxperm.crosses._search.identifiers import judge
+from jaxperm.crosses._data.encode import as_weighted_table, names_not_to_bin
+from jaxperm.crosses._search.identifiers import has_telling_levels
 from jaxperm.crosses._search.progress import count_pairs_of_columns
 from jaxperm.crosses._search.several import (
     MOST_CLASSES,
@@ -32,19 +32,19 @@ __all__ = [
     "Schedule",
     "Table",
     "Ties",
-    "as_column",
-    "as_host_weights",
+    "alignment",
     "as_numbers",
     "as_table",
+    "as_weighted_table",
     "check_landmarks",
     "checks",
     "choose_crosses",
     "count_pairs_of_columns",
     "distinct_cells",
-    "doubts",
+    "doors",
     "find_cells",
+    "has_telling_levels",
     "is_present",
-    "judge",
     "lacks_a_class",
     "limits",
     "may_be_rounded",

@@ -2,17 +2,17 @@
 
 import dataclasses
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, Self, get_args
 
 import numpy as np
 import numpy.typing as npt
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import check_array, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
 
 from jaxperm.crosses import Encoding, encode
@@ -21,24 +21,23 @@ from jaxperm.sklearn._core import (
     Criterion,
     FoldedRows,
     Table,
-    as_host_weights,
-    as_table,
+    as_weighted_table,
     checks,
     choose_crosses,
     count_pairs_of_columns,
     distinct_cells,
-    doubts,
     find_cells,
-    judge,
+    has_telling_levels,
     limits,
     names_not_to_bin,
     refuse_unreadable,
 )
+from jaxperm.sklearn._migrations import MigratingEstimator
 from jaxperm.sklearn._rows import as_targets
 from jaxperm.sklearn._samples import Values, fitting, has_names
 
 
-class CrossFeatures(TransformerMixin, BaseEstimator):
+class CrossFeatures(TransformerMixin, MigratingEstimator):
     """The one-hot columns of a table, and the crosses that add most to a linear model.
 
     Crosses are chosen one after another. Logistic models of the columns and the
@@ -61,7 +60,6 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
       categorical: the names of numeric columns not to bin, as in `crosses.encode`.
       detect_ids: whether to decide, for each other column of numbers, if its levels
         predict held-out labels better than its bins do, and then to keep the levels.
-        Otherwise all are binned, with a warning for those that look like IDs.
       bins: the most bins for a column of numbers or dates.
       min_count: values with fewer rows share a level with unseen ones.
       sparse_output: whether `transform` gives a CSR matrix, of the kind that
@@ -82,14 +80,12 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
     Examples:
       >>> from jaxperm.sklearn import CrossFeatures
       >>> table = [["en", "MX"], ["en", "UK"], ["es", "MX"], ["es", "UK"]] * 25
-      >>> features = CrossFeatures(detect_ids=True).fit(table, [0, 1, 1, 0] * 25)
+      >>> features = CrossFeatures().fit(table, [0, 1, 1, 0] * 25)
       >>> features.crosses_
       [(0, 1)]
       >>> print(features.get_feature_names_out()[3:6])
       ['x1=UK' 'x0=en & x1=MX' 'x0=en & x1=UK']
     """
-
-    detect_ids: bool = False  # For pickles that are older than the option.
 
     def __init__(
         self,
@@ -100,7 +96,7 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         alpha: float = 3.0,
         folds: int = 5,
         categorical: Iterable[Hashable] | bool = (),
-        detect_ids: bool = False,
+        detect_ids: bool = True,
         bins: int = 16,
         min_count: float = 0,
         sparse_output: bool = True,
@@ -131,13 +127,10 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         return self
 
     def _fit(self, data: Any, y: Any, sample_weight: Any) -> None:
-        table = as_table(data, "X")
+        table, weights = as_weighted_table(data, sample_weight, "X")
         if self.n_crosses:
             count_pairs_of_columns(len(table.names))
         categorical = names_not_to_bin(self.categorical, table)
-        weights = (
-            as_host_weights(sample_weight, table.rows) if table.rows else np.ones(0)
-        )
         counted = weights > 0
 
         def encoded(unbinned: set[Hashable]) -> Encoding:
@@ -150,7 +143,9 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
             )
 
         encoding, rows = encoded(categorical), self._labelled(y, weights)
-        self.ids_ = self._find_ids(table, encoding, counted, rows) if rows else []
+        self.ids_ = []
+        if rows and self.detect_ids:
+            self.ids_ = [*self._find_ids(table, encoding, counted, rows)]
         if self.ids_:
             encoding = encoded(categorical | set(self.ids_))
         codes, names = encoding.codes, encoding.names
@@ -170,14 +165,8 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         """The one-hot matrix. A level or cell that is new has only zeros."""
         check_is_fitted(self)
         table = _as_table(X)
-        if isinstance(table, np.ndarray) and table.shape[1:] not in (
-            (),
-            (self.n_features_in_,),
-        ):
-            raise ValueError(
-                f"X has {table.shape[1]} features, but CrossFeatures is expecting "
-                f"{self.n_features_in_} features as input."
-            )
+        if not has_names(table):
+            validate_data(self, table, reset=False, skip_check_array=True)
         codes = self.encoding_.transform(table)
         places = np.column_stack(
             [
@@ -227,12 +216,12 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
         checks.check_flag(self.detect_ids, "detect_ids")
         for name, least in (("n_crosses", 0), ("max_order", 2), ("folds", 2)):
             checks.as_count(getattr(self, name), name, least)
-        if not 0 < checks.as_non_negative(self.alpha, "alpha") < np.inf:
-            raise ValueError(f"`alpha` must be above 0 and finite, not {self.alpha}.")
+        if not checks.as_nonnegative_scalar(self.alpha, "alpha") > 0:
+            raise ValueError(f"`alpha` must be above 0, not {self.alpha}.")
 
     def _labelled(self, y: Any, weights: Values) -> FoldedRows | None:
         """The rows that count. Plain one-hot columns need no labels, and take any."""
-        if not (self.n_crosses or self.detect_ids or _are_classes(y, weights)):
+        if not (self.n_crosses or (self.detect_ids and _are_classes(y, weights))):
             return None
         y, counted = as_targets(self, y, None), weights > 0
         check_consistent_length(weights, y)
@@ -245,27 +234,18 @@ class CrossFeatures(TransformerMixin, BaseEstimator):
 
     def _find_ids(
         self, table: Table, encoding: Encoding, counted: Values, rows: FoldedRows
-    ) -> list[Hashable]:
-        """The binned columns that `detect_ids` takes for IDs. Without it, it warns."""
-        verdicts = {}
+    ) -> Iterator[Hashable]:
+        """The binned columns whose levels are worth keeping."""
         for name, levels, bins in zip(
             encoding.names, encoding.levels, encoding.codes.T, strict=True
         ):
             if not any(isinstance(b, tuple) and b[:1] != b[1:] for b in levels):
                 continue
-            if (column := table.read(name)).kind == "numbers":
-                verdicts[name] = judge(
-                    column, column.places[counted], bins[counted], rows, self.alpha
-                )
-        if self.detect_ids:
-            return [name for name, found in verdicts.items() if found.prefers_levels]
-        if ids := [name for name, found in verdicts.items() if found.looks_like_id]:
-            doubts.warn(
-                f"Columns {ids} of `X` look like IDs: their values predict `y` far "
-                "better than the bins that they are cut into. Pass `detect_ids=True`, "
-                "or name them in `categorical`."
-            )
-        return []
+            column = table.read(name)
+            if column.kind == "numbers" and has_telling_levels(
+                column.places[counted], bins[counted], rows, self.alpha
+            ):
+                yield name
 
     def _choose(
         self, codes: Values, rows: FoldedRows

@@ -6,15 +6,12 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-)
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
 import jaxperm
 from jaxperm.sklearn._core import check_landmarks, checks, limits, whitening
+from jaxperm.sklearn._migrations import MigratingEstimator
 from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples
 
 # Each kernel's name, with the options that it takes.
@@ -31,7 +28,7 @@ _KERNELS = {
 _BLOCK_WORK, _SHORTEST_SIDE, _LONGEST_SIDE = 2**24, 8, 512
 
 
-class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEstimator):
     """Turns each row into its kernel with the training rows, or into Nyström features.
 
     Put it before `SVC(kernel="precomputed")` in a `Pipeline`; or, with `n_components`,

@@ -9,8 +9,8 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from jaxperm.sklearn._core import (
-    as_column,
-    as_host_weights,
+    checks,
+    doors,
     is_present,
     lacks_a_class,
     refuse_unreadable,
@@ -34,8 +34,8 @@ class TrainingRows(NamedTuple):
 
         A fit is then identical for a weight and for repeats, in any order of the rows.
         """
-        as_column(y, "y", len(x))
-        weight = as_host_weights(sample_weight, len(x))
+        checks.as_column(y, "y", len(x))
+        weight = doors.labelled_rows(x, y, sample_weight).weights.on_host()
         x, y, weight = (a[weight > 0] for a in (x, y, weight))
         keys = np.hstack(
             [np.ascontiguousarray(a).view(np.uint8) for a in (x, y[:, None])]

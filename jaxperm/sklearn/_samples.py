@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxperm.sklearn._core import (
     Table,
+    alignment,
     as_numbers,
     as_table,
-    doubts,
     may_be_rounded,
     refuse_unreadable,
     times_as_numbers,
@@ -28,7 +28,7 @@ _LEAST_COLUMNS = 2
 @contextlib.contextmanager
 def fitting(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[None]:
     """Around a fit. If that fails or is interrupted, the estimator stays as it was."""
-    doubts.warn_if_rows_differ(X=X, y=y, sample_weight=sample_weight)
+    alignment.check_rows(X=X, y=y, sample_weight=sample_weight)
     before = dict(vars(estimator))
     try:
         yield

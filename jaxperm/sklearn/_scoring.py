@@ -3,12 +3,13 @@
 import abc
 from typing import Any
 
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 
+from jaxperm.sklearn._migrations import MigratingEstimator
 from jaxperm.sklearn._samples import Values
 
 
-class ScoringClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
+class ScoringClassifier(ClassifierMixin, MigratingEstimator, abc.ABC):
     """A classifier that sees only the order of each row, and picks the best score."""
 
     classes_: Values

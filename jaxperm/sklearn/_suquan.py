@@ -4,11 +4,12 @@ import functools
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 
 from jaxperm import FitResult, suquan
 from jaxperm.sklearn._bilinear import OneVersusRest, Optimizer, fit_each
 from jaxperm.sklearn._core import Loss
+from jaxperm.sklearn._migrations import MigratingEstimator
 from jaxperm.sklearn._rows import TrainingRows, map_rows, real_rows
 from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples
 
@@ -85,7 +86,7 @@ class SuquanClassifier(OneVersusRest):
         return _products(*factors, x, self.descending) + self.intercept_[number]
 
 
-class SuquanRegressor(RegressorMixin, BaseEstimator):
+class SuquanRegressor(RegressorMixin, MigratingEstimator):
     """Ridge regression on quantile-normalised rows, which learns their target too.
 
     A row x predicts `coef_ · quantile_normalize(x, target_) + intercept_`. A step
@@ -119,8 +120,6 @@ class SuquanRegressor(RegressorMixin, BaseEstimator):
       >>> print(model.predict([[0, 1, 10, 100, 1000]]).round(1))
       [10.]
     """
-
-    optimizer: Optimizer = None  # For pickles that are older than the option.
 
     def __init__(
         self,

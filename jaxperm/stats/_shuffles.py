@@ -2,24 +2,27 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.steps import accelerator_values, even_size, map_in_steps
 from jaxperm._base.xla import by_platform, dot, take_rows
-from jaxperm._inputs import checks, doubts, limits
+from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import AnyArray, ArrayLike
-from jaxperm._inputs.labels import as_classes, as_column
+from jaxperm._inputs.labels import as_classes
 from jaxperm._inputs.scales import exponent_of, scaled_down
 from jaxperm._sorting.sort import argsort
 
-_MOST_ROWS = 2**16
 _MOST_SHUFFLES = 2**24 - 1
 _VALUES_PER_STEP = 2**19
+# Shares of a centred entry's size. To count shuffles as tied within the first costs a
+# test no power. Within the second it is worth a little, where rounding can explain it.
+_HARMLESS_ERROR, _LARGEST_ERROR = 1e-4, 1e-2
 
 
 class PermutationResult(NamedTuple):
@@ -38,12 +41,14 @@ class _Centred(NamedTuple):
     """A Gram with a zero diagonal, whose rows sum to zero, over 2^`exponent`.
 
     Both unbiased statistics ignore what was taken off, and keep more digits without it.
-    `rounding` is about the error that an entry had before.
+    Shuffles tie if errors of `rounding` in the entries can explain their difference.
+    `too_coarse` says that those errors are about all that is left.
     """
 
     gram: Array
     exponent: Array
     rounding: Array
+    too_coarse: Array
 
 
 def mmd_test(
@@ -78,20 +83,20 @@ def mmd_test(
       that are rankings, 2018.
     """
     count = _as_shuffles(key, num_permutations)
-    matrix = _as_gram(gram, "gram")
-    labels = as_column(y, "y", len(matrix))
+    rows, bad_gram = _as_gram(gram, "gram", y=y)
+    labels = checks.as_column(y, "y", len(rows.x))
     is_small = ((labels == labels.min()).sum() < 2) | (
         (labels == labels.max()).sum() < 2
     )
     checks.raise_if(
         (labels == labels[0]).all(), "`y` has only one group, but needs two."
     )
-    classes = as_classes(labels, None, len(matrix))
+    classes = as_classes(rows)
     checks.raise_if(is_small, "`y` needs at least two members in each group.")
     group, bad_labels = jax.device_put((classes.positive, classes.bad | is_small))
-    floats, eps = _to_floats(matrix, matrix)
-    bad = [bad_labels, _is_bad(floats, "gram")]
-    return _run(_mmd, [floats, group, key], bad, (eps,), count)
+    centred = _centred(rows.x, "gram", checks.float_dtype(rows.x))
+    bad = [bad_labels, bad_gram, centred.too_coarse]
+    return _run(_mmd, [centred, group, key], bad, count)
 
 
 def hsic_test(
@@ -124,16 +129,16 @@ def hsic_test(
       via dependence maximization, 2012.
     """
     count = _as_shuffles(key, num_permutations)
-    grams = _as_gram(gram_x, "gram_x"), _as_gram(gram_y, "gram_y")
-    if grams[0].shape != grams[1].shape:
+    (x, *_), bad_x = _as_gram(gram_x, "gram_x", per_row={"gram_y": gram_y})
+    (y, *_), bad_y = _as_gram(gram_y, "gram_y")
+    if x.shape != y.shape:
         raise ValueError(
             "`gram_x` and `gram_y` must have a row for each of the same observations, "
-            f"but have shapes {grams[0].shape} and {grams[1].shape}."
+            f"but have shapes {x.shape} and {y.shape}."
         )
-    doubts.warn_if_rows_differ(gram_x=gram_x, gram_y=gram_y)
-    floats, eps = zip(*(_to_floats(gram, grams) for gram in grams), strict=True)
-    bad = [*map(_is_bad, floats, ("gram_x", "gram_y"))]
-    return _run(_hsic, [*floats, key], bad, eps, count)
+    dtype = checks.float_dtype(x, y)
+    x, y = _centred(x, "gram_x", dtype), _centred(y, "gram_y", dtype)
+    return _run(_hsic, [x, y, key], [bad_x, bad_y, x.too_coarse, y.too_coarse], count)
 
 
 def _as_shuffles(key: Array, num_permutations: int) -> int:
@@ -144,69 +149,81 @@ def _as_shuffles(key: Array, num_permutations: int) -> int:
     return count
 
 
-def _as_gram(value: ArrayLike, name: str) -> AnyArray:
-    gram = checks.as_array(value, name)
-    if gram.ndim != 2 or gram.shape[0] != gram.shape[1] or len(gram) < 4:
-        raise ValueError(
-            f"`{name}` must be the Gram of at least 4 samples with themselves, (m, m), "
-            f"but has shape {gram.shape}."
-        )
-    limits.check(len(gram), _MOST_ROWS, f"`{name}` has", "rows", "Test some of them.")
-    return gram
+def _as_gram(
+    value: ArrayLike,
+    name: str,
+    y: ArrayLike | None = None,
+    per_row: dict[str, Any] | None = None,
+) -> tuple[doors.Rows, Array]:
+    advice = "Test some of them."
+    rows, bad = doors.gram(value, y, name=name, advice=advice, per_row=per_row)
+    if len(rows.x) < 4:
+        raise ValueError(f"`{name}` needs at least 4 samples, but has {len(rows.x)}.")
+    return rows, bad
 
 
-def _to_floats(gram: AnyArray, every_gram: object) -> tuple[Array, float]:
-    """The Gram in the result's type, and the relative rounding that it may have."""
-    # Even a float64 Gram has often been float32 before.
+def _centred(gram: AnyArray, name: str, dtype: np.dtype[Any]) -> _Centred:
+    """Wide host data is centred before it is narrowed, or an offset would swamp it."""
     is_float = jnp.issubdtype(gram.dtype, jnp.floating)
-    types = [jnp.float32, gram.dtype if is_float else jnp.float32]
-    eps = max(float(jnp.finfo(dtype).eps) for dtype in types)
-    return checks.to_device(checks.as_floats(gram, checks.float_dtype(every_gram))), eps
-
-
-def _is_bad(gram: Array, name: str) -> Array:
-    """Raises for a bad Gram; if it is traced, says so."""
-    is_bad, *faults = _faults(gram)
-    not_finite, asymmetric, like_distances = map(checks.on_host, faults)
-    checks.raise_if(not_finite, f"`{name}` holds NaN or infinity. Drop those samples.")
+    if checks.would_narrow(gram):
+        wide = np.promote_types(gram.dtype, float)
+        values, exponent, rounding, too_coarse = _centre(np, gram, wide, is_float)
+        parts = values.astype(dtype), exponent, rounding.astype(dtype), too_coarse
+        centred = _Centred(*jax.device_put(parts))
+    else:
+        centred = _centre_on_device(jnp, checks.to_device(gram), dtype, is_float)
     checks.raise_if(
-        asymmetric,
-        f"`{name}` is far from symmetric, so it is no Gram of some samples with "
-        "themselves. Pass `kernel(x)`, with rows and columns in one order.",
+        centred.too_coarse,
+        f"`{name}` is too coarse as {gram.dtype}: once its rows are centred, little "
+        "but rounding error is left. Compute it in a wider type, or from centred data.",
     )
-    if not checks.is_traced(like_distances) and like_distances:
-        doubts.warn(
-            f"`{name}` has a zero diagonal and no negative entry, as distances do. The "
-            "test needs a kernel, such as `mallows`, or the distances negated."
+    return centred
+
+
+def _centre(xp: Any, given: AnyArray, dtype: np.dtype[Any], is_float: bool) -> _Centred:
+    def root_mean_square(values: Any) -> Any:
+        return xp.sqrt(
+            ((lax.stop_gradient(values) if xp is jnp else values) ** 2).mean()
         )
-    return is_bad
+
+    m, eps = len(given), float(jnp.finfo(dtype).eps)
+    eps = max(eps, float(jnp.finfo(given.dtype).eps)) if is_float else eps
+    between, gram = ~xp.eye(m, dtype=bool), given.astype(dtype)
+    gram = xp.where(between, gram / 2 + gram.T / 2, 0)
+    exponent = exponent_of(gram, None)[0, 0]
+    gram = scaled_down(gram, exponent)
+    size = root_mean_square(gram)
+    gram = xp.where(between, gram - gram[0, 1], 0)
+    # The second pass takes off the rounding of the first.
+    for _ in range(2):
+        rows = gram.sum(axis=1)
+        share = rows / (m - 2) - rows.sum() / (2.0 * (m - 1) * (m - 2))
+        gram = xp.where(between, gram - (share[:, None] + share[None]), 0)
+    left, error = root_mean_square(gram), eps * size
+    # Rounding leaves more than this, so the Gram truly has nothing left to test.
+    is_empty = (left <= error / 100) & (eps < _HARMLESS_ERROR)
+    # Even a float64 Gram has often been float32 before.
+    as_float32 = xp.minimum(4 * 2.0**-23 * size, _HARMLESS_ERROR * left)
+    rounding = xp.maximum(xp.minimum(4 * error, _LARGEST_ERROR * left), as_float32)
+    rounding = xp.where(is_empty, 4 * error, rounding)
+    return _Centred(gram, exponent, rounding, (left < error) & ~is_empty)
 
 
-@jax.jit
-def _faults(gram: Array) -> tuple[Array, Array, Array, Array]:
-    not_finite, asymmetric = ~jnp.isfinite(gram).all(), doubts.is_asymmetric(gram)
-    like_distances = (gram.min() == 0) & (gram.max() > 0) & ~gram.diagonal().any()
-    return not_finite | asymmetric, not_finite, asymmetric, like_distances
+_centre_on_device = jax.jit(_centre, static_argnums=(0, 2, 3))
 
 
-@jax.jit(static_argnums=(0, 3, 4))
+@jax.jit(static_argnums=(0, 3))
 def _run(
-    test: Callable[..., Array],
-    arrays: list[Array],
-    bad: list[Array],
-    eps: tuple[float, ...],
-    count: int,
+    test: Callable[..., Array], arguments: list[Any], bad: list[Array], count: int
 ) -> PermutationResult:
-    m = len(arrays[0])
+    m = len(arguments[0].gram)
     size = m * max(m, min(count * m, _VALUES_PER_STEP // m))
-    results = bounded_under_vmap(lambda *_: size)(test)(*arrays, eps, count)
+    results = bounded_under_vmap(lambda *_: size)(test)(*arguments, count)
     return PermutationResult(*jnp.where(jnp.stack(bad).any(), jnp.nan, results))
 
 
-def _mmd(
-    gram: Array, group: Array, key: Array, eps: tuple[float, ...], count: int
-) -> Array:
-    m, centred, members = len(gram), _centre(gram, *eps), group.astype(gram.dtype)
+def _mmd(centred: _Centred, group: Array, key: Array, count: int) -> Array:
+    m, members = len(group), group.astype(centred.gram.dtype)
 
     def within_group(orders: Array) -> Array:
         # Rows sum to zero, so this decides the sums within and between both groups.
@@ -220,10 +237,8 @@ def _mmd(
     return jnp.stack([scaled_down(statistic, -centred.exponent), pvalue])
 
 
-def _hsic(
-    gram_x: Array, gram_y: Array, key: Array, eps: tuple[float, ...], count: int
-) -> Array:
-    m, (x, y) = len(gram_x), map(_centre, (gram_x, gram_y), eps)
+def _hsic(x: _Centred, y: _Centred, key: Array, count: int) -> Array:
+    m = len(x.gram)
 
     def product(order: Array) -> Array:
         # Whole rows are moved on each side, which is quicker than single entries.
@@ -235,21 +250,6 @@ def _hsic(
     observed, pvalue = _shuffle_test(jax.vmap(product), m, m * m, rounding, key, count)
     statistic = scaled_down(observed / (m * (m - 3.0)), -x.exponent - y.exponent)
     return jnp.stack([statistic, pvalue])
-
-
-def _centre(gram: Array, eps: float) -> _Centred:
-    m = len(gram)
-    between = ~jnp.eye(m, dtype=bool)
-    gram = jnp.where(between, gram / 2 + gram.T / 2, 0)
-    exponent = exponent_of(gram, None)[0, 0]
-    gram = scaled_down(gram, exponent)
-    rounding = 4 * eps * jnp.sqrt((gram**2).mean())
-    # The second pass takes off the rounding of the first.
-    for _ in range(2):
-        rows = gram.sum(axis=1)
-        share = rows / (m - 2) - rows.sum() / (2.0 * (m - 1) * (m - 2))
-        gram = jnp.where(between, gram - (share[:, None] + share[None]), 0)
-    return _Centred(gram, exponent, rounding)
 
 
 def _shuffle_test(

@@ -144,7 +144,7 @@ def test_a_bad_label_is_nan_under_jit(y):
         (lambda: crosses.log_likelihood_ratio([1], [1], prior=-1), "`prior`"),
         (lambda: crosses.roc_auc([1, 1], [0, 1]), "one class"),
         (lambda: crosses.roc_auc([0, 1], [0, 1, 2]), "same length"),
-        (lambda: crosses.roc_auc([0, 1], [[0, 1]]), "`scores` must be 1-dim"),
+        (lambda: crosses.roc_auc([0, 1], [[0, 1]]), "`scores` must have shape"),
     ],
 )
 def test_bad_input(call, message):

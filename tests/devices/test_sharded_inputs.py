@@ -12,7 +12,7 @@ from jax.sharding import PartitionSpec as P
 
 import jaxperm
 from jaxperm._base import meshes
-from jaxperm._inputs import checks
+from jaxperm._inputs import doors
 from tests.devices.table import CASES
 from tests.distributed.test_gram import KERNELS, U, close, counts, samples
 from tests.reference import orders as reference
@@ -118,7 +118,7 @@ def test_branches_trace_under_vmap_inside_a_users_shard_map(label, mesh):
 
 def total(x, mesh):
     def on_mesh(mesh, x):
-        rows = meshes.shard_rows(checks.as_samples(x, "x"), mesh, fill=0)
+        rows = meshes.shard_rows(doors.samples(x, "x"), mesh, fill=0)
 
         def local(rows):
             return jax.lax.psum(rows.sum(axis=0), mesh.axis_names)

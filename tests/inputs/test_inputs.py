@@ -96,7 +96,7 @@ def test_kernels_name_the_bad_argument(kernel):
         ([1, None], None, TypeError, "`x` must hold real"),
         (FRAME.assign(a=["1", "2"]), None, TypeError, "`x` must hold real"),
         (np.ma.masked_equal([1, 2], 2), None, TypeError, "`x` is a masked array"),
-        (FRAME, FRAME[list("bacd")], ValueError, "columns in different orders"),
+        (FRAME, FRAME[list("bacd")], ValueError, "labels in different orders"),
     ]:
         with pytest.raises(error, match=message):
             kernel(x, y)

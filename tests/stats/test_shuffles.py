@@ -116,9 +116,35 @@ def test_ties_survive_a_change_of_type(rng):
             assert_allclose(found, expected, 1e-6)
 
 
-def test_distances_get_a_warning():
-    with pytest.warns(UserWarning, match="as distances do"):
-        mmd_test(1 - np.eye(7), GROUPS, key=KEY, num_permutations=9)
+def test_an_offset_in_float64_changes_nothing(rng, x64):
+    day = rng.integers(0, 365, 100)
+    x = day + rng.normal(0, 100, 100)
+    calls = partial(hsic_test, gram_y=np.outer(x, x)), partial(mmd_test, y=x > 180)
+    for test in calls:
+        plain, dates = (
+            test(np.outer(days, days), key=KEY) for days in (day + 0.0, day + 739_000.0)
+        )
+        assert_allclose([plain.pvalue, dates.pvalue], 0.001)
+        assert_allclose(dates.statistic, plain.statistic, 1e-4)
+        with pytest.raises(ValueError, match="too coarse as float32"):
+            test(np.float32(np.outer(day + 739_000, day + 739_000)), key=KEY)
+
+
+def test_a_bfloat16_gram_gives_the_same_verdict_or_an_error(rng):
+    y = np.arange(100) < 50
+    gram = jaxperm.kendall(rng.normal(size=(100, 8)) + np.outer(y, np.arange(8)) / 5)
+    test = partial(mmd_test, y=y, key=KEY)
+    assert test(gram).pvalue < 0.005
+    assert test((1 + gram / 10).astype("bfloat16")).pvalue < 0.005
+    for scale in (300, 1e5):
+        with pytest.raises(ValueError, match="too coarse as bfloat16"):
+            test((1 + gram / scale).astype("bfloat16"))
+
+
+def test_one_odd_sample_is_no_evidence():
+    gram = jaxperm.kendall([[0, 2, 1]] + 6 * [[0, 1, 2]])
+    for given in (gram, np.float64(gram)):
+        assert mmd_test(given, GROUPS, key=KEY, num_permutations=9).pvalue == 1
 
 
 @pytest.mark.slow
@@ -144,6 +170,8 @@ EYE = np.eye(7)
         (mmd_test, EYE, EYE[0], "two members"),
         (mmd_test, np.where(EYE, np.nan, 1), GROUPS, "`gram` holds NaN"),
         (mmd_test, np.tri(7), GROUPS, "far from symmetric"),
+        (mmd_test, 1 - EYE, GROUPS, "holds distances"),
+        (hsic_test, EYE, 1 - EYE, "holds distances"),
         (hsic_test, EYE, EYE + np.inf, "`gram_y` holds NaN or infinity"),
         (hsic_test, np.tri(7), EYE, "`gram_x` is far from symmetric"),
     ],
@@ -159,7 +187,7 @@ def test_bad_values_are_named_or_nan(test, first, second, cause):
     ("call", "cause"),
     [
         (partial(mmd_test, EYE, GROUPS[:6], key=KEY), "same length"),
-        (partial(mmd_test, EYE[:, :5], GROUPS, key=KEY), "with themselves"),
+        (partial(mmd_test, EYE[:, :5], GROUPS, key=KEY), "must be square"),
         (partial(mmd_test, EYE, GROUPS, key=0), "`key`"),
         (partial(mmd_test, EYE, GROUPS, key=KEY, num_permutations=0), "at least 1"),
         (partial(hsic_test, EYE, np.eye(6), key=KEY), "same observations"),

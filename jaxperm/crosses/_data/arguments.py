@@ -9,15 +9,15 @@ import numpy.typing as npt
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import AnyArray, ArrayLike, is_traced, on_host
 from jaxperm._inputs.labels import Classes, as_classes
 from jaxperm._inputs.scales import exponent_of, scaled_down
 
 
-def as_codes(value: ArrayLike) -> AnyArray:
+def as_codes(value: ArrayLike, name: str = "codes") -> AnyArray:
     """An `(m, d)` table of integers, which are not negative if they can be read."""
-    codes = on_host(checks.as_array(value, "codes"))
+    codes = on_host(checks.as_array(value, name))
     if jnp.issubdtype(codes.dtype, jnp.floating):
         raise TypeError(
             f"`codes` must hold integers, but has dtype {codes.dtype}. "
@@ -35,8 +35,23 @@ def as_codes(value: ArrayLike) -> AnyArray:
     return codes.astype(np.uint8) if codes.dtype == bool else codes
 
 
+def as_labelled_codes(
+    codes: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    folds: ArrayLike | None = None,
+) -> tuple[AnyArray, Classes]:
+    rows = doors.labelled_rows(
+        codes, y, sample_weight, name="codes", read=as_codes, per_row={"folds": folds}
+    )
+    return rows.x, as_classes(rows)
+
+
 def as_host_table(
-    codes: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    codes: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    folds: ArrayLike | None = None,
 ) -> tuple[npt.NDArray[Any], Classes]:
     """The data of a function that runs on the host."""
     data: Any = codes, y, sample_weight
@@ -46,8 +61,8 @@ def as_host_table(
             "the host. Under `jit`, use `greedy` with `cross_auc` or `naive_bayes_auc`."
         )
     codes, y, sample_weight = (on_host(a) if isinstance(a, Array) else a for a in data)
-    table = np.asarray(as_codes(codes))
-    return table, as_classes(y, sample_weight, len(table))
+    table, classes = as_labelled_codes(codes, y, sample_weight, folds)
+    return np.asarray(table), classes
 
 
 def as_columns(value: ArrayLike, name: str, count: int) -> AnyArray:
@@ -105,9 +120,8 @@ class Masses(NamedTuple):
 
 def as_distributions(*, each_needs_mass: bool = True, **pair: ArrayLike) -> Masses:
     """Two `(..., V)` arrays of masses, whatever their scale."""
-    doubts.warn_if_cells_differ(**pair)
     arrays = {
-        name: checks.as_samples(value, name, by_order=False)
+        name: doors.samples(value, name, by_order=False, alongside=pair)
         for name, value in pair.items()
     }
     (first, a), (second, b) = arrays.items()

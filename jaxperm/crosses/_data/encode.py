@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm._inputs.labels import as_host_weights
 from jaxperm._inputs.tables import Column, Kind, Table, as_table
 
 _ORDERED = ("numbers", "dates", "durations")
@@ -102,14 +101,8 @@ def encode(
        [3 0]]
     """
     bins = checks.as_count(bins, "bins")
-    min_count = float(checks.as_non_negative(min_count, "min_count"))
-    source = as_table(table)
-    if not (source.rows and source.names):
-        raise ValueError(
-            f"`table` is empty: {source.rows} rows, {len(source.names)} columns."
-        )
-    doubts.warn_if_rows_differ(table=table, sample_weight=sample_weight)
-    weights = as_host_weights(sample_weight, source.rows)
+    min_count = checks.as_nonnegative_scalar(min_count, "min_count", finite=False)
+    source, weights = as_weighted_table(table, sample_weight)
     unbinned = names_not_to_bin(categorical, source)
     codes = np.empty((source.rows, len(source.names)), np.int32, order="F")
     learned = []
@@ -127,6 +120,21 @@ def encode(
         learned.append((levels, column.kind if len(values) else None, edges))
     all_levels, kinds, all_edges = zip(*learned, strict=True)
     return Encoding(codes, all_levels, source.names, source.named, kinds, all_edges)
+
+
+def as_weighted_table(
+    table: Any, sample_weight: ArrayLike | None, name: str = "table"
+) -> tuple[Table, npt.NDArray[np.float64]]:
+    def read(table: Any, name: str) -> Table:
+        source = as_table(table, name)
+        if not (source.rows and source.names):
+            raise ValueError(
+                f"`{name}` is empty: {source.rows} rows, {len(source.names)} columns."
+            )
+        return source
+
+    rows = doors.labelled_rows(table, None, sample_weight, name=name, read=read)
+    return rows.x, rows.weights.on_host()
 
 
 def names_not_to_bin(

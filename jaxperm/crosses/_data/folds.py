@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import AnyArray, ArrayLike
-from jaxperm._inputs.labels import Classes, as_column
+from jaxperm._inputs.labels import Classes
 
 
 def as_folds(
@@ -25,7 +25,7 @@ def as_folds(
         )
         arguments = jax.device_put((classes.positive, classes.counted, count))
         return _assign_folds(*arguments, key), count
-    given = as_column(folds, "folds", len(classes.positive))
+    given = checks.as_column(folds, "folds", len(classes.positive))
     if not jnp.issubdtype(given.dtype, jnp.integer):
         raise TypeError(f"`folds` must hold integers, but has dtype {given.dtype}.")
     checks.raise_if(given < 0, "`folds` must not be negative.")

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base import floats
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.labels import Classes, as_classes
 from jaxperm._inputs.orders import Orders, to_orders
@@ -79,7 +79,7 @@ def log_likelihood_ratio(
     """
     masses = as_distributions(p1=p1, p0=p0)
     return _log_likelihood_ratio(
-        masses, checks.as_penalty(prior, "prior", masses.ones.dtype)
+        masses, checks.as_nonnegative_scalar(prior, "prior", masses.ones.dtype)
     )
 
 
@@ -126,14 +126,9 @@ def roc_auc(
       >>> print(jaxperm.crosses.roc_auc([0, 1, 0, 1], [0.1, 0.4, 0.4, 0.8]))
       0.875
     """
-    doubts.warn_if_rows_differ(y=y, scores=scores, sample_weight=sample_weight)
-    scores = checks.as_array(scores, "scores", by_order=True)
-    if scores.ndim != 1:
-        raise ValueError(
-            f"`scores` must be 1-dimensional, but has shape {scores.shape}. "
-            "Use `jax.vmap` for several."
-        )
-    classes = as_classes(y, sample_weight, len(scores))
+    read = functools.partial(doors.samples, ndim=(1,))
+    rows = doors.labelled_rows(scores, y, sample_weight, name="scores", read=read)
+    scores, classes = rows.x, as_classes(rows)
     dtype = checks.float_dtype(scores, classes.weights)
     return _roc_auc(to_orders(scores), jax.device_put(classes)).astype(dtype)
 

@@ -6,11 +6,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxperm._base.xla import vary_with
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.codes import number_cells, without_gaps
-from jaxperm._inputs.labels import as_classes
-from jaxperm.crosses._data.arguments import as_codes, as_columns
+from jaxperm.crosses._data.arguments import as_columns, as_labelled_codes
 from jaxperm.crosses._metrics.cells import number_pairs, table_size
 from jaxperm.crosses._metrics.rows import LabelledRows
 
@@ -43,7 +42,7 @@ def cross_auc(
       key: varies how the rows are dealt to a number of folds. Without it they are
         dealt in one fixed, scrambled way.
       prior: the weight added to each cell, as in `log_likelihood_ratio`. By default,
-        2 with `folds` and otherwise 0.
+        that of two rows with `folds`, as in `fit_cross`, and otherwise 0.
       sample_weight: how much each row counts, `(m,)`.
 
     Returns:
@@ -56,11 +55,8 @@ def cross_auc(
       >>> print(jaxperm.crosses.cross_auc(codes, y, [0, 1]))
       1.0
     """
-    doubts.warn_if_rows_differ(
-        codes=codes, y=y, folds=folds, sample_weight=sample_weight
-    )
-    given, codes = codes, as_codes(codes)
-    classes = as_classes(y, sample_weight, len(codes))
+    given = codes
+    codes, classes = as_labelled_codes(codes, y, sample_weight, folds)
     columns = as_columns(columns, "columns", codes.shape[1])
     rows = checks.beside(LabelledRows.of(classes, folds, key, prior), given)
     if not checks.is_traced(codes, columns):

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 import numpy.typing as npt
 
-from jaxperm._inputs import doubts
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.codes import distinct_cells, find_cells
 from jaxperm.crosses._data.arguments import as_codes, as_columns, as_host_table
@@ -55,7 +54,7 @@ def fit_cross(
     y: ArrayLike,
     columns: ArrayLike,
     *,
-    prior: ArrayLike = HELD_OUT_PRIOR,
+    prior: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> Cross:
     """Learns the cells of a cross and a score for each. It runs on the host.
@@ -66,7 +65,8 @@ def fit_cross(
       codes: integers that are not negative, `(m, d)`.
       y: two numbers or booleans, `(m,)`. The larger is the positive class.
       columns: column numbers, or a mask of d booleans.
-      prior: the weight added to each cell, as in `log_likelihood_ratio`.
+      prior: the weight added to each cell, as in `log_likelihood_ratio`. By default it
+        is that of two rows: 2 if the weights are whole, and else twice their mean.
       sample_weight: how much each row counts, `(m,)`.
 
     Returns:
@@ -78,7 +78,6 @@ def fit_cross(
       >>> print(cross.transform([[1, 0], [7, 0]]), cross.score([[1, 0], [7, 0]]))
       [2 4] [inf  0.]
     """
-    doubts.warn_if_rows_differ(codes=codes, y=y, sample_weight=sample_weight)
     table, classes = as_host_table(codes, y, sample_weight)
     chosen = np.asarray(as_columns(columns, "columns", table.shape[1]))
     cells, numbers = distinct_cells(table[:, chosen][classes.counted])
@@ -86,6 +85,6 @@ def fit_cross(
     groups = 2 * numbers + classes.positive[classes.counted]
     counts = np.bincount(groups, weights, 2 * len(cells))
     scores = log_likelihood_ratio(
-        counts[1::2], counts[::2], prior=classes.as_prior(prior)
+        counts[1::2], counts[::2], prior=classes.as_prior(prior, HELD_OUT_PRIOR)
     )
     return Cross(chosen, cells, jax.device_get(scores), table.shape[1])

@@ -55,14 +55,12 @@ class LabelledRows:
     ) -> Self:
         if key is not None:
             checks.check_key(key)
-        if prior is None:
-            prior = 0.0 if folds is None else HELD_OUT_PRIOR
         group, num_folds = classes.positive.astype(jnp.int32), 1
         if folds is not None:
             fold, num_folds = as_folds(folds, key, classes)  # type: ignore[assignment]
             group = group + 2 * checks.on_host(fold).astype(jnp.int32)
         weights = None if classes.weights is None else checks.to_device(classes.weights)
-        prior = classes.as_prior(prior)
+        prior = classes.as_prior(prior, 0.0 if folds is None else HELD_OUT_PRIOR)
         return cls(checks.to_device(group), weights, prior, num_folds, len(group))
 
     def on(self, mesh: Mesh | None) -> Self:

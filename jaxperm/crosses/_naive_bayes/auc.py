@@ -7,10 +7,13 @@ from jax import Array, lax
 
 from jaxperm._base.sums import Axes, tally
 from jaxperm._base.xla import vary_with
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm._inputs.labels import as_classes
-from jaxperm.crosses._data.arguments import as_codes, as_columns, as_distributions
+from jaxperm.crosses._data.arguments import (
+    as_columns,
+    as_distributions,
+    as_labelled_codes,
+)
 from jaxperm.crosses._metrics.auc import to_probabilities
 from jaxperm.crosses._metrics.rows import LabelledRows
 from jaxperm.crosses._naive_bayes.laws import spread
@@ -48,9 +51,8 @@ def class_conditionals(
       >>> print(p1, p0)
       [[0.5 0.5 0. ]] [[0. 0. 1.]]
     """
-    doubts.warn_if_rows_differ(codes=codes, y=y, sample_weight=sample_weight)
-    given, codes = codes, as_codes(codes)
-    classes = as_classes(y, sample_weight, len(codes))
+    given = codes
+    codes, classes = as_labelled_codes(codes, y, sample_weight)
     if num_levels is None and checks.is_traced(codes):
         raise TypeError(
             "`num_levels` is needed when `codes` is traced, as under `jit`."

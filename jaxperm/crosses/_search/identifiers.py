@@ -1,49 +1,24 @@
 """Tells columns of IDs, whose levels predict the label, from those to cut into bins."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from jaxperm._inputs.tables import Column
 from jaxperm.crosses._search.several import FoldedRows
 
 # In nats of held-out log loss: a likelihood ratio of 20.
 _EVIDENCE = 3.0
-_LEAST_ROWS_PER_LEVEL = 3
 _NEWTON_STEPS = 12
 
 
-class Verdict(NamedTuple):
-    """What the label says of a column of numbers.
-
-    Attributes:
-      prefers_levels: whether its levels predict held-out labels better than its bins.
-      looks_like_id: whether they do so by far, and are integers that often repeat.
-    """
-
-    prefers_levels: bool
-    looks_like_id: bool
-
-
-def judge(
-    column: Column,
-    places: npt.NDArray[Any],
-    bins: npt.NDArray[Any],
-    rows: FoldedRows,
-    l2: float,
-) -> Verdict:
-    """Compares two codings of the rows: their `places` among the values, and `bins`."""
-    by_levels, by_bins = (_held_out_gain(cells, rows, l2) for cells in (places, bins))
-    lead, levels = by_levels - by_bins, len(column.values)
-    repeats = 2 * (bins.max() + 1) < levels <= len(places) / _LEAST_ROWS_PER_LEVEL
-    is_clear = lead > max(_EVIDENCE, by_bins)
-    return Verdict(lead > _EVIDENCE, is_clear and repeats and _are_whole(column.values))
-
-
-def _are_whole(values: npt.NDArray[Any]) -> bool:
-    with np.errstate(invalid="ignore"):
-        return bool((values % 1 == 0).all())
+def has_telling_levels(
+    levels: npt.NDArray[Any], bins: npt.NDArray[Any], rows: FoldedRows, l2: float
+) -> bool:
+    """Whether a column's own levels predict held-out labels better than its bins."""
+    by_levels, by_bins = (_held_out_gain(cells, rows, l2) for cells in (levels, bins))
+    # Bins that are useless alone lose a little, but may yet serve in a cross.
+    return by_levels - max(by_bins, 0) > _EVIDENCE
 
 
 def _held_out_gain(cells: npt.NDArray[Any], rows: FoldedRows, l2: float) -> float:

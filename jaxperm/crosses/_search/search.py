@@ -9,7 +9,7 @@ import numpy.typing as npt
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxperm._inputs import checks, doubts
+from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm.crosses._naive_bayes.auc import GRID_SIZE
 from jaxperm.crosses._search.beam import (
@@ -84,7 +84,8 @@ def search(
       initial: columns to begin with, as numbers or a mask.
       candidates: the columns that may be added; by default, all.
       folds: for `"heldout"`, a number of folds or each row's fold; by default, 5.
-      prior: the weight added to each cell: by default 2 for `"heldout"`, and else 0.
+      prior: the weight added to each cell: by default that of two rows for
+        `"heldout"`, as in `fit_cross`, and else 0.
       min_gain: for `"heldout"`, a column must add more AUC than this.
       grid_size: for `"naive_bayes"`, as in `naive_bayes_auc`.
       sample_weight: how much each row counts, `(m,)`.
@@ -104,11 +105,8 @@ def search(
     """
     checks.check_option(start, "start", get_args(Start))
     beam = checks.as_count(beam, "beam")
-    doubts.warn_if_rows_differ(
-        codes=codes, y=y, folds=folds, sample_weight=sample_weight
-    )
     task = SearchTask.of(
-        codes, y, sample_weight, k, objective, initial, candidates, min_gain
+        codes, y, sample_weight, folds, k, objective, initial, candidates, min_gain
     )
 
     d, added = len(task.candidates), task.k - len(task.initial)
@@ -135,7 +133,7 @@ def search(
         scorer.score(path.state(scorer), rest, 1, lambda _: None)
         return _result(path, float(scorer.bound))
 
-    return task.solve(run, folds, key, prior, grid_size, mesh)
+    return task.solve(run, key, prior, grid_size, mesh)
 
 
 def exhaustive(
@@ -175,11 +173,8 @@ def exhaustive(
       >>> print(jaxperm.crosses.exhaustive(codes, y, 2, objective="joint").columns)
       [1 2]
     """
-    doubts.warn_if_rows_differ(
-        codes=codes, y=y, folds=folds, sample_weight=sample_weight
-    )
     task = SearchTask.of(
-        codes, y, sample_weight, k, objective, initial, candidates, min_gain
+        codes, y, sample_weight, folds, k, objective, initial, candidates, min_gain
     )
     given = len(task.initial)
     sizes = range(
@@ -213,7 +208,7 @@ def exhaustive(
             return _result(path, float(scorer.highest))
         return _result(path, None)
 
-    return task.solve(run, folds, key, prior, grid_size, mesh)
+    return task.solve(run, key, prior, grid_size, mesh)
 
 
 def _result(path: Path, bound: float | None) -> SearchResult:

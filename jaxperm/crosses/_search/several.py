@@ -176,7 +176,8 @@ def _by_auc(
     weights = None if (rows.weights == 1).all() else rows.weights
     # Twice the standard error of a useless score's AUC. Only "heldout" uses it.
     noise = 2 * math.sqrt((1 / y.sum() + 1 / (~y).sum()) / 12)
-    task = SearchTask.of(codes, y, weights, k, objective, (), None, noise)
+    folds = rows.fold if objective == "heldout" else None
+    task = SearchTask.of(codes, y, weights, folds, k, objective, (), None, noise)
 
     def run(scorer: Scorer, start: Path) -> list[Path]:
         steps = grow(
@@ -191,8 +192,7 @@ def _by_auc(
         )
         return [path for _, kept in steps for path in kept if len(path.columns) > 1]
 
-    folds = rows.fold if objective == "heldout" else None
-    paths = task.solve(run, folds, None, None, GRID_SIZE, None)
+    paths = task.solve(run, None, None, GRID_SIZE, None)
     for path in sorted(paths, key=lambda path: -path.value):
         if is_new(codes[:, path.columns]):
             yield path.columns, path.value

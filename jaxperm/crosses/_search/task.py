@@ -36,6 +36,7 @@ class SearchTask:
 
     codes: npt.NDArray[Any]
     classes: Classes
+    folds: ArrayLike | None
     k: int
     objective: Objective
     initial: Numbers
@@ -48,6 +49,7 @@ class SearchTask:
         codes: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
+        folds: ArrayLike | None,
         k: int,
         objective: Objective,
         initial: ArrayLike,
@@ -56,8 +58,8 @@ class SearchTask:
     ) -> Self:
         checks.check_option(objective, "objective", get_args(Objective))
         k = checks.as_count(k, "k")
-        min_gain = float(checks.as_non_negative(min_gain, "min_gain"))
-        table, classes = as_host_table(codes, y, sample_weight)
+        min_gain = checks.as_nonnegative_scalar(min_gain, "min_gain", finite=False)
+        table, classes = as_host_table(codes, y, sample_weight, folds)
         d = table.shape[1]
         first = np.asarray(as_columns(initial, "initial", d))
         allowed = range(d) if candidates is None else candidates
@@ -69,13 +71,16 @@ class SearchTask:
             )
         if k < len(first):
             raise ValueError(f"`k` is {k}, but `initial` has {len(first)} columns.")
+        if objective == "heldout":
+            folds = _FOLDS if folds is None else folds
+        elif folds is not None:
+            raise ValueError(f"`folds` needs objective 'heldout', not {objective!r}.")
         min_gain = min_gain if objective == "heldout" else -np.inf
-        return cls(table, classes, k, objective, first, rest, min_gain)
+        return cls(table, classes, folds, k, objective, first, rest, min_gain)
 
     def solve(
         self,
         run: Callable[[Scorer, Path], T],
-        folds: ArrayLike | None,
         key: Array | None,
         prior: ArrayLike | None,
         grid_size: int,
@@ -83,16 +88,10 @@ class SearchTask:
     ) -> T:
         """Puts the data on the devices, and gives `run` a scorer and its first path."""
         grid_size = as_grid_size(grid_size)
-        if self.objective == "heldout":
-            folds = _FOLDS if folds is None else folds
-        elif folds is not None:
-            raise ValueError(
-                f"`folds` needs objective 'heldout', not {self.objective!r}."
-            )
         used = np.union1d(self.initial, self.candidates)
 
         def on(mesh: Mesh | None) -> T:
-            rows = LabelledRows.of(self.classes, folds, key, prior).on(mesh)
+            rows = LabelledRows.of(self.classes, self.folds, key, prior).on(mesh)
             columns, levels = Columns.of(self.codes, used, mesh)
             scorer: Scorer
             if self.objective == "naive_bayes":
