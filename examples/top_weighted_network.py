@@ -38,7 +38,6 @@ def agreement(scores: jax.Array, true_scores: jax.Array) -> jax.Array:
         normalize=True,
         smoothing=0.5,
         noise="logistic",
-        weighting="shared",  # This gives every list a gradient.
     )
 
 

@@ -40,7 +40,7 @@ def weighted_kendall(
     descending: bool = False,
     smoothing: ArrayLike | None = None,
     noise: Noise = "uniform",
-    weighting: Weighting = "interpolated",
+    weighting: Weighting | None = None,
     missing: Literal["propagate", "last"] = "propagate",
 ) -> Array:
     """The weighted Kendall kernel, positive semidefinite for weights of any sign.
@@ -62,12 +62,11 @@ def weighted_kendall(
       smoothing: a width ≥ 0, in the units of the data, that makes the result
         differentiable in the data and in itself, at O(n²) for each entry.
       noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
-      weighting: how smoothing reads the weights. `"interpolated"` reads them at the
-        smoothed ranks; an array is first mirrored from its upper triangle, and its
-        diagonal then counts too. Those ranks bunch in the middle, where `top_k` and
-        steep weights vanish. To train through such weights use `"shared"`, which
-        gives each item the mean weight of the items near it in value, so that the
-        top always counts. It needs weights from `jaxperm.weights`.
+      weighting: how smoothing reads the weights. `"shared"`, the default for weights
+        from `jaxperm.weights`, gives each item the mean weight of the items near it in
+        value, so that the top always counts. `"interpolated"`, the only way for an
+        array, reads them at the smoothed ranks, which bunch in the middle. An array is
+        first mirrored from its upper triangle, and its diagonal then counts too.
       missing: what NaN means. `"propagate"` gives NaN for that sample, and `"last"`
         ties the missing items after all others.
 
@@ -89,6 +88,8 @@ def weighted_kendall(
     checks.check_option(missing, "missing", ("propagate", "last"))
     x, y = doors.pair(x, y)
     checked = as_pair_weights(weights, x.shape[-1], diagonal=smoothing is not None)
+    if weighting is None:
+        weighting = "shared" if isinstance(checked, Weights) else "interpolated"
     checks.check_option(weighting, "weighting", get_args(Weighting))
     if weighting == "shared" and not isinstance(checked, Weights):
         raise ValueError(

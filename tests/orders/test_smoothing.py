@@ -248,13 +248,22 @@ def test_shared_weights_train_the_top_of_every_row(rng):
         weights=jaxperm.weights.top_k(4),
         smoothing=1.0,
         noise="logistic",
-        weighting="shared",
     )
     for normalize in (False, True):
         gram, pull = jax.vjp(partial(kernel, normalize=normalize), x)
         (gradient,) = pull(jnp.ones_like(gram))
         assert np.isfinite(gram).all()
         assert (np.abs(gradient).max(axis=1) > 1e-3).all()
+
+
+def test_a_wide_smoothing_leaves_the_top_its_weight():
+    options = {"smoothing": 1, "noise": "logistic", "normalize": True}
+    kernel = partial(
+        jaxperm.weighted_kendall, weights=jaxperm.weights.top_k(5), **options
+    )
+    value, slope = jax.value_and_grad(kernel)(np.linspace(0, 1, 50), np.arange(50))
+    assert value == pytest.approx(0.116, abs=1e-3)
+    assert abs(slope).max() > 1e-3
 
 
 @pytest.mark.parametrize("width", [0.0, 0.7])
@@ -270,7 +279,7 @@ def test_shared_weights_against_their_definition(rng, width):
         pairs = (shares @ left[start]) @ (shares @ right[start]).mT
         embedding = (pairs * (1 + sign) / 2 * (1 - np.eye(7))).reshape(3, -1)
         expected = embedding @ embedding.T
-    found = kernel(smoothing=width, noise="logistic", weighting="shared")
+    found = kernel(smoothing=width, noise="logistic")
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
     with pytest.raises(ValueError, match="low_rank"):
         kernel(weights=np.eye(7), smoothing=width, weighting="shared")
