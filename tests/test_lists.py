@@ -132,18 +132,28 @@ def test_ids_keep_all_their_bits(x64):
     ("dtype", "x64"), [("i1", False), ("u4", False), (">i8", False), ("u8", True)]
 )
 def test_the_two_sides_may_have_different_types(dtype, x64):
-    top = int(np.iinfo(dtype).max)
+    top = int(np.iinfo(dtype).max) - (dtype[0] == "u")
     a = np.array([top, 5, top - 1], dtype)
     b = np.array([[top, 5, top - 1], [5, 6, 7]], np.uint64)
     with jax.enable_x64(x64):
         assert_array_equal(lists.kendall_distance(a, b), [0, 6])
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u4", "u8"])
+def test_padding_survives_a_cast_to_an_unsigned_type(dtype):
+    signed = np.array([[1, 2, -1], [3, 4, -1]])
+    assert lists.rbo(*signed.astype(dtype)) == 0
+    assert_array_equal(
+        lists.partial_kendall(signed.astype(dtype), num_items=5),
+        lists.partial_kendall(signed, num_items=5),
+    )
+
+
 @pytest.mark.slow
 def test_the_catalogue_can_have_any_size():
     tracemalloc.start()
     for n in (10**10, 2**64):
-        found = lists.partial_kendall(np.uint64([n - 1, 3]), [3, 8], num_items=n)
+        found = lists.partial_kendall(np.uint64([n - 2, 3]), [3, 8], num_items=n)
         assert_allclose(found, 2 / n, 1e-6)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -50,8 +50,11 @@ class ItemLists:
 
     @property
     def padding(self) -> Array:
+        """Where all bits are set: -1, or the largest value of an unsigned type."""
+        if self.wide is None:
+            return ~jnp.atleast_2d(self.ids) == 0
         low, high = self.words
-        return self.negative & (~(low & high) == 0)
+        return ~(low & high) == 0
 
     def reach(self, bound: int) -> Array:
         """Which IDs are `bound` or more."""

@@ -18,7 +18,8 @@ from jaxperm._sorting.sort import sort
 
 _FAULTS = (
     "has an ID below -1; IDs start at 0, and -1 is padding.",
-    "has an ID after -1; padding must come last.",
+    "has an ID after -1, or after the largest value of an unsigned type; padding must "
+    "come last.",
     "repeats an ID within one list.",
     "has an ID that is not below `num_items`.",
 )
@@ -94,7 +95,7 @@ def _find_faults(side: ItemLists, num_items: int | None) -> Array:
         side.negative & listed,
         listed[:, 1:] & ~listed[:, :-1],
         listed & (position > start),
-        jnp.zeros_like(listed) if num_items is None else side.reach(num_items),
+        jnp.zeros_like(listed) if num_items is None else side.reach(num_items) & listed,
     )
     return jnp.stack([flag.any(axis=1) for flag in flags], axis=1)
 
