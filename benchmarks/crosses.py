@@ -87,7 +87,7 @@ def held_out_search(rows: int) -> tuple[float, float, float]:
     codes, y = planted(rows, [8] * 4 + [2, 5, 20, 100] * 8 + [10**4] + [10**6] * 3)
 
     def job() -> crosses.SearchResult:
-        return crosses.search(codes, y, 4, objective="heldout")
+        return crosses.search(codes, y, 4, objective="heldout", start="empty")
 
     first, found = timed(job)
     assert set(found.columns) == {0, 1, 2, 3}

@@ -43,7 +43,7 @@ def test_searches_match_brute_force(name, seed):
     value, options = objective_of(name, codes, y, folds)
     stops = name == "heldout"
     _, values = reference.greedy(value, D, 3, 1e-6 if stops else -1)
-    found = crosses.search(codes, y, 3, objective=name, **options)
+    found = crosses.search(codes, y, 3, objective=name, start="empty", **options)
     assert_allclose(found.auc, values, atol=1e-4)
     best = crosses.exhaustive(codes, y, 3, objective=name, **options)
     optimum = reference.optimum(value, D, range(1, 4) if stops else [3])
@@ -205,7 +205,7 @@ def test_greedy_maximises_coverage_traced_or_not(rng):
 def test_greedy_over_cross_auc_is_the_joint_search():
     codes, y, _ = table(0)
     result = crosses.greedy(lambda mask: crosses.cross_auc(codes, y, mask), D, 2)
-    found = crosses.search(codes, y, 2, objective="joint")
+    found = crosses.search(codes, y, 2, objective="joint", start="empty")
     assert_array_equal(result.items, found.columns)
     assert_allclose(result.values, found.auc, 1e-6)
 
@@ -292,3 +292,14 @@ def test_a_long_search_shows_progress_unless_it_has_a_callback(rng, capsys, forc
     lines = capsys.readouterr().err.splitlines()
     assert lines[0] == "jaxperm: scoring about 27 crosses"
     assert lines[-1] == "jaxperm: 15 of 15 crosses of size 2"
+
+
+def test_the_default_finds_xor_unless_the_pairs_are_too_many(rng, force):
+    codes = rng.integers(0, 2, (600, 12))
+    y = codes[:, 3] ^ codes[:, 8]
+    for objective in ("heldout", "joint"):
+        assert set(crosses.search(codes, y, 2, objective=objective).columns) == {3, 8}
+    force(long_search=0)
+    steps = []
+    crosses.search(codes, y, 2, objective="joint", callback=steps.append)
+    assert steps[-1].total == 11

@@ -28,9 +28,13 @@ def count_pairs_of_columns(columns: int) -> int:
     return math.comb(columns, 2)
 
 
+def is_long(crosses: int, rows: int) -> bool:
+    return crosses * (rows + _ROWS_PER_CROSS) >= choose("long_search", _LONG_SEARCH)
+
+
 def report_if_long(crosses: int, rows: int) -> Callable[[Progress], None] | None:
     """A callback that writes to stderr, for a search that would seem to hang."""
-    if crosses * (rows + _ROWS_PER_CROSS) < choose("long_search", _LONG_SEARCH):
+    if not is_long(crosses, rows):
         return None
     print(f"jaxperm: scoring about {crosses:,} crosses", file=sys.stderr, flush=True)
     last = -math.inf

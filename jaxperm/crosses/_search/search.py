@@ -21,10 +21,14 @@ from jaxperm.crosses._search.beam import (
     grow,
 )
 from jaxperm.crosses._search.naive_bayes import NaiveBayesScorer
-from jaxperm.crosses._search.progress import count_pairs_of_columns, report_if_long
+from jaxperm.crosses._search.progress import (
+    count_pairs_of_columns,
+    is_long,
+    report_if_long,
+)
 from jaxperm.crosses._search.task import ROUNDING, Objective, SearchTask
 
-Start = Literal["empty", "pairs"]
+Start = Literal["auto", "empty", "pairs"]
 
 _MOST_SUBSETS = 100_000
 
@@ -51,7 +55,7 @@ def search(
     k: int,
     *,
     objective: Objective,
-    start: Start = "empty",
+    start: Start = "auto",
     beam: int = 1,
     key: Array | None = None,
     initial: ArrayLike = (),
@@ -79,6 +83,9 @@ def search(
         reach 1 - 1/e of the best. The last two always give k columns, and favour IDs.
       start: `"pairs"` tries all pairs for the first two columns, and so finds those
         that are useless alone, as in XOR. It takes at most 10,000 candidates.
+        `"empty"` starts from the best single column. `"auto"` tries the pairs if they
+        take a CPU up to about ten seconds, except for `"naive_bayes"`, under which no
+        columns help only together.
       beam: how many crosses to keep at each step.
       key: varies the folds, as in `cross_auc`.
       initial: columns to begin with, as numbers or a mask.
@@ -99,7 +106,7 @@ def search(
     Examples:
       >>> codes = [[0, 0, 0], [0, 0, 1], [0, 1, 0], [0, 1, 1]] * 10
       >>> y = [0, 1, 1, 0] * 10
-      >>> found = jaxperm.crosses.search(codes, y, 2, objective="joint", start="pairs")
+      >>> found = jaxperm.crosses.search(codes, y, 2, objective="joint")
       >>> print(found.columns, found.auc)
       [1 2] [0.5 1. ]
     """
@@ -110,6 +117,9 @@ def search(
     )
 
     d, added = len(task.candidates), task.k - len(task.initial)
+    if start == "auto":
+        too_many = is_long(math.comb(d, 2), len(task.codes))
+        start = "empty" if too_many or objective == "naive_bayes" else "pairs"
     pairs = count_pairs_of_columns(d) if start == "pairs" and added > 1 else 0
     if callback is None:
         callback = report_if_long(pairs + d * added * min(beam, d), len(task.codes))
