@@ -8,7 +8,7 @@ References:
   Jiao and Vert, The weighted Kendall and high-order kernels for permutations, 2018.
 """
 
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, Self, get_args
 
 import jax
 import jax.numpy as jnp
@@ -28,7 +28,7 @@ from jaxperm._learning import fitting, higher_order, problem
 from jaxperm._learning.higher_order import HigherOrder, rising_cells
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
 from jaxperm._learning.options import Options, Schedule
-from jaxperm._learning.params import FitResult, as_params
+from jaxperm._learning.params import Directed, FitResult, as_params, direction_of
 from jaxperm._orders.smoothing import Noise, Smoothing
 from jaxperm._sorting.rows import TiedGroups, find_groups
 from jaxperm._sorting.sort import starts
@@ -38,18 +38,27 @@ __all__ = ["Params", "fit", "init", "kernel", "objective", "predict", "project"]
 _MOST_ITEMS = {2: 2048, 3: 64}
 
 
-class Params(NamedTuple):
+class _Fields(NamedTuple):
+    u: Array
+    beta: Array
+    b: Array
+
+
+class Params(Directed, _Fields):
     """The parameters of the learned Kendall model.
 
     Attributes:
       u: a weight for each pair of positions, `(n, n)`; at order 3, `(n, n, n)`.
       beta: a weight for each pair, or triple, of items, of the same shape.
       b: the bias, a scalar.
+      descending: the direction of the fit that gave them, which the other functions
+        then follow; `None` if it is not known. It is a keyword, and no field.
     """
 
-    u: Array
-    beta: Array
-    b: Array
+    def __new__(
+        cls, u: Any, beta: Any, b: Any, *, descending: bool | None = None
+    ) -> Self:
+        return super().__new__(cls, u, beta, b)._with_direction(descending)
 
 
 def init(
@@ -89,7 +98,7 @@ def predict(
     params: Params,
     x: ArrayLike,
     *,
-    descending: bool = False,
+    descending: bool | None = None,
     smoothing: ArrayLike | None = None,
     noise: Noise = "uniform",
 ) -> Array:
@@ -99,6 +108,7 @@ def predict(
       params: from `init` or `fit`. The scores are differentiable in them.
       x: samples, `(..., n)`.
       descending: whether position 0 goes to the largest value, not the smallest.
+        By default it is as `params` says, or else false.
       smoothing: a width ≥ 0, in the units of the data, that makes the scores
         differentiable in the data and in itself. U is then interpolated at the smoothed
         ranks: it becomes ΠᵀUΠ, for the smoothed `permutation_matrix`. A width of 0
@@ -114,7 +124,7 @@ def predict(
       >>> print(jaxperm.learned_kendall.predict(params, [[1, 2], [2, 1], [1, 1]]))
       [ 2.5 -5.5  0.5]
     """
-    x = doors.samples(x, "x")
+    x, descending = doors.samples(x, "x"), direction_of(params, descending)
     params = _checked(params, "params", x, checks.float_dtype(x, params, smoothing))
     if (smooth := Smoothing.of(smoothing, noise, x.shape[-1])) is None:
         return _predict(params, find_groups(x, descending=descending))
@@ -132,7 +142,7 @@ def objective(
     loss: Loss = "logistic",
     l2: ArrayLike,
     sample_weight: ArrayLike | None = None,
-    descending: bool = False,
+    descending: bool | None = None,
 ) -> Array:
     """The mean loss + l2/2 · (|β|² + |U|²). It costs one `predict`.
 
@@ -145,6 +155,7 @@ def objective(
       l2: a scalar ≥ 0.
       sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
       descending: whether position 0 goes to the largest value, not the smallest.
+        By default it is as `params` says, or else false.
 
     Returns:
       A scalar; NaN if a sample that counts has NaN.
@@ -159,6 +170,7 @@ def objective(
     x, classes = rows.x, needs_classes(loss)
     dtype = checks.float_dtype(x, params, l2)
     params = _checked(params, "params", x, dtype)
+    descending = direction_of(params, descending)
     labels = as_labels(rows, dtype, classes=classes, both=False)
     model = HigherOrder(checks.as_nonnegative_scalar(l2, "l2", dtype), triangular=False)
     scores = _predict(params, find_groups(x, descending=descending))
@@ -195,7 +207,7 @@ def fit(
     l2: ArrayLike = 0.001,
     order: int | None = None,
     triangular: bool = False,
-    descending: bool = False,
+    descending: bool | None = None,
     optimizer: optax.GradientTransformation | None = None,
     sample_weight: ArrayLike | None = None,
     initial: Params | None = None,
@@ -225,7 +237,7 @@ def fit(
       triangular: whether U stays strictly upper triangular, as `weighted_kendall`
         takes it.
       descending: whether position 0 goes to the largest value, not the smallest.
-        Pass the same to `predict` and `kernel`.
+        By default it is as `initial` says, or else false. The result records it.
       optimizer: any Optax transformation. The default is L-BFGS with a line search,
         or momentum on minibatches, and needs no learning rate.
       sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
@@ -253,13 +265,15 @@ def fit(
     checks.check_option(method, "method", get_args(Schedule))
     checks.check_flag(triangular, "triangular")
 
+    descending = direction_of(initial, descending, "initial")
+
     def run(mesh: Mesh | None, *arrays: Any) -> FitResult[Params]:
         x, y, l2, sample_weight, initial, key, tol = arrays
         rows = doors.labelled_rows(x, y, sample_weight)
         x, classes = rows.x, needs_classes(loss)
         dtype = checks.float_dtype(x, initial, l2)
         if initial is not None:
-            initial = _checked(initial, "initial", x, dtype, finite=True)
+            initial = Params(*_checked(initial, "initial", x, dtype, finite=True))
             if order not in (None, initial.u.ndim):
                 raise ValueError(
                     f"`order` is {order}, but `initial` has {initial.u.ndim}."
@@ -289,7 +303,8 @@ def fit(
         )
 
     arrays = x, y, l2, sample_weight, initial, key, tol
-    return meshes.call(run, mesh, *arrays)
+    result = meshes.call(run, mesh, *arrays)
+    return result._replace(params=result.params._replace(descending=descending))
 
 
 def kernel(
@@ -297,7 +312,7 @@ def kernel(
     x: ArrayLike,
     y: ArrayLike | None = None,
     *,
-    descending: bool = False,
+    descending: bool | None = None,
 ) -> Array:
     """The kernel of a learned U: Σ U[σx(i), σx(j)] · U[σy(i), σy(j)] over all i, j.
 
@@ -309,6 +324,7 @@ def kernel(
       x: scores or ranks, `(n,)` or `(m, n)`.
       y: `(n,)` or `(p, n)`; by default, `x`.
       descending: whether position 0 goes to the largest value, not the smallest.
+        By default it is as `params` says, or else false.
 
     Returns:
       Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
@@ -321,6 +337,7 @@ def kernel(
     """
     x, y = doors.pair(x, y)
     u = _checked(params, "params", x, checks.float_dtype(params)).u
+    descending = direction_of(params, descending)
     return _kernel(Operands.of(x, y, params.u, descending=descending), u)
 
 

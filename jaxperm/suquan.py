@@ -7,7 +7,7 @@ References:
   Le Morvan and Vert, Supervised quantile normalisation, 2017.
 """
 
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,7 @@ from jaxperm._learning import fitting, problem
 from jaxperm._learning.first_order import FirstOrder, project_into_ball
 from jaxperm._learning.losses import Loss, best_constant, needs_classes
 from jaxperm._learning.options import Options, Schedule
-from jaxperm._learning.params import FitResult, as_params
+from jaxperm._learning.params import Directed, FitResult, as_params, direction_of
 from jaxperm._orders.averages import median_of_sorted
 from jaxperm._orders.isotonic import isotonic_regression
 from jaxperm._orders.normalize import quantile_normalize
@@ -38,18 +38,25 @@ __all__ = ["Params", "fit", "init", "objective", "predict", "project"]
 _Method = Literal["svd", "bnd", "spav", "joint", "fixed"]
 
 
-class Params(NamedTuple):
+class _Fields(NamedTuple):
+    f: Array
+    w: Array
+    b: Array
+
+
+class Params(Directed, _Fields):
     """The parameters of SUQUAN.
 
     Attributes:
       f: the target: a value for each position, `(n,)`.
       w: a weight for each item, `(n,)`.
       b: the bias, a scalar.
+      descending: the direction of the fit that gave them, which the other functions
+        then follow; `None` if it is not known. It is a keyword, and no field.
     """
 
-    f: Array
-    w: Array
-    b: Array
+    def __new__(cls, f: Any, w: Any, b: Any, *, descending: bool | None = None) -> Self:
+        return super().__new__(cls, f, w, b)._with_direction(descending)
 
 
 def init(
@@ -59,7 +66,7 @@ def init(
     target: ArrayLike | None = None,
     loss: Loss = "logistic",
     sample_weight: ArrayLike | None = None,
-    descending: bool = False,
+    descending: bool | None = None,
 ) -> Params:
     """Starting parameters: a target of mean 0 and mean(f²) = 1, w = 0, and the best b.
 
@@ -71,7 +78,7 @@ def init(
       loss: as for `objective`.
       sample_weight: `(m,)`, not negative.
       descending: whether position 0 goes to the largest value, not the smallest.
-        The default target is then that of -x.
+        The default target is then that of -x. If given, the result records it.
 
     Returns:
       `Params`. Under `jit`, bad values give NaN.
@@ -80,12 +87,11 @@ def init(
       >>> print(jaxperm.suquan.init([[1, 5], [7, 3]], [0, 1]).f)
       [-1.  1.]
     """
-    checks.check_flag(descending, "descending")
     rows = doors.labelled_rows(x, y, sample_weight)
     x, dtype = rows.x, checks.float_dtype(rows.x, target)
     labels = as_labels(rows, dtype, classes=needs_classes(loss))
     if target is None:
-        target = _median(rows, dtype, descending, None)
+        target = _median(rows, dtype, direction_of(None, descending), None)
     else:
         target = checks.as_finite(target, "target", ndim=1)
         checks.check_same_items(x=x, target=target)
@@ -94,14 +100,14 @@ def init(
         checks.raise_if(constant, "`target` must not be constant.")
         if checks.is_traced(target):
             labels = labels.nan_if(~jnp.isfinite(target).all() | constant)
-    return checks.beside(_init(target, labels, loss), x)
+    return checks.beside(_init(target, labels, loss), x)._replace(descending=descending)
 
 
 def predict(
     params: Params,
     x: ArrayLike,
     *,
-    descending: bool = False,
+    descending: bool | None = None,
     smoothing: ArrayLike | None = None,
     noise: Noise = "uniform",
 ) -> Array:
@@ -111,6 +117,7 @@ def predict(
       params: from `init` or `fit`. The scores are differentiable in them.
       x: samples, `(..., n)`.
       descending: whether position 0 goes to the largest value, not the smallest.
+        By default it is as `params` says, or else false.
       smoothing: a width that makes the scores differentiable in `x` too, at O(n²)
         for each sample; see `quantile_normalize`.
       noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
@@ -123,7 +130,7 @@ def predict(
       >>> print(jaxperm.suquan.predict(params, [[9, 5, 1], [0, 3, 3]]))
       [ 1.5 -1. ]
     """
-    x = doors.samples(x, "x")
+    x, descending = doors.samples(x, "x"), direction_of(params, descending)
     params = _checked(params, "params", x, checks.float_dtype(x, params))
     if smoothing is None:
         return _predict(params, find_groups(x, descending=descending))
@@ -142,7 +149,7 @@ def objective(
     l2: ArrayLike,
     roughness_penalty: ArrayLike = 0.0,
     sample_weight: ArrayLike | None = None,
-    descending: bool = False,
+    descending: bool | None = None,
 ) -> Array:
     """The mean loss + l2/2 · |w|² + roughness_penalty · Σ (f[a + 1] - f[a])².
 
@@ -158,6 +165,7 @@ def objective(
       roughness_penalty: a scalar ≥ 0.
       sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
       descending: whether position 0 goes to the largest value, not the smallest.
+        By default it is as `params` says, or else false.
 
     Returns:
       A scalar; NaN if a sample that counts has NaN.
@@ -172,6 +180,7 @@ def objective(
     x, classes = rows.x, needs_classes(loss)
     dtype = checks.float_dtype(x, params, l2, roughness_penalty)
     params = _checked(params, "params", x, dtype)
+    descending = direction_of(params, descending)
     labels = as_labels(rows, dtype, classes=classes, both=False)
     model = FirstOrder(
         checks.as_nonnegative_scalar(l2, "l2", dtype),
@@ -210,7 +219,7 @@ def fit(
     loss: Loss = "logistic",
     l2: ArrayLike = 0.01,
     roughness_penalty: ArrayLike | None = None,
-    descending: bool = False,
+    descending: bool | None = None,
     optimizer: optax.GradientTransformation | None = None,
     sample_weight: ArrayLike | None = None,
     initial: Params | None = None,
@@ -239,8 +248,8 @@ def fit(
       roughness_penalty: the weight of Σ (f[a + 1] - f[a])², for `"spav"`, where it is
         n/10,000 by default, or for `"joint"`.
       descending: whether position 0 goes to the largest value, not the smallest.
-        Pass the same to `predict`. The scores do not depend on it: f and w are
-        negated, and f is reversed.
+        By default it is as `initial` says, or else false. The result records it. The
+        scores do not depend on it: f and w are negated, and f is reversed.
       optimizer: any Optax transformation. The default is L-BFGS with a line search,
         or momentum on minibatches, and needs no learning rate.
       sample_weight: `(m,)`, not negative. Integers count as repeats of the rows.
@@ -266,6 +275,8 @@ def fit(
     """
     checks.check_option(method, "method", get_args(_Method))
 
+    descending = direction_of(initial, descending, "initial")
+
     def run(mesh: Mesh | None, *arrays: Any) -> FitResult[Params]:
         x, y, l2, roughness_penalty, sample_weight, initial, key, tol = arrays
         rows = doors.labelled_rows(x, y, sample_weight)
@@ -281,7 +292,7 @@ def fit(
         model = FirstOrder(checks.as_nonnegative_scalar(l2, "l2", dtype), roughness)
         labels = as_labels(rows, dtype, classes=classes, squared=not classes)
         if initial is not None:
-            initial = _checked(initial, "initial", x, dtype, finite=True)
+            initial = Params(*_checked(initial, "initial", x, dtype, finite=True))
         groups, labels = fitting.training_set(x, labels, mesh, descending=descending)
         if method == "svd":
             # The singular vector takes its norm and its sign from this target.
@@ -297,7 +308,8 @@ def fit(
         )
 
     arrays = x, y, l2, roughness_penalty, sample_weight, initial, key, tol
-    return meshes.call(run, mesh, *arrays)
+    result = meshes.call(run, mesh, *arrays)
+    return result._replace(params=result.params._replace(descending=descending))
 
 
 def _median(

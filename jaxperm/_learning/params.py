@@ -1,13 +1,56 @@
 """The parameters of either model: checks on the way in, and a fit's result."""
 
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, tree_util
 from jax.typing import DTypeLike
 
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import AnyArray, module_for
+
+
+class Directed:
+    """Gives a named tuple of parameters the direction that they were fitted in.
+
+    The direction is no field, so that the tuple unpacks as three arrays. It is part of
+    the pytree's structure, and so lasts through `jit`, `grad` and Optax.
+    """
+
+    descending: bool | None = None
+
+    def __init_subclass__(cls: Any) -> None:
+        def flatten(params: Any) -> tuple[list[Any], bool | None]:
+            keys = map(tree_util.GetAttrKey, cls._fields)
+            return [*zip(keys, params, strict=True)], params.descending
+
+        def unflatten(descending: bool | None, fields: Any) -> Any:
+            return cls(*fields, descending=descending)
+
+        tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def _with_direction(self, descending: bool | None) -> Self:
+        if descending is not None:
+            checks.check_flag(descending, "descending")
+            self.descending = bool(descending)
+        return self
+
+    def _replace(self: Any, **changes: Any) -> Any:
+        return type(self)(**self._asdict() | {"descending": self.descending} | changes)
+
+
+def direction_of(params: Any, descending: bool | None, name: str = "params") -> bool:
+    """The parameters' own direction, or else the one that was asked for."""
+    own = getattr(params, "descending", None)
+    if descending is None:
+        return bool(own)
+    checks.check_flag(descending, "descending")
+    if own not in (None, descending):
+        raise ValueError(
+            f"`descending` is {descending}, but `{name}` was made with "
+            f"`descending={own}`. Leave it out."
+        )
+    return bool(descending)
 
 
 def as_params(
@@ -39,7 +82,9 @@ def as_params(
         checks.check_same_items(**{"x": x, name: arrays[0]})
     for array in arrays if finite else ():
         checks.raise_if(~module_for(array).isfinite(array), f"`{name}` must be finite.")
-    return checks.beside(kind(*(jnp.asarray(array, dtype) for array in arrays)), arrays)
+    fields = (jnp.asarray(array, dtype) for array in arrays)
+    checked = kind(*fields, descending=getattr(params, "descending", None))
+    return checks.beside(checked, arrays)
 
 
 Params = TypeVar("Params")

@@ -1,5 +1,7 @@
 """Both models, on problems of one shape, since each new shape compiles."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import optax
@@ -10,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import jaxperm
 from jaxperm import learned_kendall, suquan
+from tests.base.stored import round_trip
 from tests.learning.problems import (
     FIRST,
     L2,
@@ -265,6 +268,29 @@ def test_descending_is_the_order_of_the_negated_values():
     )
     value = suquan.objective(result.params, x, Y_FIRST, **options)
     assert value == pytest.approx(np.asarray(result.history)[-1], 1e-5)
+
+
+@pytest.mark.parametrize("model", [suquan, learned_kendall])
+@pytest.mark.parametrize("descending", [False, True])
+def test_fitted_parameters_know_their_direction(model, descending):
+    fit = partial(model.fit, X, Y_FIRST, method="fixed", l2=L2)
+    params = fit(descending=descending).params
+    bare = model.Params(*params)
+    uses = [partial(model.predict, x=X), partial(model.objective, x=X, y=Y_FIRST, l2=1)]
+    uses += [partial(model.kernel, x=X[:9])] if model is learned_kendall else []
+    copies = [
+        round_trip(jax.device_get(params)),
+        model.project(params)._replace(b=params.b),
+        optax.apply_updates(params, optax.tree.zeros_like(params)),
+        fit(initial=params).params,
+    ]
+    assert [copy.descending for copy in copies] == 4 * [descending]
+    for use in uses:
+        assert_allclose(jax.jit(use)(params), use(bare, descending=descending), 1e-4)
+        with pytest.raises(ValueError, match=f"made with `descending={descending}`"):
+            use(params, descending=not descending)
+    with pytest.raises(ValueError, match="`initial` was made with"):
+        fit(initial=params, descending=not descending)
 
 
 @pytest.mark.slow
