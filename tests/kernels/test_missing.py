@@ -160,7 +160,7 @@ def far_last(function, **options):
 
 def smooth_weighted(x, y):
     u = 1 / np.arange(2, len(x) + 2)
-    embed = partial(reference.smooth_weighted_embedding, weights=np.outer(u, u))
+    embed = partial(reference.shared_weighted_embedding, weights=np.outer(u, u))
     return (embed(x, **SMOOTH) * embed(y, **SMOOTH)).sum()
 
 

@@ -47,10 +47,11 @@ def definition(label, x, **options):
         return gram / np.sqrt(np.outer(gram.diagonal(), gram.diagonal()))
 
     if label in WEIGHTS:
-        matrix = WEIGHTS[label][1]
+        matrix, embed = WEIGHTS[label][1], reference.shared_weighted_embedding
         if label == "dense":
             matrix = np.triu(matrix) + np.triu(matrix, 1).T
-        return inner(partial(reference.smooth_weighted_embedding, weights=matrix))
+            embed = reference.smooth_weighted_embedding
+        return inner(partial(embed, weights=matrix))
     if label in ("rank", "spearman"):
         ranks = np.array([reference.smooth_ranks(row, **options) for row in x])
         return ranks if label == "rank" else np.corrcoef(ranks)
@@ -200,7 +201,7 @@ def test_gram_across_strips_and_windows(full_compiles, rng):
 def test_structured_weights_smooth_as_their_matrix_does(rng):
     x = rng.normal(size=(M, N)).astype(np.float32)
     make, matrix = WEIGHTS["additive"]
-    kernel = partial(jaxperm.weighted_kendall, smoothing=0.5)
+    kernel = partial(jaxperm.weighted_kendall, smoothing=0.5, weighting="interpolated")
     assert_close(kernel(x, weights=make(), descending=True), kernel(-x, weights=matrix))
 
 
@@ -273,11 +274,9 @@ def test_shared_weights_against_their_definition(rng, width):
     kernel = partial(jaxperm.weighted_kendall, x, weights=weights)
     expected = kernel()
     if width:
-        sign = np.tanh((x[:, None, :] - x[:, :, None]) / width / 2)
-        shares = (1 - sign**2) / (1 - sign**2).sum(axis=2, keepdims=True)
-        start = (sign < 0).sum(axis=2)
-        pairs = (shares @ left[start]) @ (shares @ right[start]).mT
-        embedding = (pairs * (1 + sign) / 2 * (1 - np.eye(7))).reshape(3, -1)
+        embed = reference.shared_weighted_embedding
+        rows = [embed(row, left @ right.T, width, "logistic") for row in x]
+        embedding = np.reshape(rows, (3, -1))
         expected = embedding @ embedding.T
     found = kernel(smoothing=width, noise="logistic")
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)

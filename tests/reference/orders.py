@@ -157,6 +157,15 @@ def smooth_weighted_embedding(x, weights, smoothing, noise):
     return shares @ weights @ shares.T * smooth_before(x, smoothing, noise)
 
 
+def shared_weighted_embedding(x, weights, smoothing, noise):
+    """Each item takes the weights of the positions of those near it in value."""
+    signs = smooth_signs(x, smoothing, noise)
+    shares = (1 - signs**2) / (1 - signs**2).sum(axis=1, keepdims=True)
+    start = (signs < 0).sum(axis=1)
+    pairs = shares @ weights[np.ix_(start, start)] @ shares.T
+    return pairs * smooth_before(x, smoothing, noise)
+
+
 def kendall_loss(scores, targets, smoothing, noise):
     wrong = (1 - smooth_signs(scores, smoothing, noise))[before(targets)] / 2
     return wrong.mean() if wrong.size else 0
