@@ -152,7 +152,7 @@ def nystrom(
     """Nyström features: the kernel, as far as its values at the landmarks show it.
 
     Their inner products are K(x, L) K(L, L)⁻¹ K(L, y), for the landmarks L. That is the
-    kernel itself where x or y is a landmark. A ridge of the size of rounding error
+    kernel itself where x or y is a landmark. Jitter of the size of rounding error
     keeps the inverse stable when landmarks repeat. With p of them, a call costs O(p³),
     and a row p entries of the kernel and O(p²). Derivatives pass through `kernel`.
 

@@ -78,6 +78,15 @@ def test_nystrom_is_the_projection_on_landmarks_that_repeat(kernel):
     assert_allclose(found @ found.T, expected, atol=1e-4 * gram.max())
 
 
+@pytest.mark.slow
+def test_nystrom_keeps_the_variance_of_samples_that_nearly_agree(rng):
+    x = np.arange(500) + rng.normal(size=(2000, 500))
+    gram = np.asarray(jaxperm.kendall(x), float)
+    found = np.asarray(features.nystrom(jaxperm.kendall, x, landmarks=x), float)
+    variance = gram.diagonal().mean() - gram.mean()
+    assert 0.99 < found.var(axis=0).sum() / variance < 1.001
+
+
 def test_nystrom_has_a_finite_gradient_beside_repeats_and_nan():
     def total(lam):
         x = np.vstack([X, np.full(6, np.nan)])

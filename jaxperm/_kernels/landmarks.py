@@ -5,12 +5,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
+from jaxperm._base.xla import vary_with
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 
 _MOST_LANDMARKS = 2**15
-# The ridge, in roundings of the Gram's norm.
-_RIDGE = 4
+# The jitter is this many times the least that the Gram needs to be positive definite.
+_MARGIN = 4
 
 
 def check_landmarks(count: int, name: str) -> None:
@@ -19,7 +20,7 @@ def check_landmarks(count: int, name: str) -> None:
 
 
 def whitening(gram: ArrayLike, count: int) -> Array:
-    """W with W Wᵀ = (gram + ridge)⁻¹, for the Gram of `count` landmarks."""
+    """W with W Wᵀ = (gram + jitter)⁻¹, for the Gram of `count` landmarks."""
     gram = checks.as_array(gram, "kernel")
     if gram.shape != (count, count):
         raise ValueError(
@@ -46,7 +47,20 @@ def _whitening(gram: Array) -> tuple[Array, Array, Array]:
     floats, identity = jnp.finfo(gram.dtype), jnp.eye(len(gram), dtype=gram.dtype)
     largest = lax.stop_gradient(jnp.abs(gram).max())
     unit = jnp.where(largest > 0, largest, 1)
-    norm = jnp.maximum(jnp.linalg.norm(lax.stop_gradient(gram) / unit), 1)
-    lower = jnp.linalg.cholesky(gram / unit + _RIDGE * floats.eps * norm * identity)
+    fixed = lax.stop_gradient(gram) / unit
+    # Errors of one rounding in each entry move an eigenvalue by about √count roundings
+    # if they are independent, and by up to the norm's if landmarks repeat.
+    most = floats.eps * jnp.maximum(jnp.linalg.norm(fixed), 1)
+    least = jnp.minimum(floats.eps * len(gram) ** 0.5, most)
+
+    def too_small(jitter: Array) -> Array:
+        return lax.cond(
+            jitter < most,
+            lambda: jnp.isnan(jnp.linalg.cholesky(fixed + jitter * identity)[-1, -1]),
+            lambda: vary_with(jnp.bool_(False), fixed),
+        )
+
+    jitter = lax.while_loop(too_small, lambda j: jnp.minimum(4 * j, most), least)
+    lower = jnp.linalg.cholesky(gram / unit + _MARGIN * jitter * identity)
     factor = solve_triangular(lower, identity, lower=True).T * lax.rsqrt(unit)
     return factor, ~jnp.isfinite(gram).all(), jnp.isnan(factor).any()
