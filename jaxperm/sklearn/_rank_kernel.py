@@ -26,6 +26,9 @@ _KERNELS = {
 }
 # A block of the Gram has about this many entries times items, within these sides.
 _BLOCK_WORK, _SHORTEST_SIDE, _LONGEST_SIDE = 2**24, 8, 512
+_MOST_ROWS_MEASURED = 1024
+# A variance below this share of the kernel is rounding error.
+_LEAST_VARIANCE = 1e-6
 
 
 class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEstimator):
@@ -40,18 +43,24 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
       kernel: `"kendall"`, `"mallows"`, `"spearman"`, `"weighted_kendall"`,
         `"average_kendall"`, `"position_kernel"` or `"adjacency_kernel"`; or a function
         of two matrices, for any other kernel or option.
-      lam: for `"mallows"`.
+      lam: for `"mallows"`; by default, 1 over the median distance between different
+        training rows.
       weights: for `"weighted_kendall"`.
       normalize: for both of those. With it, a `lam` from 1 to 10 suits any n.
       missing: what NaN means, as for the kernel. By default it is refused. A function
         must be given its own `missing=` too.
       descending: whether the largest value is the top.
+      scale: whether to divide the kernel by its variance on the training rows, the
+        mean of its diagonal less the mean of all entries, so that an SVM's C = 1 suits
+        it. Of more than 1,024 rows, that many are drawn for this and for `lam`.
       n_components: if given, the number of features. That many training rows are drawn
         as landmarks, or all of them if there are fewer; see `features.nystrom`.
       random_state: for that draw.
 
     Attributes:
       rows_: the training rows, or the landmarks.
+      lam_: the `lam` in use.
+      scale_: what the kernel is divided by.
       whitening_: the matrix from the kernel to the features, or `None`.
       n_features_in_: the number of columns.
       feature_names_in_: their names, if all are strings.
@@ -69,11 +78,12 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
         self,
         kernel: str | Callable[[Any, Any], Any] = "kendall",
         *,
-        lam: float = 1.0,
+        lam: float | None = None,
         weights: Any = None,
         normalize: bool = False,
         missing: str = "propagate",
         descending: bool = False,
+        scale: bool = True,
         n_components: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -83,6 +93,7 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
         self.normalize = normalize
         self.missing = missing
         self.descending = descending
+        self.scale = scale
         self.n_components = n_components
         self.random_state = random_state
 
@@ -90,16 +101,15 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
         """Keeps the rows of `X`, or draws landmarks from them. `y` is ignored."""
         with fitting(self, X, None, None):
             x = training_samples(self, X)
+            self._measure(x)
             if self.n_components is None:
                 self.rows_, self.whitening_ = x.copy(), None
-                # The kernel checks its options.
-                self._gram(x[:1], x[:1])
             else:
                 count = min(checks.as_count(self.n_components, "n_components"), len(x))
                 check_landmarks(count, "n_components")
                 random = check_random_state(self.random_state)
                 self.rows_ = x[random.permutation(len(x))[:count]]
-                gram = self._gram(self.rows_, None)
+                gram = self._scaled_gram(self.rows_, None)
                 self.whitening_ = np.asarray(whitening(gram, count))
             self._n_features_out = len(self.rows_)
         return self
@@ -108,7 +118,7 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
         """The kernel with each of `rows_`, or as many features, `(m, len(rows_))`."""
         x = new_samples(self, X, "rows_")
         is_same = np.array_equal(x, self.rows_, equal_nan=True)
-        gram = self._gram(x, None if is_same else self.rows_)
+        gram = self._scaled_gram(x, None if is_same else self.rows_)
         if self.whitening_ is not None:
             for first in range(0, len(gram), _LONGEST_SIDE):
                 gram[first : first + _LONGEST_SIDE] @= self.whitening_
@@ -120,6 +130,23 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def _measure(self, x: Values) -> None:
+        """Sets `lam_` and `scale_`. The kernel checks its own options on the way."""
+        checks.check_flag(self.scale, "scale")
+        if len(x) > _MOST_ROWS_MEASURED:
+            x = np.random.default_rng(0).choice(x, _MOST_ROWS_MEASURED, replace=False)
+        self.lam_ = self.lam
+        if self.lam is None and self.kernel == "mallows":
+            options = {name: getattr(self, name) for name in _KERNELS["mallows"][1:]}
+            distance = functools.partial(jaxperm.kendall_distance, **options)
+            distances = self._gram(distance, x, None)
+            distances = distances[distances > 0]
+            self.lam_ = 1 / float(np.median(distances)) if distances.size else 1.0
+        gram = self._gram(self._function(), x if self.scale else x[:1], None)
+        own = gram.diagonal().mean(dtype=float)
+        variance = float(own - gram.mean(dtype=float))
+        self.scale_ = variance if variance > _LEAST_VARIANCE * abs(own) else 1.0
+
     def _function(self) -> Callable[[Any, Any], Any]:
         if callable(self.kernel):
             return self.kernel
@@ -127,12 +154,20 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
         names = _KERNELS[self.kernel]
         if self.missing != "propagate" and "missing" not in names:
             raise ValueError(f"`kernel` {self.kernel!r} takes no `missing`.")
-        options = {name: getattr(self, name) for name in names}
+        given = vars(self) | {"lam": self.lam_}
+        options = {name: given[name] for name in names}
         return functools.partial(getattr(jaxperm, self.kernel), **options)
 
-    def _gram(self, x: Values, y: Values | None) -> Values:
+    def _scaled_gram(self, x: Values, y: Values | None) -> Values:
+        gram = self._gram(self._function(), x, y)
+        gram /= self.scale_
+        return gram
+
+    def _gram(
+        self, kernel: Callable[[Any, Any], Any], x: Values, y: Values | None
+    ) -> Values:
         """With no `y`, only the blocks on and above the diagonal are computed."""
-        kernel, others = self._function(), x if y is None else y
+        others = x if y is None else y
         advice = "Give `n_components`, or transform some of the rows at a time."
         limits.check_result((len(x), len(others)), None, advice)
         side = 1 << (_BLOCK_WORK // x.shape[1]).bit_length() // 2
