@@ -73,12 +73,14 @@ def kemeny() -> None:
     )
     for path in sorted((DATA / "preflib").iterdir()):
         ranks, counts, _ = profile = datasets.read_preflib(path)
-        search = partial(consensus.kemeny, ranks, sample_weight=counts)
+        search = partial(consensus.kemeny, ranks, missing="last", sample_weight=counts)
         peer = bioconsert(profile)
         seconds, found = warm(search)
         proof = warm(partial(search, exact=True), repeats=1)[0]
         theirs, order = timed(peer) if counts.sum() > 1000 else warm(peer, repeats=1)
-        p = np.asarray(consensus.preferences(ranks, sample_weight=counts))
+        p = np.asarray(
+            consensus.preferences(ranks, missing="last", sample_weight=counts)
+        )
         row(
             path.name,
             label(counts.sum(), ranks.shape[1]),
@@ -156,9 +158,11 @@ def models() -> None:
 
 def fit_apa() -> tuple[float, float, float]:
     x = np.genfromtxt(DATA / "apa1980.csv.gz", delimiter=",", skip_header=1)
-    fit = partial(distributions.fit_mixture, x, 3, family="plackett_luce", key=KEY)
+    fit = partial(
+        distributions.fit_mixture, x, 3, family="plackett_luce", key=KEY, missing="last"
+    )
     (first, _), (seconds, found) = timed(fit), timed(fit)
-    return first, seconds, np.sum(np.float64(found.params.log_prob(x)))
+    return first, seconds, np.sum(np.float64(found.params.log_prob(x, missing="last")))
 
 
 def mixture() -> None:

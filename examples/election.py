@@ -27,7 +27,8 @@ else:
     ranks = distributions.Mixture(np.log([0.65, 0.35]), blocs).sample(key, 1000)
     counts, names = np.ones(1000), "ABCDEF"
 
-best = consensus.kemeny(ranks, sample_weight=counts)
+# On a ballot, an unranked candidate stands below the ranked ones.
+best = consensus.kemeny(ranks, missing="last", sample_weight=counts)
 print("consensus:", " > ".join(names[item] for item in np.argsort(best.ranks)))
 print(f"cost {best.cost:.0f}, and no ranking costs less than {best.bound:.0f}")
 
@@ -36,14 +37,14 @@ gram = mallows(ranks, lam=2.0, normalize=True, missing="last")
 labels, _ = machines.kernel_kmeans(gram, arguments.blocs, key=key, sample_weight=counts)
 for bloc in range(arguments.blocs):
     voters = counts * (labels == bloc)
-    top = np.argsort(consensus.borda(ranks, sample_weight=voters))[:3]
+    top = np.argsort(consensus.borda(ranks, missing="last", sample_weight=voters))[:3]
     print(
         f"bloc {bloc}, {voters.sum() / counts.sum():.0%}:",
         " > ".join(names[item] for item in top),
     )
 
 _, (left, right) = pyplot.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
-p = consensus.preferences(ranks, sample_weight=counts)
+p = consensus.preferences(ranks, missing="last", sample_weight=counts)
 plot.preferences(p, ranks=best.ranks, names=names, ax=left)
 plot.positions(ranks, clusters=labels, sample_weight=counts, names=names, ax=right)
 pyplot.show()

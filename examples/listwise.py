@@ -36,7 +36,7 @@ def network(params: dict, x: jax.Array) -> jax.Array:
 
 
 def loss(params: dict) -> jax.Array:
-    return -PlackettLuce(network(params, x)).log_prob(top_three).mean()
+    return -PlackettLuce(network(params, x)).log_prob(top_three, missing="last").mean()
 
 
 @jax.jit

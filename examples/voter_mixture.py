@@ -34,10 +34,17 @@ train = np.random.default_rng(0).binomial(counts, 0.7)
 models, scores = [], []
 for count in range(1, arguments.most + 1):
     fit = distributions.fit_mixture(
-        ranks, count, family="plackett_luce", key=key, sample_weight=train, prior=0.01
+        ranks,
+        count,
+        family="plackett_luce",
+        key=key,
+        missing="last",
+        sample_weight=train,
+        prior=0.01,
     )
     models.append(fit.params)
-    scores.append(np.average(fit.params.log_prob(ranks), weights=counts - train))
+    log_probs = fit.params.log_prob(ranks, missing="last")
+    scores.append(np.average(log_probs, weights=counts - train))
     print(f"{count} bloc(s): held-out log-likelihood {scores[-1]:.3f} a ballot")
 # The fewest blocs that do about as well as any.
 best = np.argmax(np.array(scores) > max(scores) - 0.005)

@@ -31,11 +31,13 @@ def test_every_rule_matches_its_definition(missing, x, seed):
     options = {"missing": missing, "sample_weight": weight}
     p = reference.preferences(x, weight, missing)
     assert_array_equal(consensus.preferences(x, **options), p)
-    for rule, margins in (
-        (consensus.borda, p - p.T),
-        (consensus.copeland, np.sign(p - p.T)),
+    present = ~np.isnan(x) | (missing == "last")
+    comparisons = weight @ (present * (present.sum(axis=1, keepdims=True) - 1))
+    for rule, scores in (
+        (consensus.borda, (p - p.T).sum(axis=1) / np.maximum(comparisons, 1)),
+        (consensus.copeland, np.sign(p - p.T).sum(axis=1)),
     ):
-        expected = rankdata(-margins.sum(axis=1)) - 1
+        expected = rankdata(-scores) - 1
         assert_array_equal(rule(x, **options), expected)
         assert_array_equal(rule(x[:, renamed], **options), expected[renamed])
     costs = reference.cost(p, EVERY)
@@ -50,7 +52,7 @@ def test_every_rule_matches_its_definition(missing, x, seed):
 
 
 def test_descending_keeps_unranked_items_last():
-    p = consensus.preferences([[1, 2, np.nan]], descending=True)
+    p = consensus.preferences([[1, 2, np.nan]], missing="last", descending=True)
     assert_array_equal(p, [[0, 0, 1], [1, 0, 1], [0, 0, 0]])
 
 
@@ -62,6 +64,79 @@ def test_long_sums_keep_their_digits(platform, force, full_compiles):
     weight = np.full(len(x), 0.1)
     p = consensus.preferences(x, sample_weight=weight)
     assert_allclose(p[:2, :2], [[0, 14_999.9], [15_000.1, 0]], rtol=1e-6)
+
+
+RULES = {
+    "borda": consensus.borda,
+    "copeland": consensus.copeland,
+    "kemeny": lambda *a, **k: consensus.kemeny(*a, **k).ranks,
+}
+every_rule = pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+WINS_ALL_IT_ENTERS = np.array([[0.9, 0.8, 0.7]] + 3 * [[np.nan, 0.8, 0.7]])
+
+
+@every_rule
+def test_nan_needs_a_meaning(rule):
+    rule, x = partial(rule, descending=True), WINS_ALL_IT_ENTERS
+    for function in (rule, consensus.preferences):
+        with pytest.raises(ValueError, match=r'missing="last".*missing="omit"'):
+            function(x)
+    assert not (jax.jit(rule)(x) >= 0).any()
+    assert_array_equal(rule(x, missing="omit"), [0, 1, 2])
+    assert_array_equal(rule(x, missing="last"), [2, 0, 1])
+    assert_array_equal(rule(x, sample_weight=[1, 0, 0, 0]), [0, 1, 2])
+
+
+@every_rule
+@pytest.mark.parametrize("missing", ["last", "omit"])
+def test_one_voter_decides_among_millions(rule, missing):
+    rule, x = partial(rule, missing=missing), np.array([[0, 1, 2], [1, 0, 2]])
+    for voters in (20_000_000, 10**11):
+        assert_array_equal(rule(x, sample_weight=[voters, voters + 1]), [1, 0, 2])
+    counts = np.int32([2**31 - 2, 2**31 - 1])
+    assert_array_equal(jax.jit(rule)(x, sample_weight=counts), [1, 0, 2])
+
+
+def test_a_cycle_of_large_margins_is_proven_only_by_exact_sums():
+    x = [[0, 1, 2], [2, 0, 1], [1, 2, 0]]
+    for largest in range(3):
+        counts = 10**9 + np.eye(3, dtype=int)[largest]
+        quick = consensus.kemeny(x, sample_weight=counts)
+        assert quick.bound < quick.cost
+        ranks, cost, bound = consensus.kemeny(x, sample_weight=counts, exact=True)
+        assert_array_equal(ranks, x[largest])
+        assert cost == bound
+
+
+@pytest.mark.parametrize("rule", [consensus.borda, consensus.copeland])
+def test_shares_tie_as_their_counts_do(rule):
+    x = np.array([[0, 1], [0, 1], [1, 0], [0, 0]])
+    # The last row counts for neither, and can leave the weights no common unit.
+    for last in (0, np.pi, np.e / 1000):
+        weight = np.array([0.1, 0.2, 0.3, last])
+        for function in (rule, jax.jit(rule)):
+            assert_array_equal(function(x, sample_weight=weight), [0.5, 0.5])
+
+
+@pytest.mark.parametrize("huge", [1e10, 1e15, 1e38])
+def test_a_huge_entry_does_not_hide_the_others(huge, rng):
+    p = tournament(rng, 30).astype(float)
+    p[0, 1] = p[1, 2] = p[2, 3] = 1e4
+    expected = consensus.linear_ordering(p, exact=True).cost
+    p[p == 1e4] = huge
+    assert consensus.linear_ordering(p).cost == expected
+    weak = consensus.linear_ordering(p, exact=True, num_starts=1, num_kicks=0)
+    assert weak.cost == weak.bound == expected
+
+
+def test_no_scale_turns_a_gap_into_a_proof(rng):
+    x, search = (
+        rng.random((5, 40)),
+        partial(consensus.kemeny, num_starts=1, num_kicks=0),
+    )
+    for scale in (1e-50, 1, 1e37):
+        found = search(x, sample_weight=np.full(5, scale))
+        assert found.bound < found.cost
 
 
 def test_ties_survive_rounding():
@@ -82,11 +157,7 @@ def test_ties_survive_rounding():
 @pytest.mark.parametrize("scale", [1e-50, 1e37])
 def test_the_scale_of_the_weights_leaves_the_order(scale):
     x, weight = [[1, 0], [0, 1], [1, 0]], scale * np.array([9, 9, 1])
-    for rule in (
-        consensus.borda,
-        consensus.copeland,
-        lambda *a, **k: consensus.kemeny(*a, **k).ranks,
-    ):
+    for rule in RULES.values():
         assert_array_equal(rule(x, sample_weight=weight), [1, 0])
 
 

@@ -10,13 +10,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 
 import jaxperm
+from jaxperm import distributions
 from jaxperm.distributions import (
     Mallows,
     Mixture,
     PlackettLuce,
-    fit_mallows,
-    fit_mixture,
-    fit_plackett_luce,
 )
 from tests.derivatives import assert_derivatives
 from tests.reference import rankings as reference
@@ -47,6 +45,10 @@ MODELS = {
     ),
 }
 FAMILIES = ["mallows", "plackett_luce"]
+# Most of the rows here are top-k ballots.
+fit_mallows = partial(distributions.fit_mallows, missing="last")
+fit_mixture = partial(distributions.fit_mixture, missing="last")
+fit_plackett_luce = partial(distributions.fit_plackett_luce, missing="last")
 
 
 def chances(name, missing="last"):
@@ -62,10 +64,12 @@ def assert_follows(draws, probabilities):
 @pytest.mark.parametrize("name", MODELS)
 def test_probabilities_and_draws_match_enumeration(name):
     model, probabilities = MODELS[name]
-    found = np.exp(model.log_prob(BALLOTS))
+    found = np.exp(model.log_prob(BALLOTS, missing="last"))
     assert_allclose(found, chances(name), rtol=1e-5)
     assert_allclose(found[:120].sum(), 1, rtol=1e-5)
-    assert_allclose(np.exp(model.log_prob(-BALLOTS, descending=True)), found)
+    assert_allclose(
+        np.exp(model.log_prob(-BALLOTS, missing="last", descending=True)), found
+    )
     if "plackett" in name:
         assert_allclose(
             np.exp(model.log_prob(BALLOTS, missing="omit")),
@@ -95,7 +99,10 @@ def test_mallows_is_stable_at_every_lam(lam):
         model.mean_distance(), np.average(distances, weights=weights), rtol=1e-5
     )
     assert_allclose(
-        np.exp(model.log_prob(BALLOTS))[:120], weights / weights.sum(), 1e-5, 1e-37
+        np.exp(model.log_prob(BALLOTS, missing="last"))[:120],
+        weights / weights.sum(),
+        1e-5,
+        1e-37,
     )
     drawn = reference.cost(np.tri(N).T, model.sample(KEY, (2, 20_000)))
     assert_allclose(drawn.mean(), model.mean_distance(), atol=0.04)
@@ -109,7 +116,9 @@ def test_a_long_ballot_whose_pairs_pass_int32():
         -1e-3 * (left - 1).sum()
         - np.log(np.expm1(-1e-3 * left) / np.expm1(-1e-3)).sum()
     )
-    assert_allclose(Mallows(np.arange(n), 1e-3).log_prob(x), expected, rtol=1e-5)
+    assert_allclose(
+        Mallows(np.arange(n), 1e-3).log_prob(x, missing="last"), expected, rtol=1e-5
+    )
 
 
 def test_logits_of_any_size_and_in_batches():
@@ -131,9 +140,9 @@ def test_derivatives(platform, force):
         padded = PlackettLuce(jnp.where(np.isnan(BALLOTS), np.nan, logits[:1]))
         mixture = Mixture(log_weights, PlackettLuce(logits))
         return (
-            Mallows(CENTERS[0], lam).log_prob(BALLOTS)
+            Mallows(CENTERS[0], lam).log_prob(BALLOTS, missing="last")
             + padded.log_prob(BALLOTS, missing="omit")
-            + mixture.log_prob(BALLOTS)
+            + mixture.log_prob(BALLOTS, missing="last")
         )
 
     with jax.enable_x64():
@@ -144,9 +153,9 @@ def test_a_model_trains_in_an_optax_loop():
     weight, optimizer = chances("mallows"), optax.adam(0.05)
 
     def step(state, _):
-        gradient = jax.grad(lambda model: -(weight * model.log_prob(BALLOTS)).sum())(
-            state[0]
-        )
+        gradient = jax.grad(
+            lambda model: -(weight * model.log_prob(BALLOTS, missing="last")).sum()
+        )(state[0])
         updates, inner = optimizer.update(gradient, state[1])
         return (optax.apply_updates(state[0], updates), inner), None
 
@@ -175,7 +184,9 @@ def test_fits_recover_a_planted_model_under_any_numbering(name, rng):
         assert found.converged
         assert np.diff(found.history).max(initial=0) < 2e-6
         assert_allclose(
-            found.history[-1], -weight @ model.log_prob(TOP_TWO) / 2, rtol=1e-5
+            found.history[-1],
+            -weight @ model.log_prob(TOP_TWO, missing="last") / 2,
+            rtol=1e-5,
         )
 
 
@@ -200,7 +211,9 @@ def test_responsibilities_follow_bayes_rule():
     model = MODELS["mallows mixture"][0]
     expected = SHARES[0] * chances("mallows") / chances("mallows mixture")
     assert_allclose(
-        model.responsibilities(BALLOTS), np.c_[expected, 1 - expected], atol=1e-5
+        model.responsibilities(BALLOTS, missing="last"),
+        np.c_[expected, 1 - expected],
+        atol=1e-5,
     )
 
 
@@ -312,7 +325,7 @@ def test_the_apa_election(data):
     x = pd.read_csv(data / "apa1980.csv.gz").to_numpy(float)
 
     def total(fit, x):
-        return np.sum(np.asarray(fit.params.log_prob(x), float))
+        return np.sum(np.asarray(fit.params.log_prob(x, missing="last"), float))
 
     assert_allclose(total(fit_plackett_luce(x), x), -51_598.31, atol=0.01)
     for count, least in (2, -50_377.8), (3, -50_283.8):
@@ -333,6 +346,72 @@ def test_a_centre_is_proven_where_kemeny_is(rng):
     assert_array_equal(fit.params.center, best.ranks)
 
 
+def test_a_proof_does_not_depend_on_the_scale_of_the_weights(rng):
+    x, counts = rng.normal(size=(30, 20)) + np.arange(20) / 8, rng.integers(1, 9, 30)
+    expected, shares = fit_mallows(x, sample_weight=counts), counts / counts.sum()
+    assert expected.converged
+    for fit, weight in [
+        *((fit_mallows, w) for w in (shares, np.float32(shares), 3e-40 * counts)),
+        (fit_mallows, 3 * counts),
+        (jax.jit(fit_mallows), shares),
+    ]:
+        found = fit(x, sample_weight=weight)
+        assert found.converged
+        assert_array_equal(found.params.center, expected.params.center)
+    close = fit_mallows([[0, 1], [1, 0]], sample_weight=[20_000_000, 20_000_001])
+    assert_array_equal(close.params.center, [1, 0])
+
+
+def test_nan_needs_a_meaning():
+    games = jaxperm.from_ordering([[0, 1], [1, 0], [1, 2], [2, 1]], 3)
+    mixture = Mixture(np.zeros(2), PlackettLuce(np.eye(3)[:2]))
+    scores = [Mallows([0, 1, 2], 1).log_prob, PlackettLuce([0, 1, 2]).log_prob]
+    scores += [mixture.log_prob, mixture.responsibilities]
+    fits = [distributions.fit_mallows, distributions.fit_plackett_luce] + [
+        partial(distributions.fit_mixture, num_components=1, family=family, key=KEY)
+        for family in FAMILIES
+    ]
+    for function in scores + fits:
+        with pytest.raises(ValueError, match=r'missing="last".*missing="omit"'):
+            function(games)
+    for function in scores:
+        found = jax.jit(function)(jnp.vstack([games[0], jnp.arange(3.0)]))
+        assert np.isnan(found[0]).all()
+        assert np.isfinite(found[1]).all()
+    assert np.isnan(jax.jit(fits[1])(games).params.logits).all()
+    fit = fits[1](games, sample_weight=[9, 1, 90, 10], missing="omit")
+    assert_allclose(fit.params.logits, np.log([9, 1, 1 / 9]), atol=1e-4)
+
+
+def test_a_weak_link_is_found_or_the_fit_has_not_converged(x64):
+    x = jaxperm.from_ordering([[0, 1], [1, 0], [2, 3], [3, 2], [1, 2], [2, 1]], 4)
+    for games in 10.0 ** np.arange(1, 18):
+        weight = [2 * games, games, 3 * games, games, 5, 1]
+        fit = fit_plackett_luce(x, missing="omit", sample_weight=weight)
+        assert fit.converged or games > (1e12 if x64 else 1e4)
+        if fit.converged:
+            assert_allclose(np.diff(fit.params.logits)[1], -np.log(5), atol=1e-3)
+
+
+def test_a_mixture_whose_logits_have_no_limit_has_not_converged():
+    fit = partial(fit_mixture, TOP_TWO, 2, family="plackett_luce", key=KEY)
+    opposite = np.eye(240)[0] + np.eye(240)[119]
+    assert not fit(sample_weight=opposite).converged
+    assert fit(sample_weight=opposite, prior=0.1).converged
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 1, 10])
+def test_a_mallows_mixture_is_as_likely_as_the_model_that_drew_it(seed, full_compiles):
+    rng = np.random.default_rng(seed)
+    centers = np.array([rng.permutation(10) for _ in range(3)])
+    truth = Mixture(np.log([0.6, 0.3, 0.1]), Mallows(centers, np.full(3, 0.2)))
+    x = truth.sample(jax.random.key(seed), 1000)
+    fit = fit_mixture(x, 3, family="mallows", key=KEY)
+    assert fit.params.log_prob(x).sum() > truth.log_prob(x).sum()
+    assert np.diff(fit.history).max() < 1e-5
+
+
 def test_labels_in_another_order_are_refused():
     frame = pd.DataFrame(np.eye(2), list("ab"), list("ab"))
     for model in Mallows(frame.iloc[0], 1), PlackettLuce(frame.iloc[0]):
@@ -344,4 +423,4 @@ def test_labels_in_another_order_are_refused():
 
 def test_an_infinite_lam_gives_each_row_to_its_nearest_centre():
     model = Mixture(np.log(SHARES), Mallows(CENTERS, np.full(2, np.inf)))
-    assert np.isfinite(model.responsibilities(BALLOTS)).all()
+    assert np.isfinite(model.responsibilities(BALLOTS, missing="last")).all()

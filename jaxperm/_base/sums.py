@@ -15,6 +15,8 @@ from jaxperm._base.xla import dot, look_up, vary_with
 
 # The mesh axes over which rows are sharded, inside `shard_map`.
 Axes: TypeAlias = tuple[str, ...]
+# A number to twice the digits: the nearest float, and what is left.
+Wide: TypeAlias = tuple[Array, Array]
 
 _BITS = 30
 _TOLERANCE = 2**-20
@@ -72,25 +74,42 @@ def add_exactly(a: Array, b: Array) -> tuple[Array, Array]:
     return total, (a - (total - part)) + (b - part)
 
 
-def wide_weighted_sum(weights: Array, rows: Array, axes: Axes) -> tuple[Array, Array]:
-    """`weights @ rows` to twice the digits: the nearest floats, and what is left."""
-    floats = jnp.finfo(weights.dtype)
+def add_wide(a: Wide, b: Wide) -> Wide:
+    high, error = add_exactly(a[0], b[0])
+    return add_exactly(high, error + (a[1] + b[1]))
+
+
+def multiply_wide(a: Array, b: Array) -> Wide:
+    floats = jnp.finfo(a.dtype)
 
     def halves(values: Array) -> list[Array]:
         """Two parts whose digits are so few that their products are exact."""
         high = lax.reduce_precision(values, floats.nexp, floats.nmant // 2)
         return [high, values - high]
 
-    def add(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-        high, error = add_exactly(a[0], b[0])
-        return add_exactly(high, error + (a[1] + b[1]))
+    products = (u * v for u, v in itertools.product(halves(a), halves(b)))
+    return functools.reduce(add_wide, ((p, jnp.zeros_like(p)) for p in products))
 
-    def total(high: Array, low: Array) -> tuple[Array, Array]:
-        return lax.reduce((high, low), (weights.dtype.type(0),) * 2, add, [0])
 
-    sides = halves(weights[:, None]), halves(rows.astype(weights.dtype))
-    terms = ((a * b, jnp.zeros_like(b)) for a, b in itertools.product(*sides))
-    sums = total(*functools.reduce(add, terms))
+def divide_wide(a: Wide, b: Wide) -> Wide:
+    high = a[0] / b[0]
+    rest, _ = add_wide(a, multiply_wide(-high, b[0]))
+    return add_exactly(high, (rest - high * b[1]) / b[0])
+
+
+def wide_weighted_sum(
+    weights: Array, low: Array | None, rows: Array, axes: Axes
+) -> Wide:
+    """`(weights + low) @ rows`, to twice the digits."""
+
+    def total(high: Array, low: Array) -> Wide:
+        return lax.reduce((high, low), (weights.dtype.type(0),) * 2, add_wide, [0])
+
+    rows = rows.astype(weights.dtype)
+    terms = multiply_wide(weights[:, None], rows)
+    if low is not None:
+        terms = add_wide(terms, (low[:, None] * rows, jnp.zeros_like(rows)))
+    sums = total(*terms)
     return total(*lax.all_gather(sums, axes)) if axes else sums
 
 

@@ -1,8 +1,10 @@
 """Checks and converts rankings that each have a weight."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, Self, cast
+from typing import Any, Literal, NamedTuple, Self, get_args
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh
@@ -10,47 +12,75 @@ from jax.sharding import Mesh
 from jaxperm._base import meshes
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.counts import Counts, Unit
 from jaxperm._inputs.orders import Orders, to_orders
 
 Missing = Literal["last", "omit"]
 
+UNEXPLAINED_NAN = (
+    '`x` holds NaN, which can mean two things. Pass `missing="last"` if an unranked '
+    "item stands below all the ranked ones, as on a top-k ballot. Pass "
+    '`missing="omit"` if it took no part, as in a match, or a table of scores with '
+    "holes."
+)
+
+
+def check_missing(missing: Missing | None) -> None:
+    if missing is not None:
+        checks.check_option(missing, "missing", get_args(Missing))
+
 
 class Votes(NamedTuple):
-    """Rankings and their weights. On a mesh, they gain rows of no weight.
+    """Rankings and how many voters gave each. On a mesh, they gain rows of none.
 
     Attributes:
       orders: `(m, n)`.
-      weights: `(m,)` floats of at most 1; NaN for bad ones under `jit`.
-      exponent: `(1,)`; the weights that were given are `weights` · 2^exponent.
+      counts: `(m,)` floats; NaN for bad input under `jit`.
+      low: what those lack of the exact counts; `None` if a float holds any sum of them.
+      unit: the weight of one voter.
     """
 
     orders: Orders
-    weights: Array
-    exponent: Array
+    counts: Array
+    low: Array | None
+    unit: Unit
 
     @classmethod
     def of(
         cls,
         x: ArrayLike,
+        missing: Missing | None,
         sample_weight: ArrayLike | None,
         descending: bool,
         mesh: Mesh | None,
         check_items: Callable[[int], None] | None,
     ) -> Self:
         """`check_items` may refuse the number of items, before any work is done."""
-        x, _, given = doors.labelled_rows(x, None, sample_weight)
+        check_missing(missing)
+        x, _, (given, shape, bad) = doors.labelled_rows(x, None, sample_weight)
         if check_items is not None:
             check_items(x.shape[1])
-        orders = to_orders(x, descending=descending)
         dtype = checks.float_dtype(x)
-        if given.given is not None:
+        if given is None:
+            unit = Unit(np.ones((), dtype), np.zeros((), np.int32), np.array(True))
+            counts, low = np.ones(shape, dtype), np.zeros(shape, dtype)
+        else:
             # Integer counts take the default float, whose digits they may need.
-            dtype = np.promote_types(dtype, checks.float_dtype(given.given))
-        weights, exponent = given.scaled(dtype)
+            dtype = np.promote_types(dtype, checks.float_dtype(given))
+            counts, low, unit = Counts.of(given, dtype)
+        is_large = checks.is_traced(counts) or (
+            unit.whole and counts.sum(dtype=float) >= 2 / np.finfo(dtype).eps
+        )
+        if missing is None and jnp.issubdtype(x.dtype, jnp.floating):
+            has_nan = (checks.on_host((x != x).any(axis=1)) & (counts > 0)).any()
+            checks.raise_if(has_nan, UNEXPLAINED_NAN)
+            bad = bad | has_nan
+        counts = checks.module_for(bad).where(bad, np.nan, counts)
+        orders = to_orders(x, descending=descending)
+        rows: Any = counts, low if is_large else None
         if mesh is None:
-            return cls(orders, *map(checks.to_device, (weights, exponent)))
+            return cls(orders, *jax.tree.map(checks.to_device, (*rows, unit)))
+        counts, low = meshes.shard_rows(rows, mesh, fill=0)
         return cls(
-            meshes.shard_rows(orders, mesh),
-            meshes.shard_rows(cast(Array, weights), mesh, fill=0),
-            meshes.replicate(cast(Array, exponent), mesh),
+            meshes.shard_rows(orders, mesh), counts, low, meshes.replicate(unit, mesh)
         )

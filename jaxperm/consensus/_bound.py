@@ -12,9 +12,10 @@ solution is approached by balancing each pair in turn, as Sinkhorn's algorithm d
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.floats import exponent
 from jaxperm._base.xla import dot, vary_with
 from jaxperm._inputs.scales import scaled_down
-from jaxperm.consensus._search import to_integers
+from jaxperm.consensus._search import ceiling_for, excess, to_integers
 
 _MOST_STEPS = 200
 # For large n, the products together take at most this many multiplications.
@@ -28,9 +29,14 @@ _DAMPING = 0.6
 
 def largest_gap(margins: Array) -> Array:
     """The most that any order can save on 0, 1, 2, ..., for `margins` = p - pᵀ."""
+    ceiling = ceiling_for(margins)
+    scaled = scaled_down(margins.clip(-ceiling, ceiling), exponent(ceiling))
+    return scaled_down(_largest_gap(scaled, excess(scaled)), -exponent(ceiling))
+
+
+def _largest_gap(margins: Array, excess: Array) -> Array:
     n, floats = len(margins), jnp.finfo(margins.dtype)
     against = jnp.maximum(-margins, 0)
-    excess = jnp.triu(against).sum(axis=1).sum()
     # Any saving is a multiple of this, which lets a small gap close.
     grain = _common_factor(margins)
     steps = min(_MOST_STEPS, _MOST_PRODUCTS // n**3)

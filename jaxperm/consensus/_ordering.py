@@ -1,18 +1,20 @@
 """The linear ordering problem: its arguments, the choice of method, and the result."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxperm._base import meshes
 from jaxperm._base.choices import choose
+from jaxperm._base.sums import Wide, add_wide
 from jaxperm._base.xla import positions_like, scatter_rows
 from jaxperm._inputs import checks, doors, limits
-from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.checks import AnyArray, ArrayLike
+from jaxperm._inputs.counts import Counts, Unit
 from jaxperm._inputs.orders import Orders, to_orders
-from jaxperm._inputs.scales import exponent_of, scaled_down
 from jaxperm._sorting.sort import argsort, sort
 from jaxperm.consensus import _bound, _integer_program, _search, _subsets
 
@@ -21,6 +23,7 @@ _MOST_SEARCHED_PAIRS = 2**32
 _KICKS = 600
 # Beyond about 170 items, the default gives fewer kicks, so that the time stays level.
 _KICKED_PAIRS = 2**24
+_ADVICE = "Call it several times, with different keys."
 
 
 class OrderingResult(NamedTuple):
@@ -35,6 +38,14 @@ class OrderingResult(NamedTuple):
     ranks: Array
     cost: Array
     bound: Array
+
+
+class Problem(NamedTuple):
+    """A matrix `p` to order, and its `margins` p - pᵀ, both in counts of `unit`."""
+
+    p: Array
+    margins: Wide
+    unit: Unit
 
 
 def linear_ordering(
@@ -57,7 +68,6 @@ def linear_ordering(
 
     Args:
       p: any real matrix, `(n, n)`, such as `preferences`. Its diagonal is not used.
-        With x64 off it is rounded to float32, and only `exact=True` sees past that.
       key: varies the search. Without one, every call gives the same result.
       exact: whether to go on until the order is proven best, by integer programming.
         This runs on the host, not under `jit`, and needs the extra `jaxperm[exact]`.
@@ -80,37 +90,62 @@ def linear_ordering(
       analysis and algorithms, 2004.
     """
     p = doors.square(p, "p")
-    n = len(p)
-    check_size(n, "p", exact)
+    check_size(len(p), "p", exact)
+    _check_starts(num_starts, len(p))
+    dtype = checks.float_dtype(p)
+    if checks.would_narrow(p):
+        counts = _counts(np, p, dtype)
+        problem = _from_counts(jax.tree.map(checks.to_device, counts))
+    else:
+        problem = _from_matrix(checks.to_device(p), dtype)
+    result = solve(problem, key, exact, start, num_starts, num_kicks, time_limit)
+    if not checks.is_traced(result.cost):
+        fault = f"`p` and its sums must be finite as {dtype}."
+        checks.raise_if(~np.isfinite(checks.on_host(result.cost)), fault)
+    return result
+
+
+def solve(
+    problem: Problem,
+    key: Array | None,
+    exact: bool,
+    start: ArrayLike | None,
+    num_starts: int,
+    num_kicks: int | None,
+    time_limit: float,
+) -> OrderingResult:
+    """Takes the options of `linear_ordering`."""
+    n = len(problem.p)
     if key is not None:
         checks.check_key(key)
-    num_starts = checks.as_count(num_starts, "num_starts")
-    advice = "Call it several times, with different keys."
-    subject = "`num_starts` times n² is"
-    limits.check(num_starts * n * n, _MOST_SEARCHED_PAIRS, subject, "pairs", advice)
+    num_starts = _check_starts(num_starts, n)
     if num_kicks is None:
         num_kicks = min(_KICKS, _KICKED_PAIRS // n**2)
     num_kicks = checks.as_count(num_kicks, "num_kicks", least=0)
-    limits.check(num_kicks, 2**31 - 1, "`num_kicks` is", "kicks", advice)
+    limits.check(num_kicks, 2**31 - 1, "`num_kicks` is", "kicks", _ADVICE)
     first = None
     if start is not None:
         start = doors.samples(start, "start")
         if start.shape != (n,):
             raise ValueError(f"`start` must have shape ({n},), but has {start.shape}.")
         first = to_orders(start)
-    if exact and checks.is_traced(p, key, start, jax.device_put(0)):
+    if exact and checks.is_traced(problem.p, key, start, jax.device_put(0)):
         raise TypeError(
             "`exact=True` runs on the host, so it cannot be used under `jit`, `vmap` "
             "or `grad`. Leave it out, and compare `cost` with `bound`."
         )
     seconds = checks.as_nonnegative_scalar(time_limit, "time_limit", finite=False)
-    floats = checks.as_floats(p, checks.float_dtype(p))
-    result = _order(floats, first, key, num_starts, num_kicks)
-    if not checks.is_traced(result.cost) and not np.isfinite(
-        checks.on_host(result.cost)
-    ):
-        raise ValueError(f"`p` and its sums must be finite as {floats.dtype}.")
-    return _proven(p, result, float(seconds)) if exact else result
+    result, gap = _order(problem, first, key, num_starts, num_kicks)
+    return _proven(problem, result, gap, seconds) if exact else result
+
+
+def _check_starts(num_starts: int, n: int) -> int:
+    count, subject = (
+        checks.as_count(num_starts, "num_starts"),
+        "`num_starts` times n² is",
+    )
+    limits.check(count * n * n, _MOST_SEARCHED_PAIRS, subject, "pairs", _ADVICE)
+    return count
 
 
 def check_size(n: int, name: str, exact: bool) -> None:
@@ -123,52 +158,86 @@ def check_size(n: int, name: str, exact: bool) -> None:
         limits.check(n, _MOST_ITEMS_FOR_EXACT, subject, "items", advice)
 
 
+def _counts(xp: Any, p: AnyArray, dtype: np.dtype[Any]) -> Counts:
+    return Counts.of(xp.where(xp.eye(len(p), dtype=bool), p.dtype.type(0), p), dtype)
+
+
+@jax.jit(static_argnums=1)
+def _from_matrix(p: Array, dtype: np.dtype[Any]) -> Problem:
+    return _from_counts(_counts(jnp, p, dtype))
+
+
+@jax.jit
+def _from_counts(counts: Counts) -> Problem:
+    high, low, _ = lax.stop_gradient(counts)
+    return Problem(counts.high, add_wide((high, low), (-high.T, -low.T)), counts.unit)
+
+
 @jax.jit(static_argnums=(3, 4))
 def _order(
-    p: Array, start: Orders | None, key: Array | None, num_starts: int, num_kicks: int
-) -> OrderingResult:
-    n = len(p)
-    p = jnp.where(jnp.eye(n, dtype=bool), 0, p)
-    good = jnp.isfinite(p).all()
-    usable = lax.stop_gradient(jnp.where(good, p, 0))
-    exponent = exponent_of(usable, axis=None)[0, 0]
-    usable = scaled_down(usable, exponent)
-    margins = usable - usable.T
+    problem: Problem,
+    start: Orders | None,
+    key: Array | None,
+    num_starts: int,
+    num_kicks: int,
+) -> tuple[OrderingResult, Array]:
+    """The result, and the most that another order can save, in counts."""
+    n, eps = len(problem.p), jnp.finfo(problem.p.dtype).eps
+    margins = jnp.where(jnp.isfinite(problem.p).all(), problem.margins[0], 0)
     # Numbered by their total margins, so that the result seldom depends on the numbers
     # that they came with.
     items = argsort(-margins.sum(axis=1)) if start is None else sort(start, "items")[0]
     margins = margins[items][:, items]
-    if n <= choose("ordering_by_subsets", _subsets.MOST_ITEMS):
-        order, gap = _subsets.best_order(margins), jnp.zeros((), p.dtype)
+    by_subsets = n <= choose("ordering_by_subsets", _subsets.MOST_ITEMS)
+    if by_subsets:
+        order = _subsets.best_order(margins)
     else:
         order = _search.search(margins, key, num_starts, num_kicks)
-        gap = scaled_down(_bound.largest_gap(margins[order][:, order]), -exponent)
+    margins = margins[order][:, order]
+    excess = _search.excess(margins)
+    gap = jnp.zeros_like(excess) if by_subsets else _bound.largest_gap(margins)
+    # Past the whole numbers that a float holds, rounding may have decided by a vote.
+    is_rounded = problem.unit.whole & (excess >= 2 / eps)
+    gap = jnp.maximum(gap, jnp.where(is_rounded, 2 * n * eps * excess, 0))
     ranks = scatter_rows(items[order], positions_like(order))
-    cost = jnp.where(ranks[:, None] > ranks[None], p, 0).sum()
+    return _result(problem, ranks, gap), gap
+
+
+@jax.jit
+def _result(problem: Problem, ranks: Array, gap: Array) -> OrderingResult:
+    p, _, unit = problem
+    good, floats = jnp.isfinite(p).all(), jnp.finfo(p.dtype)
+    cost = unit.times(jnp.where(ranks[:, None] > ranks[None], p, 0).sum())
     cost *= jnp.where(good, 1, jnp.nan)
-    bound = _lowered(lax.stop_gradient(cost), gap)
+    # Rounding may not raise the bound, nor may any scale make it equal to the cost.
+    upper, saving = lax.stop_gradient(cost), unit.times(gap)
+    bound = upper - saving
+    bound = jnp.where(upper - bound < saving, bound - floats.eps * abs(bound), bound)
+    below = jnp.fmin(upper - floats.eps * abs(upper) - floats.tiny, floats.max)
+    bound = jnp.where(gap == 0, upper, jnp.where(good & ~(bound < upper), below, bound))
     return OrderingResult(jnp.where(good, ranks, -1).astype(int), cost, bound)
 
 
-def _lowered(cost: Array, gap: Array) -> Array:
-    """cost - gap, which rounding may not raise."""
-    bound = cost - gap
-    return jnp.where(
-        cost - bound < gap, bound - jnp.finfo(bound.dtype).eps * abs(bound), bound
-    )
-
-
-def _proven(p: ArrayLike, found: OrderingResult, seconds: float) -> OrderingResult:
+def _proven(
+    problem: Problem, found: OrderingResult, gap: Array, seconds: float
+) -> OrderingResult:
     milp = _integer_program.solver()
-    ranks, cost, bound = map(checks.on_host, found)
-    p = np.array(checks.on_host(p), float)  # type: ignore[arg-type]
-    np.fill_diagonal(p, 0)
+    on_host: Any = meshes.to_host(
+        (problem.margins, problem.unit.whole, found.ranks, gap)
+    )
+    (high, low), whole, ranks, most = on_host
     # A proof about rounded entries says nothing of those that were given.
-    is_same = (p.astype(cost.dtype) == p).all()
-    if bound == cost and is_same:
+    is_valid = whole or not low.any()
+    if (is_valid and most == 0) or ranks[0] < 0:
         return found
-    ranks, gap = _integer_program.improve(milp, p - p.T, np.asarray(ranks), seconds)
-    best = p[ranks[:, None] > ranks[None]].sum().astype(cost.dtype)
-    lower = _lowered(best, np.asarray(gap, cost.dtype))  # type: ignore[arg-type]
-    bound = np.minimum(np.maximum(bound, checks.on_host(lower)), best)
-    return jax.device_put(OrderingResult(ranks, best, bound), found.cost.sharding)  # type: ignore[arg-type]
+    margins = high.astype(float) + low
+    before = margins[ranks[:, None] > ranks].clip(0).sum()
+    # No better order goes against a larger margin, which would blunt the solver.
+    ceiling = np.ldexp(1.0, np.frexp(before)[1] + 1)
+    ranks, left = _integer_program.improve(
+        milp, margins.clip(-ceiling, ceiling), ranks, seconds
+    )
+    saved = before - margins[ranks[:, None] > ranks].clip(0).sum()
+    left = min(left, max(most - saved, 0)) if is_valid else left
+    better = jax.device_put((ranks, np.asarray(left, gap.dtype)), found.cost.sharding)
+    return _result(problem, *better)

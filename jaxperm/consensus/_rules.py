@@ -2,25 +2,24 @@
 
 import functools
 from collections.abc import Callable
-from typing import get_args
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh
 
 from jaxperm._base import meshes
-from jaxperm._base.sums import Axes, wide_weighted_sum
+from jaxperm._base.sums import Axes, Wide, add_wide, divide_wide, wide_weighted_sum
 from jaxperm._base.xla import Tree
-from jaxperm._inputs import checks, limits
+from jaxperm._inputs import limits
 from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.counts import Unit
 from jaxperm._inputs.orders import Orders, by_two_keys, to_orders
-from jaxperm._inputs.scales import scaled_down
 from jaxperm._inputs.votes import Missing, Votes
 from jaxperm._orders.preferences import count_preferences
+from jaxperm._pairs.count.signs import sign
 from jaxperm._sorting.sort import keys_of, sort
-from jaxperm.consensus._ordering import OrderingResult, check_size, linear_ordering
+from jaxperm.consensus._ordering import OrderingResult, Problem, check_size, solve
 
 # The rounding error of a preference, in units of its last digit.
 _ROUNDING = 8
@@ -29,7 +28,7 @@ _ROUNDING = 8
 def preferences(
     x: ArrayLike,
     *,
-    missing: Missing = "last",
+    missing: Missing | None = None,
     sample_weight: ArrayLike | None = None,
     descending: bool = False,
     mesh: Mesh | None = None,
@@ -40,8 +39,9 @@ def preferences(
 
     Args:
       x: scores or ranks, `(m, n)`. A tie counts for neither item.
-      missing: what NaN means. `"last"` ties the unranked items after all others.
-        `"omit"` leaves out their pairs.
+      missing: what NaN means, which must be said if there is any. `"last"` ties the
+        unranked items after all others, as on a ballot. `"omit"` leaves out their
+        pairs, as for items that took no part.
       sample_weight: `(m,)`, not negative, such as the number of voters for each row.
       descending: whether the largest value is the top.
       mesh: devices over which to split the rows.
@@ -51,7 +51,7 @@ def preferences(
 
     Examples:
       >>> x = [[1, 2, 3], [2, 1, jnp.nan]]
-      >>> print(jaxperm.consensus.preferences(x, sample_weight=[3, 2]))
+      >>> print(jaxperm.consensus.preferences(x, missing="last", sample_weight=[3, 2]))
       [[0. 3. 5.]
        [2. 0. 5.]
        [0. 0. 0.]]
@@ -64,17 +64,17 @@ def preferences(
 def borda(
     x: ArrayLike,
     *,
-    missing: Missing = "last",
+    missing: Missing | None = None,
     sample_weight: ArrayLike | None = None,
     descending: bool = False,
     mesh: Mesh | None = None,
 ) -> Array:
     """Ranks the items by their total margin, Σ_j (P[i, j] - P[j, i]).
 
-    P is `preferences`. On complete rankings this orders the items by their mean rank.
-    It takes O(m n log n) time, and never forms P. The arguments are those of
-    `preferences`. Totals are compared exactly, so pass counts as they are: rounded
-    to shares, such as 0.1, they can break a tie.
+    P is `preferences`, whose arguments this shares. On complete rankings it orders the
+    items by their mean rank. With `"omit"`, an item's total is divided by the weight of
+    the comparisons that it took part in, so that absence costs nothing; one that took
+    part in none has a margin of 0. It takes O(m n log n) time, and never forms P.
 
     Returns:
       0-based ranks, `(n,)`, with 0 for the winner. Ties get the mean of their ranks.
@@ -90,7 +90,7 @@ def borda(
 def copeland(
     x: ArrayLike,
     *,
-    missing: Missing = "last",
+    missing: Missing | None = None,
     sample_weight: ArrayLike | None = None,
     descending: bool = False,
     mesh: Mesh | None = None,
@@ -98,7 +98,7 @@ def copeland(
     """Ranks the items by their wins less their losses, Σ_j sign(P[i, j] - P[j, i]).
 
     P is `preferences`, whose arguments and cost this shares. An item that beats every
-    other comes first. With fractional weights, a margin within rounding error is a tie.
+    other comes first.
 
     Returns:
       0-based ranks, `(n,)`, with 0 for the winner. Ties get the mean of their ranks.
@@ -118,7 +118,7 @@ def kemeny(
     *,
     key: Array | None = None,
     exact: bool = False,
-    missing: Missing = "last",
+    missing: Missing | None = None,
     sample_weight: ArrayLike | None = None,
     descending: bool = False,
     num_starts: int = 4,
@@ -128,12 +128,11 @@ def kemeny(
 ) -> OrderingResult:
     """The ranking that disagrees with the rows on the fewest pairs of items.
 
-    It is `linear_ordering(preferences(x))`, and takes the arguments of those two. If
-    the weights add up to more than 2**24, a close contest needs x64.
+    It is `linear_ordering(preferences(x))`, and takes the arguments of those two.
 
     Returns:
       An `OrderingResult`. Its `cost` is the weight of the disagreements, and equals its
-      `bound` when the ranking is proven best, as it always is for up to 16 items.
+      `bound` when the ranking is proven best.
 
     Examples:
       >>> x = [[1, 2, 3], [3, 1, 2], [2, 3, 1]]
@@ -144,16 +143,8 @@ def kemeny(
       Kemeny, Mathematics without numbers, 1959.
     """
     check = functools.partial(check_size, name="x", exact=exact)
-    p, exponent = _of_votes(_scaled, check, x, missing, sample_weight, descending, mesh)
-    ranks, *values = linear_ordering(
-        p,
-        key=key,
-        exact=exact,
-        num_starts=num_starts,
-        num_kicks=num_kicks,
-        time_limit=time_limit,
-    )
-    return OrderingResult(ranks, *_scaled_up(values, exponent))
+    problem = _of_votes(_problem, check, x, missing, sample_weight, descending, mesh)
+    return solve(problem, key, exact, None, num_starts, num_kicks, time_limit)
 
 
 def _check_pairs(n: int) -> None:
@@ -164,15 +155,13 @@ def _of_votes(
     rule: Callable[..., Tree],
     check_items: Callable[[int], None] | None,
     x: ArrayLike,
-    missing: Missing,
+    missing: Missing | None,
     sample_weight: ArrayLike | None,
     descending: bool,
     mesh: Mesh | None,
 ) -> Tree:
-    checks.check_option(missing, "missing", get_args(Missing))
-
     def run(mesh: Mesh | None, x: ArrayLike, sample_weight: ArrayLike | None) -> Tree:
-        votes = Votes.of(x, sample_weight, descending, mesh, check_items)
+        votes = Votes.of(x, missing, sample_weight, descending, mesh, check_items)
         return _on_rows(rule, missing == "omit", mesh, votes)
 
     return meshes.call(run, mesh, x, sample_weight)
@@ -182,50 +171,78 @@ def _of_votes(
 def _on_rows(
     rule: Callable[..., Tree], omit: bool, mesh: Mesh | None, votes: Votes
 ) -> Tree:
-    return meshes.over_rows(
-        functools.partial(rule, omit), mesh, votes[:2], votes.exponent
-    )
+    def local(axes: Axes, rows: tuple[Orders, Array, Array | None], unit: Unit) -> Tree:
+        return rule(Votes(*rows, unit), omit, axes)
+
+    return meshes.over_rows(local, mesh, votes[:3], votes.unit)
 
 
-def _scaled(
-    omit: bool, axes: Axes, rows: tuple[Orders, Array], exponent: Array
-) -> tuple[Array, Array]:
-    """The preferences for the scaled weights, which cannot overflow; the scale."""
-    orders, weights = rows
-    p = count_preferences(keys_of(orders), weights, orders.missing if omit else None)
-    return lax.psum(p * jnp.where(jnp.isnan(weights[0]), jnp.nan, 1), axes), exponent
+def _counted(votes: Votes, omit: bool, axes: Axes) -> Array:
+    """The preferences, in voters."""
+    omitted = votes.orders.missing if omit else None
+    p = count_preferences(keys_of(votes.orders), votes.counts, omitted)
+    return lax.psum(p * jnp.where(jnp.isnan(votes.counts[0]), jnp.nan, 1), axes)
 
 
-@jax.jit
-def _scaled_up(values: Tree, exponent: Array) -> Tree:
-    return jax.tree.map(lambda value: scaled_down(value, -exponent[0]), values)
+def _preferences(votes: Votes, omit: bool, axes: Axes) -> Array:
+    return votes.unit.times(_counted(votes, omit, axes))
 
 
-def _preferences(
-    omit: bool, axes: Axes, rows: tuple[Orders, Array], exponent: Array
-) -> Array:
-    return _scaled_up(*_scaled(omit, axes, rows, exponent))
+def _problem(votes: Votes, omit: bool, axes: Axes) -> Problem:
+    """The preferences, with margins that are exact for whole counts."""
+    p = _counted(votes, omit, axes)
+    fixed, counts = lax.stop_gradient((p, votes.counts))
+    plain = fixed - fixed.T, jnp.zeros_like(fixed)
+    if votes.low is None:
+        return Problem(p, plain, votes.unit)
+
+    def wide() -> Wide:
+        keys, present = keys_of(votes.orders), ~(votes.orders.missing & omit)
+
+        def of_item(item: Array) -> Wide:
+            signs = sign(keys[:, item, None], keys)
+            signs = jnp.where(present[:, item, None] & present, signs, 0)
+            return wide_weighted_sum(counts, votes.low, signs, axes)
+
+        return lax.map(of_item, jnp.arange(len(p)))
+
+    is_large = lax.psum(counts.sum(), axes) >= 2 / jnp.finfo(p.dtype).eps
+    margins = lax.cond(votes.unit.whole & is_large, wide, lambda: plain)
+    return Problem(p, margins, votes.unit)
 
 
-def _borda(omit: bool, axes: Axes, rows: tuple[Orders, Array], _: Array) -> Array:
-    orders, weights = rows
+def _borda(votes: Votes, omit: bool, axes: Axes) -> Array:
+    orders, counts, low, unit = lax.stop_gradient(votes)
+    eps = jnp.finfo(counts.dtype).eps
     middle, present = sort(orders, "middle", "present")
     margins = orders.shape[1] - middle
     if omit:
         margins = jnp.where(orders.missing, 0, present[:, None] - middle)
-    high, low = wide_weighted_sum(lax.stop_gradient(weights), margins, axes)
-    keys = (sort(to_orders(part, descending=True), "start")[0] for part in (high, low))
-    return _average_ranks(by_two_keys(*keys), high)
+    totals = wide_weighted_sum(counts, low, margins, axes)
+    sizes = lax.psum((counts[:, None] * abs(margins).astype(counts.dtype)).sum(0), axes)
+    rounding = jnp.where(unit.whole, 0, eps * sizes)
+    if omit:
+        rivals = jnp.where(orders.missing, 0, present[:, None] - 1)
+        met, rest = wide_weighted_sum(counts, low, rivals, axes)
+        met = jnp.where(met > 0, met, 1)
+        totals = divide_wide(totals, (met, rest))
+        rounding = 2 * rounding / met + _ROUNDING * eps**2 * abs(totals[0])
+    return _average_ranks(_merged_order(totals, rounding), totals[0])
 
 
-def _copeland(
-    omit: bool, axes: Axes, rows: tuple[Orders, Array], exponent: Array
-) -> Array:
-    p, _ = lax.stop_gradient(_scaled(omit, axes, rows, exponent))
-    weights = _scaled_up(rows[1], exponent)
-    fractional = lax.psum((weights % 1 != 0).sum(), axes) > 0
-    rounding = jnp.where(fractional, _ROUNDING * np.finfo(p.dtype).eps * p, 0)
-    beats = p - p.T > rounding
+def _merged_order(values: Wide, rounding: Array) -> Orders:
+    """The falling order of values, with neighbours tied if they differ by rounding."""
+    keys = (sort(to_orders(part, descending=True), "start")[0] for part in values)
+    items, position = sort(by_two_keys(*keys), "items", "position")
+    high, low, rounding = (part[items] for part in (*values, rounding))
+    gaps, _ = add_wide((high[:-1], low[:-1]), (-high[1:], -low[1:]))
+    steps = gaps > rounding[:-1] + rounding[1:]
+    return Orders(jnp.pad(steps.cumsum(dtype=jnp.int32), (1, 0))[position])
+
+
+def _copeland(votes: Votes, omit: bool, axes: Axes) -> Array:
+    p, (margins, _), unit = lax.stop_gradient(_problem(votes, omit, axes))
+    beats = margins > jnp.where(unit.whole, 0, _ROUNDING * jnp.finfo(p.dtype).eps * p)
     return _average_ranks(Orders(beats.sum(axis=0) - beats.sum(axis=1)), p)
 
 

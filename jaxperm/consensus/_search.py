@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base import floats
 from jaxperm._base.xla import look_up, take_rows, vary_with
 from jaxperm._inputs.scales import exponent_of, scaled_down
 from jaxperm._native import bridge
@@ -17,10 +18,43 @@ MOST_ITEMS = 2**14
 _LONGEST_KICK = 100
 _MOST_SWEEPS = 1000
 _BITS = 15
+_HUGE = 2**7
 
 
 def search(margins: Array, key: Array | None, num_starts: int, num_kicks: int) -> Array:
-    """The best order found, as items by position. The first start is 0, 1, 2, ..."""
+    """The best order found, as items by position. The first start is 0, 1, 2, ...
+
+    Beside a huge margin the others round to nothing. So once an order keeps to all
+    such margins, they are cut down and the search runs again.
+    """
+    State = tuple[Array, Array, Array]
+
+    def again(state: State) -> State:
+        order, ceiling, _ = state
+        cut = margins[order][:, order].clip(-ceiling, ceiling)
+        order = order[_search(cut, key, num_starts, num_kicks)]
+        ordered = margins[order][:, order]
+        lower = ceiling_for(ordered)
+        return order, lower, (excess(ordered) > 0) & (_HUGE * lower < cut.max())
+
+    first = jnp.arange(len(margins), dtype=jnp.int32), margins.max(), jnp.bool_(True)
+    first = vary_with(first, margins, *jax.tree.leaves(key))
+    return lax.while_loop(lambda state: state[2], again, first)[0]
+
+
+def excess(margins: Array) -> Array:
+    """The sum of the margins that the order 0, 1, 2, ... goes against."""
+    return jnp.tril(jnp.maximum(margins, 0)).sum(axis=1).sum()
+
+
+def ceiling_for(margins: Array) -> Array:
+    """A power of two: no order that beats 0, 1, 2, ... goes against such a margin."""
+    return floats.power_of_two(floats.exponent(excess(margins)) + 1, margins.dtype)
+
+
+def _search(
+    margins: Array, key: Array | None, num_starts: int, num_kicks: int
+) -> Array:
     n, whole = len(margins), to_integers(margins)[0].astype(jnp.int32)
     starts, items = (jnp.arange(size, dtype=jnp.uint32) for size in (num_starts, n))
     if key is None:

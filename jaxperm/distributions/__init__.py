@@ -1,7 +1,7 @@
 """Probability distributions over rankings, and their fits.
 
-Each distribution is a pytree with `sample` and `log_prob`. A row with NaN is a top-k
-ballot, and `sample_weight` can hold the number of voters for each row.
+Each distribution is a pytree with `sample` and `log_prob`. `missing` says what NaN
+means, and `sample_weight` can hold the number of voters for each row.
 """
 
 from jaxperm.distributions._fits import fit_mallows, fit_mixture, fit_plackett_luce

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self, get_args
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,15 +16,17 @@ from jaxperm._base.sums import Axes
 from jaxperm._base.xla import Tree, positions_like
 from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import ArrayLike, is_traced, on_host, raise_if
+from jaxperm._inputs.counts import Unit
 from jaxperm._inputs.orders import Orders, to_orders
 from jaxperm._inputs.scales import scaled_down
-from jaxperm._inputs.votes import Missing, Votes
+from jaxperm._inputs.votes import UNEXPLAINED_NAN, Missing, Votes, check_missing
 from jaxperm._sorting.rows import by_rows
 from jaxperm._sorting.sort import sort
 
 _TIES = (
     "`x` has a tie among its ranked items, which these distributions cannot give. "
-    "Write NaN for the items that tie for last, and drop the rows with other ties."
+    'Write NaN for the items that tie for last, with `missing="last"`, and drop the '
+    "rows with other ties."
 )
 _FEWEST_MERGED_ROWS = 256
 
@@ -50,10 +52,10 @@ class Ballots:
 
     @classmethod
     def of(
-        cls, x: ArrayLike, model: Any, n: int, missing: Missing, descending: bool
+        cls, x: ArrayLike, model: Any, n: int, missing: Missing | None, descending: bool
     ) -> Self:
         """The checked argument of the `log_prob` of a `model` of n items."""
-        checks.check_option(missing, "missing", get_args(Missing))
+        check_missing(missing)
         x = doors.samples(x, "x", alongside=model._asdict())
         if x.shape[-1] != n:
             raise ValueError(
@@ -61,7 +63,16 @@ class Ballots:
             )
         ballots = cls(*_sorted(to_orders(x, descending=descending)), missing == "omit")  # type: ignore[call-arg]
         raise_if(ballots.tied, _TIES)
-        return ballots
+        if missing is not None:
+            return ballots
+        has_nan = on_host(ballots.lengths) < n
+        raise_if(has_nan, UNEXPLAINED_NAN)
+        # Under `jit`, such a row gives NaN, as one with a tie does.
+        return (
+            dataclasses.replace(ballots, tied=ballots.tied | has_nan)
+            if is_traced(has_nan)
+            else ballots
+        )
 
     @property
     def n(self) -> int:
@@ -88,39 +99,36 @@ def _sorted(orders: Orders) -> list[Array]:
     return [items, positions, lengths, tied]
 
 
-class Sample(NamedTuple):
+class WeightedBallots(NamedTuple):
     """The data of a fit.
 
     Attributes:
       ballots: m of them.
       weights: `(m,)`, with a sum of 1; NaN for bad input under `jit`.
-      counts: the same, but scaled only by a power of two, so that sums can be exact.
       share: the weight of one voter, which is 1 over the total that was given.
     """
 
     ballots: Ballots
     weights: Array
-    counts: Array
     share: Array
 
     @classmethod
     def of(
         cls,
         x: ArrayLike,
-        missing: Missing,
+        missing: Missing | None,
         sample_weight: ArrayLike | None,
         descending: bool,
         mesh: Mesh | None,
         check_items: Callable[[int], None] | None = None,
     ) -> Self:
-        checks.check_option(missing, "missing", get_args(Missing))
-        orders, weights, exponent = Votes.of(
-            x, sample_weight, descending, mesh, check_items
+        orders, weights, _, unit = Votes.of(
+            x, missing, sample_weight, descending, mesh, check_items
         )
         ballots = Ballots(*by_rows(_sorted, orders, mesh), missing == "omit")  # type: ignore[call-arg]
         if mesh is None and not is_traced(ballots.items, weights):
             ballots, weights = _merged(ballots, weights)
-        *rest, tied, empty = _normalized(ballots, weights, exponent)
+        *rest, tied, empty = _normalized(ballots, weights, unit)
         raise_if(tied, _TIES)
         raise_if(empty, "`x` ranks no item: its rows of positive weight are all NaN.")
         return cls(ballots, *rest)
@@ -137,7 +145,7 @@ class Sample(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """One device's part of a `Sample`, or all of it if there is no mesh."""
+    """One device's part of a `WeightedBallots`, or all of it if there is no mesh."""
 
     ballots: Ballots
     weights: Array
@@ -154,7 +162,7 @@ class Rows(NamedTuple):
 
 
 @jax.jit
-def _normalized(ballots: Ballots, weights: Array, exponent: Array) -> list[Array]:
+def _normalized(ballots: Ballots, weights: Array, unit: Unit) -> list[Array]:
     counted, total = weights > 0, weights.sum()
     tied, empty = (
         (ballots.tied & counted).any(),
@@ -162,13 +170,7 @@ def _normalized(ballots: Ballots, weights: Array, exponent: Array) -> list[Array
     )
     empty &= ~jnp.isnan(total)
     shares = jnp.where(tied | empty, jnp.nan, weights / total)
-    return [
-        shares,
-        weights + 0 * shares,
-        scaled_down(1 / total, exponent[0]),
-        tied,
-        empty,
-    ]
+    return [shares, scaled_down(1 / (total * unit.size), unit.exponent), tied, empty]
 
 
 def _merged(ballots: Ballots, weights: Array) -> tuple[Ballots, Array]:

@@ -10,10 +10,13 @@ from jax import Array, lax
 from jaxperm._learning.loops import converge
 from jaxperm._learning.params import FitResult
 from jaxperm._learning.seeds import spread_out
-from jaxperm.distributions._ballots import Rows, Sample
+from jaxperm.distributions._ballots import Rows, WeightedBallots
+from jaxperm.distributions._mallows import Mallows
 from jaxperm.distributions._mixture import Family, Mixture
+from jaxperm.distributions._plackett_luce import find_outsiders
 
 _GROWTH = 4
+_LEAST_CHANCE = 1e-4
 
 
 class _Step(NamedTuple):
@@ -26,7 +29,7 @@ class _Step(NamedTuple):
 
 
 def start(
-    family: type[Family], sample: Sample, count: int, key: Array
+    family: type[Family], sample: WeightedBallots, count: int, key: Array
 ) -> tuple[Mixture, Array]:
     """Components near rows that are far apart, and whether there are that many."""
     ballots, weights, n = sample.ballots, sample.weights, sample.ballots.n
@@ -90,8 +93,30 @@ def run(
     return result._replace(params=jax.tree.map(lambda leaf: leaf[order], found))  # type: ignore[return-value]
 
 
+def has_a_maximum(rows: Rows, model: Mixture) -> Array:
+    """Whether each Plackett-Luce component has one, on the rows that it explains."""
+
+    def has_outsiders(chances: Array) -> Array:
+        own = jnp.where(chances > _LEAST_CHANCE, rows.weights, 0)
+        return jnp.stack(find_outsiders(rows._replace(weights=own))).any()
+
+    chances = jax.nn.softmax(model._joint(rows.ballots), axis=0)
+    return ~lax.map(has_outsiders, chances).any()
+
+
 def _step(rows: Rows, model: Mixture, prior: Array) -> _Step:
-    joint = model._joint(rows.ballots)
+    def nudge(joint: Array, both: tuple[Array, Mallows]) -> tuple[Array, Mallows]:
+        number, component = both
+        chances = jax.nn.softmax(joint, axis=0)[number]
+        component, change = component._nudged(rows, chances)
+        return joint.at[number].add(change), component
+
+    joint = given = model._joint(rows.ballots)
+    if isinstance(model.components, Mallows):
+        joint, nudged = lax.scan(
+            nudge, joint, (jnp.arange(len(joint)), model.components)
+        )
+        model = model._replace(components=nudged)
     log_prob = jax.nn.logsumexp(joint, axis=0)
     # The floor keeps an empty component finite.
     chances = jnp.fmax(
@@ -112,6 +137,7 @@ def _step(rows: Rows, model: Mixture, prior: Array) -> _Step:
     )
     before = jax.nn.softmax(model.log_weights)
     gain = gains.sum() + ((shares - before) ** 2 / (shares + before)).sum()
+    gain += rows.mean(jnp.abs(joint - given).sum(axis=0))
     objective = penalties.sum() - rows.mean(log_prob)
     return _Step(model, objective, Mixture(jnp.log(shares), components), gain)
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh
 
+from jaxperm import consensus
 from jaxperm._base import meshes
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
@@ -18,12 +19,13 @@ from jaxperm._learning.options import as_max_steps
 from jaxperm._learning.params import FitResult
 from jaxperm._learning.seeds import as_num_starts
 from jaxperm.distributions import _em, _mallows
-from jaxperm.distributions._ballots import Rows, Sample
+from jaxperm.distributions._ballots import Rows, WeightedBallots
 from jaxperm.distributions._mallows import Mallows
 from jaxperm.distributions._mixture import Family, Mixture
 from jaxperm.distributions._plackett_luce import (
     PlackettLuce,
     find_outsiders,
+    is_resolved,
     newton_step,
 )
 
@@ -31,13 +33,15 @@ Model = TypeVar("Model")
 
 _FAMILIES: dict[str, type[Family]] = {"mallows": Mallows, "plackett_luce": PlackettLuce}
 _MOST_MALLOWS_ITEMS = 2**14
+# A row with less than this share of the weight barely shows in the objective.
+_LIGHT_ROW = 1e-4
 
 
 def fit_mallows(
     x: ArrayLike,
     *,
     key: Array | None = None,
-    missing: Missing = "last",
+    missing: Missing | None = None,
     sample_weight: ArrayLike | None = None,
     descending: bool = False,
     mesh: Mesh | None = None,
@@ -49,9 +53,9 @@ def fit_mallows(
     agree there is no maximum, and `lam` is 50, beyond which the likelihood is level.
 
     Args:
-      x: scores or ranks, `(m, n)`, without ties. A row with NaN is a top-k ballot.
+      x: scores or ranks, `(m, n)`, without ties.
       key: varies the search for a centre of more than 16 items.
-      missing: only `"last"`.
+      missing: `"last"`, for top-k ballots with NaN. `"omit"` has no closed form.
       sample_weight: `(m,)`, not negative, such as the number of voters for each row.
       descending: whether the largest value is the top.
       mesh: devices over which to split the rows.
@@ -73,8 +77,16 @@ def fit_mallows(
         mesh: Mesh | None, x: Any, sample_weight: Any, key: Any
     ) -> FitResult[Mallows]:
         sample = _mallows_sample(x, missing, sample_weight, descending, mesh)
+        best = consensus.kemeny(
+            x,
+            key=key,
+            missing=missing,
+            sample_weight=sample_weight,
+            descending=descending,
+            mesh=mesh,
+        )
         fit = functools.partial(_fit_mallows, mesh)
-        return in_forward_mode_only(fit, "log_prob", sample, key)
+        return in_forward_mode_only(fit, "log_prob", sample, best)
 
     return meshes.call(run, mesh, x, sample_weight, key)
 
@@ -83,7 +95,7 @@ def fit_plackett_luce(
     x: ArrayLike,
     *,
     prior: ArrayLike = 0.0,
-    missing: Missing = "last",
+    missing: Missing | None = None,
     sample_weight: ArrayLike | None = None,
     descending: bool = False,
     max_steps: int = 200,
@@ -99,16 +111,20 @@ def fit_plackett_luce(
       prior: the precision of a normal prior on each logit, which takes
         prior/2 · Σ logits² off the total log-likelihood. At any positive value, such as
         0.01, there is a maximum even if an item never wins or never loses.
-      missing: `"last"` for top-k ballots, or `"omit"` for races among some items.
+      missing: what NaN means, which must be said if there is any: `"last"` for top-k
+        ballots, or `"omit"` for matches and races among some of the items.
       sample_weight: `(m,)`, not negative, such as the number of voters for each row.
       descending: whether the largest value is the top.
       max_steps: the most Newton steps.
-      tol: it stops once a step gains less than this in the objective.
+      tol: it stops once a step gains less than this in the objective; in proportion
+        less if a row has under 1/10,000 of the weight.
       mesh: devices over which to split the rows.
 
     Returns:
       A `FitResult` with logits of mean 0. Its objective is the negative log-likelihood,
-      with the prior's term, over the total weight.
+      with the prior's term, over the total weight. `converged` is false if rounding
+      hides how two groups of items compare, as when their only link has a millionth
+      of the weight; x64 cures that.
 
     Raises:
       ValueError: if there is no maximum. The error names the items at fault.
@@ -126,7 +142,7 @@ def fit_plackett_luce(
     def run(
         mesh: Mesh | None, x: Any, sample_weight: Any, prior: Any, tol: Any
     ) -> FitResult[PlackettLuce]:
-        sample = Sample.of(x, missing, sample_weight, descending, mesh)
+        sample = WeightedBallots.of(x, missing, sample_weight, descending, mesh)
         options = _as_options(sample, prior, tol)
         sample = _with_a_maximum(sample, options[0], mesh)
         fit = functools.partial(_fit_plackett_luce, mesh, max_steps)
@@ -143,7 +159,7 @@ def fit_mixture(
     key: Array,
     num_starts: int = 20,
     prior: ArrayLike = 0.0,
-    missing: Missing = "last",
+    missing: Missing | None = None,
     sample_weight: ArrayLike | None = None,
     descending: bool = False,
     max_steps: int = 300,
@@ -162,7 +178,7 @@ def fit_mixture(
       key: draws the starts, which lie near rows that are far apart.
       num_starts: EM finds a local maximum, so it is run this many times.
       prior: as in `fit_plackett_luce`, for each component of that family.
-      missing: `"last"`; or for Plackett-Luce, `"omit"`.
+      missing: what NaN means: `"last"`; or for Plackett-Luce, `"omit"`.
       sample_weight: `(m,)`, not negative, such as the number of voters for each row.
       descending: whether the largest value is the top.
       max_steps: the most rounds for each start. A round is three steps of EM.
@@ -172,7 +188,9 @@ def fit_mixture(
     Returns:
       The best start's `FitResult`, with the largest component first. Its objective is
       the mean negative log-likelihood, with the prior's term, and never rises beyond
-      rounding.
+      rounding. With no `prior`, an item may never win, or never lose, among the rows
+      of a Plackett-Luce component. Its logit then has no limit, and `converged` is
+      false.
 
     Examples:
       >>> fit = jaxperm.distributions.fit_mixture(
@@ -199,7 +217,7 @@ def fit_mixture(
     def run(
         mesh: Mesh | None, x: Any, sample_weight: Any, prior: Any, tol: Any, key: Any
     ) -> FitResult[Mixture]:
-        read = _mallows_sample if family == "mallows" else Sample.of
+        read = _mallows_sample if family == "mallows" else WeightedBallots.of
         sample = read(x, missing, sample_weight, descending, mesh)
         if count > len(sample.weights):
             raise ValueError(too_many)
@@ -219,21 +237,21 @@ def fit_mixture(
 
 def _mallows_sample(
     x: ArrayLike,
-    missing: Missing,
+    missing: Missing | None,
     sample_weight: ArrayLike | None,
     descending: bool,
     mesh: Mesh | None,
-) -> Sample:
+) -> WeightedBallots:
     def check_items(n: int) -> None:
         advice = "Fit a Plackett-Luce model."
         limits.check(n, _MOST_MALLOWS_ITEMS, "`x` has", "items", advice)
 
     Mallows._check_missing(missing)
-    return Sample.of(x, missing, sample_weight, descending, mesh, check_items)
+    return WeightedBallots.of(x, missing, sample_weight, descending, mesh, check_items)
 
 
 def _as_options(
-    sample: Sample, prior: ArrayLike, tol: ArrayLike
+    sample: WeightedBallots, prior: ArrayLike, tol: ArrayLike
 ) -> tuple[Array, Array]:
     dtype = sample.weights.dtype
     return checks.as_nonnegative_scalar(
@@ -241,7 +259,9 @@ def _as_options(
     ), checks.as_nonnegative_scalar(tol, "tol", dtype)
 
 
-def _with_a_maximum(sample: Sample, prior: Array, mesh: Mesh | None) -> Sample:
+def _with_a_maximum(
+    sample: WeightedBallots, prior: Array, mesh: Mesh | None
+) -> WeightedBallots:
     """Refuses data whose Plackett-Luce likelihood has no maximum."""
     if not checks.is_traced(prior) and checks.on_host(prior) > 0:
         return sample
@@ -269,7 +289,7 @@ def _with_a_maximum(sample: Sample, prior: Array, mesh: Mesh | None) -> Sample:
 
 @jax.jit(static_argnums=0)
 def _check_maximum(
-    mesh: Mesh | None, sample: Sample, prior: Array
+    mesh: Mesh | None, sample: WeightedBallots, prior: Array
 ) -> tuple[Array, tuple[Array, Array]]:
     weak, strong = sample.run(find_outsiders, mesh)
     return jnp.where((weak | strong).any() & (prior == 0), jnp.nan, sample.weights), (
@@ -280,27 +300,34 @@ def _check_maximum(
 
 @jax.jit(static_argnums=0)
 def _fit_mallows(
-    mesh: Mesh | None, sample: Sample, key: Array | None
+    mesh: Mesh | None, sample: WeightedBallots, best: consensus.OrderingResult
 ) -> FitResult[Mallows]:
-    model, loss, proven = sample._replace(weights=sample.counts).run(
-        _mallows.fit, mesh, key
-    )
-    return _marked(
-        FitResult(model, proven, jnp.int32(1), loss[None] / sample.counts.sum()), sample
-    )
+    model, loss = sample.run(_mallows.fit_lam, mesh, best.ranks)
+    proven = best.cost == best.bound
+    return _marked(FitResult(model, proven, jnp.int32(1), loss[None]), sample)
 
 
 @jax.jit(static_argnums=(0, 1))
 def _fit_plackett_luce(
-    mesh: Mesh | None, max_steps: int, sample: Sample, prior: Array, tol: Array
+    mesh: Mesh | None, max_steps: int, sample: WeightedBallots, prior: Array, tol: Array
 ) -> FitResult[PlackettLuce]:
     def fit(rows: Rows, prior: Array, tol: Array) -> FitResult[PlackettLuce]:
+        # The logits of some items may hang on the lightest row alone.
+        own = jnp.where(rows.weights > 0, rows.weights, 1).min()
+        lightest = lax.pmin(lax.stop_gradient(own), rows.axes)
+        tol *= jnp.minimum(lightest / _LIGHT_ROW, 1)
+
         def step(model: PlackettLuce) -> tuple[PlackettLuce, Array, Array]:
             model, gain, objective = newton_step(model, rows, prior)
             return model, objective, gain <= tol
 
         start = PlackettLuce(jnp.zeros(rows.ballots.n, tol.dtype))
         model, converged, steps, before = converge(step, start, max_steps, tol.dtype)
+        converged = lax.cond(
+            converged & (lightest < _LIGHT_ROW),
+            lambda: is_resolved(model, rows, prior),
+            lambda: converged,
+        )
         # A step gives the objective that it started from.
         last = model._penalty(prior) - rows.mean(model._log_prob(rows.ballots))
         is_earlier = jnp.arange(1, max_steps + 1, dtype=jnp.int32) < steps
@@ -313,7 +340,7 @@ def _fit_plackett_luce(
 
 @jax.jit(static_argnums=(0, 1, 2))
 def _starts(
-    family: type[Family], count: int, starts: int, sample: Sample, key: Array
+    family: type[Family], count: int, starts: int, sample: WeightedBallots, key: Array
 ) -> tuple[Mixture, Array]:
     start = functools.partial(_em.start, family, lax.stop_gradient(sample), count)
     models, enough = lax.map(start, jax.random.split(key, starts))
@@ -326,7 +353,7 @@ def _starts(
 def _fit_mixture(
     mesh: Mesh | None,
     max_steps: int,
-    sample: Sample,
+    sample: WeightedBallots,
     models: Mixture,
     prior: Array,
     tol: Array,
@@ -338,14 +365,18 @@ def _fit_mixture(
             lambda model: _em.run(rows, model, prior, tol, max_steps), models
         )
         best = jnp.nan_to_num(results.history[:, -1], nan=jnp.inf).argmin()
-        return jax.tree.map(lambda leaf: leaf[best], results)
+        result = jax.tree.map(lambda leaf: leaf[best], results)
+        if isinstance(models.components, Mallows):
+            return result
+        is_finite = (prior > 0) | _em.has_a_maximum(rows, result.params)
+        return result._replace(converged=result.converged & is_finite)
 
     return _marked(
         sample.run(fit, mesh, models, _per_voter(prior, sample), tol), sample
     )
 
 
-def _per_voter(prior: Array, sample: Sample) -> Array:
+def _per_voter(prior: Array, sample: WeightedBallots) -> Array:
     return jnp.where(
         prior == 0,
         0,
@@ -353,7 +384,7 @@ def _per_voter(prior: Array, sample: Sample) -> Array:
     )
 
 
-def _marked(result: FitResult[Model], sample: Sample) -> FitResult[Model]:
+def _marked(result: FitResult[Model], sample: WeightedBallots) -> FitResult[Model]:
     """NaN and -1 throughout, if a traced value was bad."""
     good = jnp.isfinite(result.history[-1]) & jnp.isfinite(sample.weights[0])
 

@@ -41,7 +41,7 @@ class Mallows(NamedTuple):
     Examples:
       >>> model = jaxperm.distributions.Mallows(jnp.array([2, 0, 1]), 0.5)
       >>> x = [[2, 0, 1], [jnp.nan, 0, jnp.nan]]
-      >>> print(*(f"{p:.3f}" for p in jnp.exp(model.log_prob(x))))
+      >>> print(*(f"{p:.3f}" for p in jnp.exp(model.log_prob(x, missing="last"))))
       0.315 0.506
       >>> model.sample(jax.random.key(0), (10,)).shape
       (10, 3)
@@ -55,14 +55,14 @@ class Mallows(NamedTuple):
     lam: Array
 
     def log_prob(
-        self, x: ArrayLike, *, missing: Missing = "last", descending: bool = False
+        self, x: ArrayLike, *, missing: Missing | None = None, descending: bool = False
     ) -> Array:
         """The log-probability of each ranking, in O(n log n).
 
         Args:
-          x: scores or ranks, `(..., n)`, without ties. A row with NaN is a top-k
-            ballot, and has the probability of all its completions together.
-          missing: only `"last"`, since no closed form is known for `"omit"`.
+          x: scores or ranks, `(..., n)`, without ties.
+          missing: `"last"` makes a row with NaN a top-k ballot, with the probability
+            of all its completions together. No closed form is known for `"omit"`.
           descending: whether the largest value of `x` is the top.
 
         Returns:
@@ -110,7 +110,7 @@ class Mallows(NamedTuple):
         return model
 
     @staticmethod
-    def _check_missing(missing: Missing) -> None:
+    def _check_missing(missing: Missing | None) -> None:
         if isinstance(missing, str) and missing == "omit":
             raise ValueError(
                 "`missing` must be 'last' for a Mallows distribution, which has no "
@@ -152,6 +152,29 @@ class Mallows(NamedTuple):
     def _feasible(self) -> "Mallows":
         return self._replace(lam=self.lam.clip(0, LARGEST_FITTED_LAM))
 
+    def _nudged(self, rows: Rows, chances: Array) -> tuple["Mallows", Array]:
+        """The best swap of neighbours in the centre, and what each row's log gains.
+
+        EM alone seldom moves a centre, since it favours the rows that agree with it.
+        So a swap is judged by the mixture's own likelihood, for which `chances` says
+        how much of each row this component explains.
+        """
+        levels = rows.ballots.levels[:, jnp.argsort(self.center)]
+        # The first column stands for no swap.
+        added = jnp.sign(jnp.diff(levels, prepend=levels[:, :1]))
+        worse, better = (
+            jnp.log1p(chances * jnp.expm1(change))[:, None]
+            for change in (-self.lam, self.lam)
+        )
+        gains = jnp.where(added > 0, worse, jnp.where(added < 0, better, 0))
+        gains, rounding = rows.mean(gains), rows.mean(abs(gains))
+        place = (gains - 8 * jnp.finfo(gains.dtype).eps * rounding).argmax()
+        moved = (place > 0) & ((self.center == place) | (self.center == place - 1))
+        center = jnp.where(moved, 2 * place - 1 - self.center, self.center)
+        return self._replace(center=center), -self.lam * added[:, place].astype(
+            gains.dtype
+        )
+
     def _improved(self, rows: Rows, prior: Array) -> tuple["Mallows", Array]:
         """Better parameters for these rows, and about how much they gain."""
         p, stages = _statistics(rows)
@@ -168,13 +191,14 @@ class Mallows(NamedTuple):
         return Mallows(found.ranks, lam), gain
 
 
-def fit(rows: Rows, key: Array | None) -> tuple[Mallows, Array, Array]:
-    """The model, its total negative log-likelihood, and whether it is proven best."""
-    p, stages = _statistics(rows)
-    center, distance, bound = consensus.linear_ordering(p, key=key)
+def fit_lam(rows: Rows, center: Array) -> tuple[Mallows, Array]:
+    """The best model with this centre, and its mean negative log-likelihood."""
+    ballots, like = rows.ballots, rows.weights
+    distance = rows.mean(_discordant(ballots.levels, center[None], like))
+    stages = rows.mean(ballots.is_ranked.astype(like.dtype))
     lam = _best_lam(distance, stages)
-    loss = lam * distance + (stages * _stages(lam, len(p))[0]).sum()
-    return Mallows(center, lam), loss, bound == distance
+    loss = lam * distance + (stages * _stages(lam, ballots.n)[0]).sum()
+    return Mallows(center, lam), loss
 
 
 def _statistics(rows: Rows) -> tuple[Array, Array]:

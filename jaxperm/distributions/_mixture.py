@@ -36,14 +36,14 @@ class Mixture(NamedTuple):
     components: Family
 
     def log_prob(
-        self, x: ArrayLike, *, missing: Missing = "last", descending: bool = False
+        self, x: ArrayLike, *, missing: Missing | None = None, descending: bool = False
     ) -> Array:
         """The log-probability of each ranking, `(...)`. See the components' own."""
         model, ballots = self._with_ballots(x, missing, descending)
         return _log_prob(model, ballots)
 
     def responsibilities(
-        self, x: ArrayLike, *, missing: Missing = "last", descending: bool = False
+        self, x: ArrayLike, *, missing: Missing | None = None, descending: bool = False
     ) -> Array:
         """The chance that each ranking came from each component, `(..., k)`.
 
@@ -60,7 +60,7 @@ class Mixture(NamedTuple):
         )
 
     def _with_ballots(
-        self, x: ArrayLike, missing: Missing, descending: bool
+        self, x: ArrayLike, missing: Missing | None, descending: bool
     ) -> tuple["Mixture", Ballots]:
         model = self._checked(x)
         model.components._check_missing(missing)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,9 @@ from jaxperm.distributions._ballots import Ballots, Rows, as_sample_shape
 # A Newton step need not be exact: each one shrinks the error by about this much.
 _STEP_TOLERANCE = 0.03
 _MOST_CONJUGATE_GRADIENTS = 200
+_PROBE_TOLERANCE = 1e-3
+# The most that rounding may move the logits of a fit that is said to have converged.
+_LARGEST_ERROR = 0.01
 _NOT_FINITE = "`logits` must be finite."
 
 
@@ -37,9 +40,9 @@ class PlackettLuce(NamedTuple):
 
     Examples:
       >>> model = jaxperm.distributions.PlackettLuce(jnp.log(jnp.array([1, 2, 5])))
-      >>> print(f"{jnp.exp(model.log_prob([jnp.nan, 1, 0])):.4f}")  # 5/8 · 2/3
+      >>> for missing in "last", "omit":  # 5/8 · 2/3, and 5/7.
+      ...     print(f"{jnp.exp(model.log_prob([jnp.nan, 1, 0], missing=missing)):.4f}")
       0.4167
-      >>> print(f"{jnp.exp(model.log_prob([jnp.nan, 1, 0], missing='omit')):.4f}")
       0.7143
 
     References:
@@ -50,16 +53,16 @@ class PlackettLuce(NamedTuple):
     logits: Array
 
     def log_prob(
-        self, x: ArrayLike, *, missing: Missing = "last", descending: bool = False
+        self, x: ArrayLike, *, missing: Missing | None = None, descending: bool = False
     ) -> Array:
         """The log-probability of each ranking, in O(n log n).
 
         Args:
           x: scores or ranks, `(..., n)`, without ties. It broadcasts with `logits`.
-          missing: what NaN means. With `"last"` a row is a top-k ballot, and has the
-            probability of all its completions together. With `"omit"` it is an order
-            of its own items alone, as in a race or a padded list; the logits of the
-            others may then hold anything.
+          missing: what NaN means, which must be said if there is any. With `"last"` a
+            row is a top-k ballot, and has the probability of all its completions
+            together. With `"omit"` it is an order of its own items alone, as in a race
+            or a padded list; the logits of the others may then hold anything.
           descending: whether the largest value of `x` is the top.
 
         Returns:
@@ -99,7 +102,7 @@ class PlackettLuce(NamedTuple):
         return PlackettLuce(checks.to_device(logits))
 
     @staticmethod
-    def _check_missing(missing: Missing) -> None:
+    def _check_missing(missing: Missing | None) -> None:
         """Both meanings of NaN have a closed form."""
 
     @property
@@ -186,28 +189,12 @@ def newton_step(
         return loss + PlackettLuce(logits)._penalty(prior), odds
 
     objective, odds = evaluate(logits)
-    gradient, diagonal, curvature = _derivatives(odds, rows)
-    gradient += prior * logits
-    diagonal += prior + floats.tiny**0.5
-    # Adding a constant changes nothing, so rounding must not push that way.
-    shares = diagonal / diagonal.sum()
-    gradient -= shares * gradient.sum()
-
-    def hessian(v: Array) -> Array:
-        pinned = diagonal * ((shares * v).sum() + floats.eps * v)
-        return curvature(v) + prior * (v - v.mean()) + pinned
-
-    # Scaled, so that the solver's tolerance treats rare and common items alike.
-    scale = lax.rsqrt(diagonal)
-    step = (
-        scale
-        * cg(
-            lambda v: scale * hessian(scale * v),
-            -scale * gradient,
-            tol=_STEP_TOLERANCE,
-            maxiter=_MOST_CONJUGATE_GRADIENTS,
-        )[0]
+    gradient, diagonal, solve = _newton_system(
+        logits, odds, rows, prior, damping=float(floats.eps)
     )
+    # Where floats allow, steps grow more exact, or they would miss a weak link.
+    size = jnp.sqrt((gradient**2 / diagonal).sum())
+    step = solve(-gradient, jnp.clip(size, 100 * floats.eps**0.5, _STEP_TOLERANCE))
     step = jnp.where(jnp.isfinite(step).all(), step - step.mean(), 0)
     extent = jnp.maximum(jnp.ptp(step), floats.eps)
     safe, gain = jnp.log1p(extent) / extent, -(gradient * step).sum() / 2
@@ -226,6 +213,53 @@ def newton_step(
     logits += jnp.where(length > 2 * safe, length, safe) * step
     rounding = (diagonal * (floats.eps * (2 + jnp.abs(logits))) ** 2).sum()
     return PlackettLuce(logits - logits.mean()), jnp.abs(gain) - rounding, objective
+
+
+def is_resolved(model: PlackettLuce, rows: Rows, prior: Array) -> Array:
+    """Whether rounding errors in the gradient leave the best logits where they are.
+
+    They do not if only rows of tiny weight link two groups of items.
+    """
+    ballots, logits = rows.ballots, model.logits
+    by_position = look_up(logits, ballots.items.T)
+    odds = _log_odds(by_position, ballots.is_ranked.T, ballots.omit)
+    least = float(jnp.finfo(logits.dtype).eps) / _LARGEST_ERROR
+    _, diagonal, solve = _newton_system(logits, odds, rows, prior, damping=least)
+    # A step of inverse iteration, from an irregular start, finds the least curvature.
+    waves = np.sin(np.arange(1, ballots.n + 1) ** 1.5).astype(logits.dtype)
+    flattest = solve(diagonal * waves, _PROBE_TOLERANCE)
+    return (diagonal * flattest * (waves - 2 * least * flattest)).sum() > 0
+
+
+def _newton_system(
+    logits: Array, odds: Array, rows: Rows, prior: Array, *, damping: float
+) -> tuple[Array, Array, Callable[[Array, Array | float], Array]]:
+    """The gradient, about the Hessian's diagonal, and a solver to a given tolerance."""
+    floats = jnp.finfo(logits.dtype)
+    gradient, diagonal, curvature = _derivatives(odds, rows)
+    diagonal += prior + floats.tiny**0.5
+    shares = diagonal / diagonal.sum()
+    # Scaled, so that the solver's tolerance treats rare and common items alike.
+    scale = lax.rsqrt(diagonal)
+
+    def without_shift(slopes: Array) -> Array:
+        """Adding a constant changes nothing, so rounding must not push that way."""
+        return slopes - shares * slopes.sum()
+
+    def hessian(v: Array) -> Array:
+        pinned = diagonal * ((shares * v).sum() + damping * v)
+        return curvature(v) + prior * (v - v.mean()) + pinned
+
+    def solve(slopes: Array, tolerance: Any) -> Array:
+        scaled, _ = cg(
+            lambda v: scale * hessian(scale * v),
+            scale * without_shift(slopes),
+            tol=tolerance,
+            maxiter=_MOST_CONJUGATE_GRADIENTS,
+        )
+        return scale * scaled
+
+    return without_shift(gradient + prior * logits), diagonal, solve
 
 
 def _derivatives(
