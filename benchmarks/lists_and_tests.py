@@ -134,10 +134,13 @@ def kendall_on_lists() -> None:
 
 def correlation_tests() -> None:
     columns = "`kendall`", "`kendall_test`", "Ratio", "`spearman`", "`spearman_test`"
-    table("All pairs of rows", "m × n", *columns)
+    table("All pairs of rows", "m × n", *columns, "Ratio")
     shapes = [(1000, 1000), (256, 1024), (48, 16_384), (8, 1_000_000)]
     data = {label(*shape): scores(*shape) for shape in shapes}
     data["256 × 1,024, five values"] = np.float32(rng.integers(0, 5, (256, 1024)))
+    data["1,000 × 1,000, Poisson(0.03)"] = np.float32(rng.poisson(0.03, (1000, 1000)))
+    holes = np.where(rng.random((256, 1024)) < 0.1, np.nan, scores(256, 1024).round(2))
+    data["256 × 1,024, rounded, a tenth omitted"] = holes
     functions = (
         jaxperm.kendall,
         stats.kendall_test,
@@ -145,9 +148,13 @@ def correlation_tests() -> None:
         stats.spearman_test,
     )
     for name, x in data.items():
-        plain, test, *rest = take_turns(*(partial(f, x) for f in functions))
-        times = duration(plain), duration(test), f"{test / plain:.2f}"
-        row(name, *times, *map(duration, rest))
+        missing = "omit" if x is holes else "propagate"
+        times = take_turns(*(partial(f, x, missing=missing) for f in functions))
+        cells = [
+            (duration(plain), duration(test), f"{test / plain:.2f}")
+            for plain, test in (times[:2], times[2:])
+        ]
+        row(name, *cells[0], *cells[1])
 
 
 def permutation_tests() -> None:

@@ -8,21 +8,20 @@ from jax import Array, lax
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import accelerator_values, ceil_div, even_size, sum_over
-from jaxperm._base.xla import by_platform, inner
+from jaxperm._base.steps import accelerator_values
+from jaxperm._base.xla import by_platform
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders
 from jaxperm._kernels.omitted import of_shared_items
 from jaxperm._kernels.operands import Operands
 from jaxperm._orders.smoothing import Noise
+from jaxperm._pairs.correlations import correlation_of_rows
 from jaxperm._pairs.count import digits
 from jaxperm._pairs.products import symmetrized
-from jaxperm._pairs.statistics import cosine
 from jaxperm._sorting.sort import sort
 
 _TERMS_PER_STEP = 2**20
-_ITEMS_PER_PRODUCT = 2**12
 
 
 def position_kernel(
@@ -97,7 +96,7 @@ def spearman(
         most_items=most,
     )
     return (
-        of_shared_items(operands, "rho") if missing == "omit" else spearman_of(operands)
+        of_shared_items(operands, "rho") if missing == "omit" else _spearman(operands)
     )
 
 
@@ -135,7 +134,7 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
 
 @jax.jit
 @bounded_under_vmap(Operands.size_if_smoothed)
-def spearman_of(operands: Operands) -> Array:
+def _spearman(operands: Operands) -> Array:
     def centred_ranks(orders: Orders) -> Array:
         (middle,) = sort(orders, "middle")
         return (middle - operands.n).astype(operands.dtype)
@@ -146,23 +145,4 @@ def spearman_of(operands: Operands) -> Array:
         x, y = jax.tree.map(
             operands.smoothing.centred_ranks, operands.values_to_smooth(for_cosine=True)
         )
-    return operands.finish(_correlation(x, y))
-
-
-def _correlation(x: Array, y: Array | None) -> Array:
-    """The cosines of rows of x and y, summed in stretches to limit rounding."""
-    n = x.shape[-1]
-    width = even_size(n, _ITEMS_PER_PRODUCT)
-    steps = ceil_div(n, width)
-
-    def stretches(rows: Array) -> Array:
-        padded = jnp.pad(rows, [(0, 0), (0, steps * width - n)])
-        return padded.reshape(len(rows), steps, width).swapaxes(0, 1)
-
-    gram = sum_over(
-        lambda pair: inner(*pair),
-        (stretches(x), stretches(x if y is None else y)),
-    )
-    if y is None:
-        return cosine(*symmetrized(gram))
-    return cosine(gram, (x * x).sum(axis=-1), (y * y).sum(axis=-1))
+    return operands.finish(correlation_of_rows(x, y))

@@ -8,13 +8,14 @@
 #include "core/isotonic.h"
 #include "core/lists.h"
 #include "core/quantiles.h"
+#include "core/shapes.h"
 #include "handler.h"
 
 namespace jaxperm {
 namespace {
 
 // Changes whenever a handler's arguments do. jaxperm/_native/library.py has it too.
-constexpr int kInterface = 4;
+constexpr int kInterface = 5;
 
 // Operand: the samples. Options: their description, then a `Field` for each result.
 void Sort(const Call& call) {
@@ -87,7 +88,7 @@ void Correlations(const Call& call) {
   out.Expect(kRealType<Real>, {moments, x.Length(0), y.Length(0)});
   const int32_t kind = call.Option(3 * sides);
   const bool omit = call.Option(3 * sides + 1) != 0;
-  Require(moments <= size_t(Moment::kMinority) + 1 && kind >= 0 &&
+  Require(moments <= size_t(Moment::kStep) + 1 && kind >= 0 &&
               kind < int(Correlation::kRho) + int(omit),
           "unknown correlation");
   const double time = double(x.Length(0) * y.Length(0)) * SortTime(left.n);
@@ -100,6 +101,19 @@ void Correlations(const Call& call) {
                              moments};
     Correlate(call.machine, job, out.Part<Real>(out, number));
   });
+}
+
+// Operand: the samples. Options: their description. Results: the ranks, and the shapes.
+template <class Real>
+void Shapes(const Call& call) {
+  const Samples samples = call.SamplesOf(call.Operand(0, 2), 0);
+  const Array ranks = call.Result(0, 1);
+  const Array shapes = call.Result(1, 1);
+  ranks.Expect(kRealType<Real>, {samples.n});
+  shapes.Expect(kRealType<Real>, {4});
+  Require(ranks.jobs() == samples.rows && shapes.jobs() == samples.rows,
+          "a result has the wrong shape");
+  RanksAndShapes(call.machine, samples, ranks.data<Real>(), shapes.data<Real>());
 }
 
 // Calls `run(job, number)` for each Gram of lists. The operands from `first` on are a,
@@ -337,6 +351,11 @@ XLA_FFI_Error* jaxperm_count(XLA_FFI_CallFrame* frame) {
 XLA_FFI_Error* jaxperm_correlations(XLA_FFI_CallFrame* frame) {
   using namespace jaxperm;
   return Handler<ByResultType<Correlations<float>, Correlations<double>>>(frame);
+}
+
+XLA_FFI_Error* jaxperm_shapes(XLA_FFI_CallFrame* frame) {
+  using namespace jaxperm;
+  return Handler<ByResultType<Shapes<float>, Shapes<double>>>(frame);
 }
 
 XLA_FFI_Error* jaxperm_list_overlaps(XLA_FFI_CallFrame* frame) {

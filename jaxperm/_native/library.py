@@ -17,6 +17,7 @@ _ROUTINES = (
     "sort",
     "count",
     "correlations",
+    "shapes",
     "list_overlaps",
     "list_depths",
     "list_weights",
@@ -34,7 +35,7 @@ _ROUTINES = (
     "disorder",
 )
 # `kInterface` in ffi.cc.
-_INTERFACE = 4
+_INTERFACE = 5
 
 
 def cpu_backend() -> str:

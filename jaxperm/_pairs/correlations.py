@@ -12,13 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxperm._base.steps import accelerator_values, even_size
-from jaxperm._base.xla import by_platform, gather_rows, take_rows
+from jaxperm._base.steps import accelerator_values, ceil_div, even_size, sum_over
+from jaxperm._base.xla import by_platform, gather_rows, inner, take_rows
 from jaxperm._inputs.orders import Orders
 from jaxperm._native import bridge
 from jaxperm._pairs.count import digits
 from jaxperm._pairs.count.dispatch import counts_in_jax
-from jaxperm._pairs.statistics import fraction_of, mark_nan, paired_cosine
+from jaxperm._pairs.products import symmetrized
+from jaxperm._pairs.statistics import cosine, fraction_of, mark_nan, paired_cosine
 from jaxperm._pairs.tiles import Tiling
 from jaxperm._sorting.sort import sort
 
@@ -26,22 +27,34 @@ from jaxperm._sorting.sort import sort
 Correlation = Literal["tau-a", "tau-b", "rho"]
 
 _ITEMS_PER_STEP = 2**18
+_ITEMS_PER_PRODUCT = 2**12
 
 
 class Moments(NamedTuple):
-    """What `correlate` can give for each pair of samples. Rho has only the first two.
+    """What `correlate` can give for each pair of samples.
+
+    The last three describe z under shuffles of one sample. They are exact for rho
+    (Pitman, 1937), and close for tau wherever ties are heavy enough for them to matter.
 
     Attributes:
       value: the correlation.
       items: how many items both samples have.
-      z: Kendall's score over its standard deviation, for independent samples.
-      minority: the fewer of the concordant and the discordant pairs; -1 with any tie.
+      z: the correlation over its standard deviation, for independent samples.
+      minority: the distance to the nearer of equal and opposite orders, in pairs for
+        tau and in half the squared differences of ranks for rho. With ties it is -1,
+        or -2 if they are many: over 1 pair in 128 of either sample.
+      skewness: its skewness.
+      kurtosis: its excess kurtosis, plus 6/(items + 1).
+      step: a bound on its change if two items of neighbouring values trade places.
     """
 
     value: Array
     items: Array
     z: Array
     minority: Array
+    skewness: Array
+    kurtosis: Array
+    step: Array
 
 
 class _Groups(NamedTuple):
@@ -76,7 +89,7 @@ def correlate(
     """
     (m, n), p = x.shape, (y or x).shape[0]
     if 0 in (m, p, n - 1):
-        blank = jnp.array([np.nan, 0, np.nan, -1][:moments], dtype)
+        blank = jnp.array([np.nan, 0, np.nan, -1, 0, 0, 0][:moments], dtype)
         return jnp.broadcast_to(blank[:, None, None], (moments, m, p))
     sides, options = zip(*(side.for_native() for side in (x, y) if side), strict=True)
     return bridge.call(
@@ -91,6 +104,55 @@ def correlate(
     )
 
 
+def rho_and_shapes(
+    x: Orders, y: Orders | None, dtype: np.dtype[Any]
+) -> tuple[Array, Array, Array]:
+    """Rho on all items, and the shapes that `rho_moments` needs, from one sort."""
+
+    def describe(orders: Orders) -> tuple[Array, Array]:
+        rows, options = orders.for_native()
+        like = tuple(
+            jax.ShapeDtypeStruct((rows.shape[0], k), dtype) for k in (rows.shape[1], 4)
+        )
+        return bridge.call(
+            "shapes", options, like, _ranks_and_shapes, rows, dtype=dtype
+        )
+
+    ranks, left = describe(x)
+    others, right = (None, left) if y is None else describe(y)
+    rho = mark_nan(correlation_of_rows(ranks, others), x.has_nan, (y or x).has_nan)
+    return rho, left[:, None], right[None]
+
+
+def correlation_of_rows(x: Array, y: Array | None) -> Array:
+    """The cosines of rows of x and y, summed in stretches to limit rounding."""
+    n = x.shape[-1]
+    width = even_size(n, _ITEMS_PER_PRODUCT)
+    steps = ceil_div(n, width)
+
+    def stretches(rows: Array) -> Array:
+        padded = jnp.pad(rows, [(0, 0), (0, steps * width - n)])
+        return padded.reshape(len(rows), steps, width).swapaxes(0, 1)
+
+    gram = sum_over(
+        lambda pair: inner(*pair),
+        (stretches(x), stretches(x if y is None else y)),
+    )
+    if y is None:
+        return cosine(*symmetrized(gram))
+    return cosine(gram, (x * x).sum(axis=-1), (y * y).sum(axis=-1))
+
+
+def _groups(orders: Orders) -> _Groups:
+    start, stop = sort(orders, "start", "stop")
+    return _Groups(start, stop, jnp.ones_like(start, bool))
+
+
+def _ranks_and_shapes(orders: Orders, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    groups = _groups(orders)
+    return groups.lead.astype(dtype), _shape(groups, dtype)
+
+
 def _propagating(
     x: Orders,
     y: Orders | None = None,
@@ -99,13 +161,9 @@ def _propagating(
     moments: int,
     dtype: np.dtype[Any],
 ) -> Array:
-    def groups(orders: Orders) -> _Groups:
-        start, stop = sort(orders, "start", "stop")
-        return _Groups(start, stop, jnp.ones_like(start, bool))
-
-    left = groups(x)
-    right = left if y is None else groups(y)
-    value, items, z, minority = _kendall(
+    left = _groups(x)
+    right = left if y is None else _groups(y)
+    value, items, z, *rest = _kendall(
         _score(x, y),
         jax.tree.map(lambda leaf: leaf[:, None], left),
         jax.tree.map(lambda leaf: leaf[None], right),
@@ -113,7 +171,7 @@ def _propagating(
         dtype,
     )
     value, z = (mark_nan(a, x.has_nan, (y or x).has_nan) for a in (value, z))
-    return jnp.stack(jnp.broadcast_arrays(value, items, z, minority)[:moments])
+    return jnp.stack(jnp.broadcast_arrays(value, items, z, *rest)[:moments])
 
 
 def _omitting(
@@ -141,10 +199,14 @@ def _omitting(
         both = x_own.counts & y_own.counts
         a, b = _among(both, x_items, x_own), _among(both, y_items, y_own)
         if scores is None:
-            results = [_rho(a, b, dtype), a.items[:, 0].astype(dtype)]
+            items, shapes = (
+                a.items[:, 0].astype(dtype),
+                (_shape(g, dtype) for g in (a, b)),
+            )
+            results = rho_moments(_rho(a, b, dtype), items, *shapes)
         else:
             score = scores[i, j] - _score_of_absent(a, b, x_own.counts, y_own.counts)
-            results = list(_kendall(score, a, b, correlation, dtype))
+            results = _kendall(score, a, b, correlation, dtype)
         return jnp.stack(results[:moments], axis=-1)[:, None, None]
 
     gram = by_platform(
@@ -187,6 +249,48 @@ def _rho(x: _Groups, y: _Groups, dtype: np.dtype[Any]) -> Array:
     return paired_cosine((a * b).sum(-1), (a * a).sum(-1), (b * b).sum(-1))
 
 
+def rho_moments(rho: Array, n: Array, x_shape: Array, y_shape: Array) -> Moments:
+    minority = jnp.round((1 - jnp.abs(rho)) * (n * (n * n - 1) / 12))
+    return _with_shapes(rho, n, rho * jnp.sqrt(n - 1), minority, x_shape, y_shape)
+
+
+def _with_shapes(
+    value: Array, items: Array, z: Array, minority: Array, x: Array, y: Array
+) -> Moments:
+    tied = jnp.where(items < 2, 1, jnp.maximum(x[..., 0], y[..., 0]))
+    minority = jnp.where(tied > 0, -tied, minority)
+    return Moments(
+        value, items, z, minority, *(x[..., k] * y[..., k] for k in (1, 2, 3))
+    )
+
+
+def _shape(groups: _Groups, dtype: np.dtype[Any]) -> Array:
+    """`(..., 4)`: 0, 1 or 2 for no, few or many ties; factors of the last `Moments`."""
+    n = groups.items[..., 0].astype(dtype)
+    size = jnp.where(groups.counts, groups.stop - groups.start, 0)
+    largest = size.max(axis=-1, keepdims=True)
+    is_shared = (size == largest).sum(-1, size.dtype, keepdims=True) > largest
+    second = jnp.where(size < largest, size, 0).max(axis=-1, keepdims=True)
+    gap = (largest + jnp.where(is_shared, largest, second))[..., 0].astype(dtype) / n
+    # Over n, so that the sums of their powers stay in range.
+    ranks = jnp.where(groups.counts, groups.lead, 0).astype(dtype) / n[..., None]
+    sums = [gap, *((ranks**power).sum(axis=-1) for power in (2, 3, 4))]
+    # With few ties the shape is that of none, which native code finds quickly.
+    has_few = 128 * (size.astype(dtype).sum(axis=-1) - n) <= n * (n - 1)
+    untied: list[Any] = [2 / n, (n - 1 / n) / 3, 0, (n - 1 / n) * (3 - 7 / n**2) / 15]
+    gap, squares, cubes, fourths = (
+        jnp.where(has_few, a, b) for a, b in zip(untied, sums, strict=True)
+    )
+    root = jnp.sqrt(n - 1)
+    skewness = cubes / squares**1.5 * jnp.sqrt(n * root / (n - 2))
+    kurtosis = (n + 1) * fourths / squares**2 - 3 * (n - 1) / n
+    kurtosis *= jnp.sqrt(n / (n + 1) * (n - 1) / ((n - 2) * (n - 3)))
+    factors = [(skewness, 2), (kurtosis, 3), (gap * jnp.sqrt(root / squares), 1)]
+    known = (jnp.where((squares > 0) & (n > least), f, 0) for f, least in factors)
+    tied = jnp.where(has_few, (largest[..., 0] > 1).astype(dtype), 2)
+    return jnp.stack([tied, *known], axis=-1)
+
+
 def _kendall(
     score: Array, x: _Groups, y: _Groups, correlation: Correlation, dtype: np.dtype[Any]
 ) -> Moments:
@@ -195,24 +299,25 @@ def _kendall(
     pairs = items * (items - 1) / 2
     triples = pairs * (items - 2) / 3
 
-    def ties(groups: _Groups) -> tuple[Array, Array, Array]:
-        """The pairs with no tie, the share of triples not all tied, and any tie."""
+    def ties(groups: _Groups) -> list[Array]:
+        """The pairs with no tie, the share of triples not all tied, and `_shape`."""
         size = jnp.where(groups.counts, groups.stop - groups.start, 0)
         others = jnp.where(groups.counts, groups.items - size, 0).astype(dtype)
         mixed = (others * (groups.items + size - 3).astype(dtype)).sum(axis=-1) / 6
         own = groups.items[..., 0].astype(dtype)
         share = mixed / jnp.maximum(own * (own - 1) * (own - 2) / 6, 1)
         untied = _total(jnp.where(groups.counts, groups.start, 0))
-        return untied, share, (size > 1).any(axis=-1)
+        return [untied, share, _shape(groups, dtype)]
 
-    (x_untied, x_share, x_ties), (y_untied, y_share, y_ties) = ties(x), ties(y)
+    (x_untied, x_share, x_shape), (y_untied, y_share, y_shape) = ties(x), ties(y)
     s, u, v = map(to_float, (score, x_untied, y_untied))
     value = fraction_of(s, pairs) if correlation == "tau-a" else paired_cosine(s, u, v)
     # Kendall's variance, in a form whose terms are all positive.
     variance = (u * v) / pairs + (x_share * y_share) * (2 * triples / 3)
     minority = jnp.minimum(to_float(x_untied - score), to_float(x_untied + score)) / 2
-    minority = jnp.where(x_ties | y_ties | (items < 2), -1, minority)
-    return Moments(value, items, s / jnp.sqrt(variance), minority)
+    return _with_shapes(
+        value, items, s / jnp.sqrt(variance), minority, x_shape, y_shape
+    )
 
 
 def _total(by_item: Array) -> Array:

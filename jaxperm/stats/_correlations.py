@@ -1,30 +1,28 @@
 """Tests of association between two samples, for every pair of rows."""
 
-import math
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
-from jax import Array
-from jax.scipy.special import log_ndtr
+from jax import Array, lax
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._kernels.operands import Operands
-from jaxperm._kernels.positions import spearman_of
-from jaxperm._pairs.correlations import Correlation, Moments, correlate
-from jaxperm.stats._tails import log_correlation_tail, log_inversions_cdf
+from jaxperm._pairs.correlations import (
+    Correlation,
+    Moments,
+    correlate,
+    rho_and_shapes,
+    rho_moments,
+)
+from jaxperm.stats._pvalues import MOST_EXACT_RHO, MOST_SHORT, Alternative, Method, Test
 
-Alternative = Literal["two-sided", "less", "greater"]
-Method = Literal["auto", "exact", "asymptotic"]
 Missing = Literal["propagate", "last", "omit"]
 
-# SciPy's threshold.
-_MOST_ITEMS_EXACT_BY_DEFAULT = 33
-# The exact distribution costs O(n³) to make. With "omit", every size's is kept.
-_MOST_ITEMS_EXACT = 1000
-_MOST_ITEMS_EXACT_OMITTING = 250
+# Kendall's exact distribution costs O(n³) to make. With "omit", every size's is kept.
+_MOST_EXACT, _MOST_EXACT_OMITTING = 1000, 250
 
 
 class CorrelationResult(NamedTuple):
@@ -50,7 +48,7 @@ def kendall_test(
     missing: Missing = "propagate",
     descending: bool = False,
 ) -> CorrelationResult:
-    """Kendall's tau-b and its p-value, as SciPy's `kendalltau`, for all pairs of rows.
+    """Kendall's tau-b and its p-value, for all pairs of rows.
 
     The null hypothesis is that the two samples are independent. The p-values are not
     corrected for multiple testing. At large n the cost is about that of `kendall`.
@@ -59,10 +57,11 @@ def kendall_test(
       x: scores or ranks, `(n,)` or `(m, n)`.
       y: `(n,)` or `(p, n)`; by default, `x`.
       alternative: that tau is not 0 (`"two-sided"`), is `"less"`, or is `"greater"`.
-      method: `"exact"` counts permutations, and needs samples with no ties and
-        n ≤ 1,000, or 250 with `"omit"`. `"asymptotic"` uses the normal distribution,
-        with the variance corrected for ties. `"auto"` is exact for untied samples that
-        have up to 33 items or are at most one swap from equal or opposite.
+      method: `"auto"` gives SciPy's `kendalltau` on untied samples, which is exact up
+        to 33 items. With ties it allows for their skewness and steps, so that p-values
+        hold on sparse data. `"exact"` counts permutations, and needs no ties and
+        n ≤ 1,000, or 250 with `"omit"`. `"asymptotic"` is SciPy's normal tail, which
+        is far too small where most items tie.
       missing: `"propagate"`, `"last"` or `"omit"`, as in `kendall`.
       descending: whether the largest value is the top. Only `"last"` depends on it.
 
@@ -80,18 +79,8 @@ def kendall_test(
     References:
       Kendall, Rank correlation methods, 1970.
     """
-    checks.check_option(method, "method", get_args(Method))
-    operands = _checked(x, y, alternative, missing, descending)
-    if method == "exact":
-        most = _MOST_ITEMS_EXACT_OMITTING if missing == "omit" else _MOST_ITEMS_EXACT
-        advice = "Use `method='asymptotic'`."
-        limits.check(
-            operands.n, most, "With `method='exact'`, `x` has", "items", advice
-        )
-    result, has_ties = _kendall_test(operands, alternative, method)
-    if method == "exact":
-        checks.raise_if(has_ties, "`method` 'exact' needs samples with no ties.")
-    return result
+    most = _MOST_EXACT_OMITTING if missing == "omit" else _MOST_EXACT
+    return _test("tau-b", x, y, alternative, method, missing, descending, most)
 
 
 def spearman_test(
@@ -99,94 +88,100 @@ def spearman_test(
     y: ArrayLike | None = None,
     *,
     alternative: Alternative = "two-sided",
+    method: Method = "auto",
     missing: Missing = "propagate",
     descending: bool = False,
 ) -> CorrelationResult:
-    """Spearman's rho and its p-value, as SciPy's `spearmanr`, for all pairs of rows.
+    """Spearman's rho and its p-value, for all pairs of rows.
 
-    The null hypothesis is that the two samples are independent. The p-value comes from
-    Student's t with n - 2 degrees of freedom, which is rough for short samples; there
-    `kendall_test` is exact. Where rho rounds to ±1, as it can in float32 for long
-    samples that almost agree, `log_pvalue` is -inf. The cost is that of `spearman`.
+    The null hypothesis is that the two samples are independent. The p-values are not
+    corrected for multiple testing. Where rho rounds to ±1 for long untied samples,
+    `log_pvalue` is -inf. At large n the cost is about that of `spearman`.
 
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.
       y: `(n,)` or `(p, n)`; by default, `x`.
       alternative: that rho is not 0 (`"two-sided"`), is `"less"`, or is `"greater"`.
+      method: on untied samples, `"auto"` is exact up to 12 items, and gives SciPy's
+        `spearmanr` from 34 on. Otherwise it allows for the statistic's skewness,
+        kurtosis and steps, so that p-values hold on sparse data. `"exact"` needs no
+        ties and n ≤ 12. `"asymptotic"` is SciPy's tail, that of Student's t, which is
+        far too small on short samples and where most items tie.
       missing: `"propagate"`, `"last"` or `"omit"`, as in `spearman`.
       descending: whether the largest value is the top. Only `"last"` depends on it.
 
     Returns:
       A `CorrelationResult`; NaN wherever `spearman` is. A p-value needs three items.
 
+    Raises:
+      ValueError: for ties with `method="exact"`. Under `jit`, those p-values are NaN.
+
     Examples:
       >>> result = jaxperm.stats.spearman_test([1, 2, 3, 4, 5], [1, 3, 2, 4, 5])
       >>> print(f"{result.statistic:.1f} {result.pvalue:.4f}")
-      0.9 0.0374
+      0.9 0.0833
     """
-    return _spearman_test(_checked(x, y, alternative, missing, descending), alternative)
+    return _test("rho", x, y, alternative, method, missing, descending, MOST_EXACT_RHO)
 
 
-def _checked(
+def _test(
+    correlation: Correlation,
     x: ArrayLike,
     y: ArrayLike | None,
     alternative: Alternative,
+    method: Method,
     missing: Missing,
     descending: bool,
-) -> Operands:
+    most_exact: int,
+) -> CorrelationResult:
     checks.check_option(alternative, "alternative", get_args(Alternative))
+    checks.check_option(method, "method", get_args(Method))
     checks.check_option(missing, "missing", get_args(Missing))
-    return Operands.of(x, y, descending=descending, missing=missing)
+    operands = Operands.of(x, y, descending=descending, missing=missing)
+    if method == "exact":
+        subject = "With `method='exact'`, `x` has"
+        limits.check(operands.n, most_exact, subject, "items", "Leave `method` out.")
+    result, has_ties = _tested(operands, correlation, alternative, method)
+    if method == "exact":
+        checks.raise_if(has_ties, "`method` 'exact' needs samples with no ties.")
+    return result
+
+
+@jax.jit(static_argnums=(1, 2, 3))
+def _tested(
+    operands: Operands,
+    correlation: Correlation,
+    alternative: Alternative,
+    method: Method,
+) -> tuple[CorrelationResult, Any]:
+    n, omit = operands.n, operands.missing == "omit"
+    test = Test(
+        correlation == "rho", alternative, method, range(0 if omit else n, n + 1)
+    )
+    if test.is_rho and not omit:
+        rho, *shapes = rho_and_shapes(*operands.rows, operands.dtype)
+        items = jnp.asarray(n, rho.dtype)
+        moments = rho_moments(rho, items, *shapes)
+    else:
+        moments, shapes = Moments(*_moments(operands, correlation)), []
+    if shapes and method == "auto" and n > MOST_SHORT:
+        # Rho is so cheap that the correction is worth skipping. Each branch forms its
+        # own moments, which are then never stored.
+        pvalues = lax.cond(
+            jnp.stack([(shape[..., 0] > 1).any() for shape in shapes]).any(),
+            lambda: test.pvalues(rho_moments(rho, items, *shapes), correct=True),
+            lambda: test.pvalues(rho_moments(rho, items, *shapes), correct=False),
+        )
+    else:
+        pvalues = test.pvalues(moments, correct=method == "auto")
+    fields = (field.reshape(operands.shape) for field in (moments.value, *pvalues))
+    is_tied = (moments.minority < 0) & ~jnp.isnan(moments.value)
+    return CorrelationResult(*fields), method == "exact" and is_tied.any()
 
 
 @bounded_under_vmap(Operands.working_size)
-def _moments(operands: Operands, correlation: Correlation, count: int) -> Array:
-    omit = operands.missing == "omit"
-    moments = correlate(
+def _moments(operands: Operands, correlation: Correlation) -> Array:
+    omit, count = operands.missing == "omit", len(Moments._fields)
+    return correlate(
         *operands.rows, correlation, operands.dtype, omit=omit, moments=count
     )
-    return moments.reshape(count, *operands.shape)
-
-
-@jax.jit(static_argnums=(1, 2))
-def _kendall_test(
-    operands: Operands, alternative: Alternative, method: Method
-) -> tuple[CorrelationResult, Array]:
-    tau, items, z, minority = Moments(*_moments(operands, "tau-b", 4))
-    # The chances of a score at least this far out on its own side, and further out.
-    tail = beyond = log_ndtr(-jnp.abs(z))
-    is_tied = (minority < 0) & ~jnp.isnan(tau)
-    if method != "asymptotic":
-        n = operands.n
-        most = n if method == "exact" else min(n, _MOST_ITEMS_EXACT_BY_DEFAULT)
-        sizes = range(2 if operands.missing == "omit" else max(n, 2), most + 1)
-        is_exact = (minority >= 0) & ((items <= most) | (minority <= 1))
-        otherwise = jnp.nan if method == "exact" else tail
-        tail, beyond = (
-            jnp.where(is_exact, log_inversions_cdf(count, items, sizes), otherwise)
-            for count in (minority, minority - 1)
-        )
-    return _result(tau, tail, beyond, alternative), is_tied
-
-
-@jax.jit(static_argnums=1)
-def _spearman_test(operands: Operands, alternative: Alternative) -> CorrelationResult:
-    if operands.missing == "omit":
-        rho, items = _moments(operands, "rho", 2)
-    else:
-        rho, items = spearman_of(operands), jnp.asarray(operands.n, operands.dtype)
-    tail = jnp.where(items > 2, log_correlation_tail(rho, items), jnp.nan)
-    return _result(rho, tail, tail, alternative)
-
-
-def _result(
-    statistic: Array, tail: Array, beyond: Array, alternative: Alternative
-) -> CorrelationResult:
-    """From the log chances that a statistic is as far out on its side, and further."""
-    if alternative == "two-sided":
-        log_p = jnp.minimum(tail + math.log(2), 0)
-    else:
-        agrees = statistic > 0 if alternative == "greater" else statistic < 0
-        log_p = jnp.where(agrees, tail, jnp.log1p(-jnp.exp(beyond)))
-    log_p = jnp.where(jnp.isnan(statistic), jnp.nan, log_p)
-    return CorrelationResult(statistic, jnp.exp(log_p), log_p)

@@ -1,12 +1,32 @@
-"""The logarithms of tail probabilities, for independent samples."""
+"""Approximate tails of a rank correlation, for independent samples.
 
-import functools
+A deviate is the value at which the standard normal distribution has the same tail.
+"""
+
+import math
 
 import jax.numpy as jnp
 import numpy as np
-import numpy.typing as npt
 from jax import Array, lax
-from jax.scipy.special import gammaln
+
+from jaxperm._pairs.correlations import Moments
+
+# A little weight on steps the other way keeps the shorter tail from ending too soon.
+_LEAST_KURTOSIS = 1.05
+# Below this z · step, the saddlepoint's terms cancel, and its series serves.
+_SERIES = 0.03
+
+
+def log_normal_tail(z: Array, factor: Array | float) -> Array:
+    """log(factor · P(Z ≥ z)), in half the time of JAX's `log_ndtr`."""
+    is_far, v = z > (10 if z.dtype == jnp.float32 else 30), 1 / z
+    series = jnp.polyval(
+        jnp.array([-945, 105, -15, 3, -1, 1], z.dtype), v * v, unroll=8
+    )
+    rest = jnp.where(
+        is_far, series * v / math.sqrt(2 * math.pi), lax.erfc(z / 2**0.5) / 2
+    )
+    return jnp.log(factor * rest) - jnp.where(is_far, z * z / 2, 0)
 
 
 def log_correlation_tail(r: Array, items: Array) -> Array:
@@ -20,14 +40,16 @@ def log_correlation_tail(r: Array, items: Array) -> Array:
     a, size = items / 2 - 1, jnp.abs(r)
     is_whole = size == 1
     size = jnp.where(is_whole, 0, size)
-    # Each form keeps its digits at one end.
-    start = -jnp.where(
-        size < 0.5, jnp.log1p(-size * size), jnp.log((1 - size) * (1 + size))
-    )
+    start = _log_unexplained(size)
     ratio = _scaled_integral(jnp.sqrt(start), a) / _scaled_integral(
         jnp.zeros_like(a), a
     )
     return jnp.where(is_whole, -jnp.inf, jnp.log(ratio / 2) - a * start)
+
+
+def _log_unexplained(r: Array) -> Array:
+    """-log(1 - r²), in a form that keeps its digits at both ends."""
+    return jnp.log1p(r * r / ((1 - r) * (1 + r)))
 
 
 def _scaled_integral(start: Array, a: Array) -> Array:
@@ -47,35 +69,48 @@ def _scaled_integral(start: Array, a: Array) -> Array:
     return width * lax.scan(add, jnp.zeros_like(width), points, unroll=4)[0]
 
 
-def log_inversions_cdf(count: Array, items: Array, sizes: range) -> Array:
-    """log P(a random permutation of `items` has at most `count` inversions).
+def student_deviate(r: Array, freedom: Array) -> Array:
+    """That of a correlation r ≥ 0, for many degrees of freedom (Hill, 1970)."""
+    a = freedom - 0.5
+    y, b = a * _log_unexplained(r), 48 * a * a
+    rest = (((0.4 * y + 3.3) * y + 24) * y + 85.5) / (0.8 * y * y + 100 + b)
+    return jnp.where(r < 1, jnp.sqrt(y) * (1 + (y + 3 - rest) / b), jnp.inf)
 
-    `count` is at most half of the pairs. Unless it is 1 or less, `items` must be one
-    of `sizes`.
+
+def as_student(z: Array, moments: Moments) -> tuple[Array, Array]:
+    """A correlation and its degrees of freedom, for a z ≥ 0 of Spearman's rho.
+
+    Rho's tails are light. These have its kurtosis, less what ties add to that.
     """
-    few = jnp.where(count < 0, -jnp.inf, -gammaln(items + 1 - count))
-    if not sizes:
-        return few
-    table, offsets = _lower_tails(sizes)
-    size = items.astype(jnp.int32)
-    row = jnp.asarray(offsets)[(size - sizes.start).clip(0, len(sizes) - 1)]
-    place = (row + count.astype(jnp.int32)).clip(0, len(table) - 1)
-    is_listed = (size >= sizes.start) & (size < sizes.stop) & (count >= 0)
-    return jnp.where(is_listed, jnp.asarray(table, count.dtype)[place], few)
+    added = (
+        jnp.maximum(moments.kurtosis, 1.44 / moments.items) + 4 * moments.skewness**2
+    )
+    freedom = 6 / jnp.maximum(6 / (moments.items + 1) - added, 1e-12) - 3
+    return jnp.minimum(z / jnp.sqrt(freedom + 1), 0.9995), freedom
 
 
-@functools.lru_cache(maxsize=8)
-def _lower_tails(sizes: range) -> tuple[npt.NDArray[np.float64], npt.NDArray[np.int32]]:
-    """The lower half of each size's log CDF, end to end, and where each starts."""
-    tails, masses = [], np.zeros(1)
-    for n in range(2, sizes.stop):
-        # Item n adds from 0 to n - 1 inversions, each as likely as the others.
-        pairs = n * (n - 1) // 2
-        through = np.logaddexp.accumulate(masses[: pairs // 2 + 1])
-        before = np.pad(through, (n, 0), constant_values=-np.inf)[: len(through)]
-        lower = through + np.log(-np.expm1(before - through) / n)
-        masses = np.concatenate([lower, lower[: (pairs + 1) // 2][::-1]])
-        if n in sizes:
-            tails.append(np.logaddexp.accumulate(lower))
-    starts = np.cumsum([0, *map(len, tails[:-1])], dtype=np.int32)
-    return np.concatenate(tails), starts
+def tied_deviate(z: Array, skewness: Array, moments: Moments) -> Array:
+    """The deviate of the tail beyond z ≥ 0, which already lacks half a step.
+
+    Where most items tie, the statistic counts rare coincidences, each a step up or
+    down. So it is taken for a difference of two Poisson counts with its own skewness
+    and kurtosis, whose tail comes from the saddlepoint formula of Barndorff-Nielsen,
+    with Daniels' correction for steps. With few ties it tends to the normal tail.
+    """
+    squared = jnp.maximum(
+        moments.kurtosis - 6 / (moments.items + 1), _LEAST_KURTOSIS * skewness**2
+    )
+    jump = jnp.sqrt(jnp.maximum(squared, 1e-20))
+    lean, y = skewness / jump, z * jump
+    # The cumulant generating function is (cosh s - 1 + lean · (sinh s - s)) / jump².
+    variance = jnp.sqrt(1 + y * (y + 2 * lean))
+    growth = y * (y + 2 * lean) / (variance + 1)
+    s = jnp.log1p((y + growth) / (1 + lean))
+    w = jnp.sqrt(2 * (s * (y + lean) - growth)) / jump
+    tilt = moments.step * s / jump
+    # For 1 - exp(-tilt), since `expm1` takes twice as long.
+    half = jnp.tanh(tilt / 2)
+    u_over_w = 2 * half * jnp.sqrt(variance) / ((1 + half) * moments.step * w)
+    saddlepoint = w + (tilt / 2 + jnp.log(u_over_w)) / w
+    series = z * (1 + moments.step**2 / 24) + skewness * (1 - z * z) / 6
+    return jnp.where(y < _SERIES, series, saddlepoint)

@@ -1,9 +1,11 @@
 // What two samples or two lists share, against brute force.
 #include <map>
 #include <memory>
+#include <numeric>
 
 #include "core/correlations.h"
 #include "core/lists.h"
+#include "core/shapes.h"
 #include "harness.h"
 
 namespace jaxperm {
@@ -17,8 +19,39 @@ bool Near(double a, double b) {
 
 int Sign(double a, double b) { return int(a < b) - int(b < a); }
 
-// Tau-a, tau-b and rho; then the other moments, with the textbook's variance.
-Row Correlations(const double* x, const double* y, size_t length) {
+// 0 with no ties, 1 with few, and 2 with many.
+double TieLevel(const Row& x) {
+  const auto n = double(x.size());
+  double tied = -n;
+  for (const double value : x) tied += double(std::count(x.begin(), x.end(), value));
+  return double(tied > 0) + double(128 * tied > n * (n - 1));
+}
+
+// The skewness, the kurtosis and the step of one sample, item by item.
+Row ShapeByItems(Row x) {
+  const auto n = double(x.size());
+  if (TieLevel(x) < 2) std::iota(x.begin(), x.end(), 0);
+  double powers[5] = {};
+  Row groups = {0};
+  for (size_t i = 0; i < x.size(); ++i) {
+    double rank = 0;
+    for (const double other : x) rank += Sign(other, x[i]);
+    for (int k = 2; k < 5; ++k) powers[k] += std::pow(rank, k);
+    if (std::find(x.begin(), x.end(), x[i]) == x.begin() + int64_t(i)) {
+      groups.push_back(double(std::count(x.begin(), x.end(), x[i])));
+    }
+  }
+  if (powers[2] == 0) return {0, 0, 0};
+  std::sort(groups.rbegin(), groups.rend());
+  const double third = powers[3] / std::pow(powers[2], 1.5);
+  const double fourth = n * (n + 1) * powers[4] / std::pow(powers[2], 2) - 3 * (n - 1);
+  return {n > 2 ? third * std::sqrt(n * std::sqrt(n - 1) / (n - 2)) : 0,
+          n > 3 ? fourth * std::sqrt((n - 1) / ((n + 1) * n * (n - 2) * (n - 3))) : 0,
+          (groups[0] + groups[1]) / std::sqrt(powers[2]) * std::pow(n - 1, 0.25)};
+}
+
+// The moments of tau-a, tau-b and rho, with the textbook's variance.
+std::vector<Row> Correlations(const double* x, const double* y, size_t length) {
   Row a;
   Row b;
   for (size_t i = 0; i < length; ++i) {
@@ -27,7 +60,7 @@ Row Correlations(const double* x, const double* y, size_t length) {
     b.push_back(y[i]);
   }
   const auto n = double(a.size());
-  if (n < 2) return {NAN, NAN, NAN, n, NAN, -1};
+  if (n < 2) return std::vector<Row>(3, {NAN, n, NAN, -1, 0, 0, 0});
   double signs[3] = {};
   double ranks[3] = {};
   double ties[2][3] = {};
@@ -54,12 +87,46 @@ Row Correlations(const double* x, const double* y, size_t length) {
       (2 * pairs * (2 * n + 5) - ties[0][2] - ties[1][2]) / 18 +
       ties[0][0] * ties[1][0] / (4 * pairs) +
       (n > 2 ? ties[0][1] * ties[1][1] / (18 * pairs * (n - 2)) : 0);
-  return {signs[1] / pairs,
-          signs[1] / std::sqrt(signs[0] * signs[2]),
-          ranks[1] / std::sqrt(ranks[0] * ranks[2]),
-          n,
-          signs[0] * signs[2] > 0 ? signs[1] / std::sqrt(variance) : NAN,
-          ties[0][0] + ties[1][0] > 0 ? -1 : (pairs - std::abs(signs[1])) / 2};
+  const double tied = std::max(TieLevel(a), TieLevel(b));
+  const double z = signs[0] * signs[2] > 0 ? signs[1] / std::sqrt(variance) : NAN;
+  const double minority = tied > 0 ? -tied : (pairs - std::abs(signs[1])) / 2;
+  const double rho = ranks[1] / std::sqrt(ranks[0] * ranks[2]);
+  std::vector<Row> moments = {
+      {signs[1] / pairs, n, z, minority},
+      {signs[1] / std::sqrt(signs[0] * signs[2]), n, z, minority},
+      {rho, n, rho * std::sqrt(n - 1),
+       tied > 0 ? -tied : (ranks[0] - std::abs(ranks[1])) / 4}};
+  const Row left = ShapeByItems(a);
+  const Row right = ShapeByItems(b);
+  for (Row& row : moments) {
+    for (size_t k = 0; k < 3; ++k) row.push_back(left[k] * right[k]);
+  }
+  return moments;
+}
+
+void TestShapes(size_t m, size_t n) {
+  Table<double> table(m, n, false);
+  for (double& value : table.values) value = std::isnan(value) ? 0 : value;
+  Row expected_ranks;
+  Row expected_shapes;
+  for (size_t row = 0; row < m; ++row) {
+    const Row x(&table.values[row * n], &table.values[row * n] + n);
+    for (const double value : x) {
+      expected_ranks.push_back(0);
+      for (const double other : x) expected_ranks.back() += Sign(other, value);
+    }
+    expected_shapes.push_back(TieLevel(x));
+    for (const double factor : ShapeByItems(x)) expected_shapes.push_back(factor);
+  }
+  OnEveryMachine([&](Machine machine) {
+    Row ranks(m * n);
+    Row shapes(m * 4);
+    RanksAndShapes(machine, table.samples, ranks.data(), shapes.data());
+    const bool holds =
+        ranks == expected_ranks &&
+        std::equal(shapes.begin(), shapes.end(), expected_shapes.begin(), Near);
+    Check(holds, "shapes", machine, n);
+  });
 }
 
 // With p = 0, the Gram is symmetric.
@@ -74,20 +141,19 @@ void TestCorrelations(size_t m, size_t p, size_t n, bool omit) {
   const Samples x = table.samples.Slice(0, m);
   const Samples y = p == 0 ? x : table.samples.Slice(m, p);
   const size_t entries = m * y.rows;
-  std::vector<Row> expected;
+  std::vector<std::vector<Row>> expected;
   for (size_t k = 0; k < entries; ++k) {
     expected.push_back(Correlations(static_cast<const double*>(x.Row(k / y.rows)),
                                     static_cast<const double*>(y.Row(k % y.rows)), n));
   }
   OnEveryMachine([&](Machine machine) {
     for (size_t kind = 0; kind < (omit ? 3 : 2); ++kind) {
-      const size_t moments = kind == 2 ? 2 : 4;
+      const size_t moments = size_t(Moment::kStep) + 1;
       Row out(moments * entries, -7);
       Correlate(machine, {x, y, p == 0, Correlation(kind), omit, moments}, out.data());
       bool holds = true;
       for (size_t k = 0; k < out.size(); ++k) {
-        holds &=
-            Near(out[k], expected[k % entries][k < entries ? kind : 2 + k / entries]);
+        holds &= Near(out[k], expected[k % entries][kind][k / entries]);
       }
       Check(holds, "correlations", machine, n);
     }
@@ -185,6 +251,7 @@ void TestSharedItems() {
     TestCorrelations(1, 1, 2100, omit);
   }
   TestCorrelations(80, 0, 20, true);
+  for (const size_t n : {1, 2, 3, 9, 700}) TestShapes(22, n);
   TestLists(1, 1, 0, 0);
   TestLists(150, 9, 0, 0);
   TestLists(7, 5, 9, 12);

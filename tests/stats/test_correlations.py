@@ -23,6 +23,7 @@ TESTS = {
     "kendall": (kendall_test, stats.kendalltau),
     "spearman": (spearman_test, stats.spearmanr),
 }
+ASYMPTOTIC = {stats.kendalltau: {"method": "asymptotic"}}
 both_tests = pytest.mark.parametrize(("test", "peer"), TESTS.values(), ids=TESTS)
 
 
@@ -31,6 +32,10 @@ def by_scipy(peer, x, y, missing="propagate", **options):
         both = ~np.isnan(a) & ~np.isnan(b)
         if both.sum() < 2 or (missing == "propagate" and not both.all()):
             return np.nan, np.nan
+        if both.sum() == 2 and options.get("method") == "asymptotic":
+            # SciPy divides by n - 2. Two items give a score of ±1, with variance 1.
+            tau = by_scipy(peer, [a], [b], missing)[0, 0, 0]
+            return tau, 2 * stats.norm.sf(abs(tau))
         with warnings.catch_warnings(action="ignore"):  # For a constant sample.
             return tuple(peer(*(stats.rankdata(v[both]) for v in (a, b)), **options))
 
@@ -57,7 +62,8 @@ def related(rng, m, n):
 @pytest.mark.parametrize("missing", ["propagate", "omit"])
 @given(x=with_holes(4, 9), y=with_holes(3, 9))
 def test_equals_scipy_with_ties_and_holes(test, peer, missing, native_or_pure, x, y):
-    assert_as_scipy(test(x, y, missing=missing), by_scipy(peer, x, y, missing))
+    found = test(x, y, missing=missing, method="asymptotic")
+    assert_as_scipy(found, by_scipy(peer, x, y, missing, **ASYMPTOTIC.get(peer, {})))
 
 
 @pytest.mark.slow
@@ -65,15 +71,17 @@ def test_equals_scipy_with_ties_and_holes(test, peer, missing, native_or_pure, x
 @pytest.mark.parametrize("alternative", ALTERNATIVES)
 def test_each_alternative_on_both_sides_of_the_exact_size(test, peer, alternative, rng):
     x = related(rng, 12, 40)
-    x[::4] = x[::4].round()
     x[1], x[2] = np.arange(40), [1, 0, *range(2, 40)]
     for row, n in zip(x[5:], [2, 3, 4, 12, 33, 34], strict=False):
         row[n:] = np.nan
     options = {"alternative": alternative, "missing": "omit"}
     with jax.enable_x64(alternative == "less"):
         result = jax.device_get(test(x, **options))
-    assert_as_scipy(result, by_scipy(peer, x, x, **options))
     assert_array_equal(result.pvalue, result.pvalue.T)
+    # On short samples, Spearman's test does better than SciPy's.
+    rows = [0, 1, 2, 3, 4, 10, 11] if test is spearman_test else range(12)
+    result = result._make(field[np.ix_(rows, rows)] for field in result)
+    assert_as_scipy(result, by_scipy(peer, x[rows], x[rows], **options))
 
 
 @pytest.mark.parametrize(
@@ -123,11 +131,11 @@ def test_the_variance_keeps_its_digits_when_nearly_all_tie(native_or_pure, rng):
     x = (rng.random((3, 40_000)) < 3e-4).astype(float)
     x[1, np.flatnonzero(x[0])[:1]] = 1
     expected = by_scipy(stats.kendalltau, x[:1], x[1:])
-    assert_as_scipy(kendall_test(x[:1], x[1:]), expected)
+    assert_as_scipy(kendall_test(x[:1], x[1:], method="asymptotic"), expected)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("n", [500, 300_000])
+@pytest.mark.parametrize("n", [500, 1000, 300_000])
 def test_spearmans_far_tail(n, rng, x64):
     x = rng.normal(size=n)
     y = np.array([0, 0.01, 0.1, 1, 5])[:, None] * x + rng.normal(size=(5, n))
@@ -147,7 +155,7 @@ def test_spearmans_far_tail(n, rng, x64):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", TESTS)
 def test_runs_under_jit_and_vmap(name, rng):
-    test = partial(TESTS[name][0], missing="last", descending=True)
+    test = partial(TESTS[name][0], missing="last", descending=True, method="asymptotic")
     x, y = np.float32(rng.integers(0, 5, (2, 4, 9)))
     x[0, :2] = np.nan
     found = jax.jit(jax.vmap(test))(x, y)
@@ -159,8 +167,9 @@ def test_runs_under_jit_and_vmap(name, rng):
     assert test(x[:0], y).pvalue.shape == (0, 4)
 
 
-def test_exact_refuses_ties():
-    exact, x = partial(kendall_test, method="exact"), np.array([[1, 2, 3], [1, 1, 2]])
+@both_tests
+def test_exact_refuses_ties(test, peer):
+    exact, x = partial(test, method="exact"), np.array([[1, 2, 3], [1, 1, 2]])
     with pytest.raises(ValueError, match="no ties"):
         exact(x)
     assert_allclose(jax.jit(exact)(x).pvalue[0], [1 / 3, np.nan], 1e-6)

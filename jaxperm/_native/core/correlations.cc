@@ -6,6 +6,8 @@
 #include <memory>
 #include <vector>
 
+#include "core/shapes.h"
+
 namespace jaxperm {
 namespace {
 
@@ -19,10 +21,13 @@ struct Ties {
 struct Profile {
   size_t present = 0;
   Ties ties;
+  std::vector<Run> runs;  // kept only for a test
+  Shape shape;
   // The rest is kept only to omit items.
   std::vector<uint32_t> absent;  // the items that are NaN
   std::vector<uint32_t> levels;  // by item; for an absent one, the last
   std::vector<uint32_t> starts;  // by level; the last is `present`
+  std::vector<uint32_t> run_of;  // by level; the last is past the runs
 
   [[nodiscard]] size_t num_levels() const { return starts.size() - 1; }
   [[nodiscard]] uint32_t Size(size_t level) const {
@@ -30,8 +35,11 @@ struct Profile {
   }
 };
 
-Profile ProfileOf(const Sorter& sorter, size_t n, size_t missing, bool omit) {
+bool IsTest(const CorrelationJob& job) { return job.moments > size_t(Moment::kZ); }
+
+Profile ProfileOf(const Sorter& sorter, size_t missing, const CorrelationJob& job) {
   Profile profile;
+  const size_t n = job.x.n;
   const size_t present = profile.present = n - missing;
   const uint32_t* starts = sorter.starts();
   for (size_t at = 0; at < present; ++at) {
@@ -39,7 +47,19 @@ Profile ProfileOf(const Sorter& sorter, size_t n, size_t missing, bool omit) {
     profile.ties.pairs += int64_t(earlier);
     profile.ties.triples += double(NumPairs(earlier));
   }
-  if (!omit) return profile;
+  if (IsTest(job)) {
+    profile.shape = UntiedShape(present);
+    const bool has_many = HowTied(profile.ties.pairs, present) == Tied::kMany;
+    if (job.omit || has_many) {
+      profile.runs = RunsOf(sorter, present, job.omit ? &profile.run_of : nullptr);
+      profile.run_of.push_back(profile.runs.size());
+    }
+    if (has_many) {
+      profile.shape =
+          ShapeOf(profile.runs.data(), profile.runs.size(), nullptr, present);
+    }
+  }
+  if (!job.omit) return profile;
   profile.absent.assign(sorter.items() + present, sorter.items() + n);
   profile.levels.resize(n);
   sorter.WriteLevels(profile.levels.data());
@@ -88,6 +108,18 @@ class Comparer {
     shared.ties.triples -= double(triples);
     for (const uint32_t item : other.absent) dropped[own.levels[item]] = 0;
     return shared;
+  }
+
+  Shape SharedShape(const Profile& own, const Profile& other, const Shared& shared) {
+    if (other.absent.empty()) return own.shape;
+    if (HowTied(shared.ties.pairs, shared.items) != Tied::kMany)
+      return UntiedShape(shared.items);
+    uint32_t* dropped = dropped_.data();
+    for (const uint32_t item : other.absent) ++dropped[own.run_of[own.levels[item]]];
+    const Shape shape =
+        ShapeOf(own.runs.data(), own.runs.size(), dropped, shared.items);
+    std::fill_n(dropped, own.runs.size() + 1, 0);
+    return shape;
   }
 
   [[nodiscard]] double Rho(const Profile& x, const Profile& y, size_t items) {
@@ -148,6 +180,11 @@ double Variance(const Shared& x, const Shared& y) {
          2 * (triples - x.ties.triples) * (triples - y.ties.triples) / (3 * triples);
 }
 
+double UnlessTied(double minority, const Shared& x, const Shared& y) {
+  const Tied tied = HowTied(std::max(x.ties.pairs, y.ties.pairs), x.items);
+  return tied == Tied::kNone ? minority : -double(tied);
+}
+
 // Writes the moments of Kendall's tau, given the score of the shared items.
 template <class Real>
 void KendallMoments(const CorrelationJob& job, const Shared& x, const Shared& y,
@@ -159,14 +196,28 @@ void KendallMoments(const CorrelationJob& job, const Shared& x, const Shared& y,
   const Summary other = formula.Summarize(pairs - y.ties.pairs, false);
   formula.Write(formula.Summarize(pairs - x.ties.pairs, false), &other, &score, 1,
                 moments);
-  if (job.moments <= size_t(Moment::kZ)) return;
+  if (!IsTest(job)) return;
   if (x.ties.pairs < pairs && y.ties.pairs < pairs) {
     moments[size_t(Moment::kZ)] = Real(double(score) / std::sqrt(Variance(x, y)));
   }
   const int64_t minority = (pairs - std::abs(score)) / 2;
-  if (x.ties.pairs + y.ties.pairs == 0) {
-    moments[size_t(Moment::kMinority)] = Real(minority);
-  }
+  moments[size_t(Moment::kMinority)] = Real(UnlessTied(double(minority), x, y));
+}
+
+template <class Real>
+void SpearmanMoments(double rho, const Shared& x, const Shared& y, Real* moments) {
+  const auto n = double(x.items);
+  const double minority = std::round((1 - std::abs(rho)) * n * (n * n - 1) / 12);
+  moments[size_t(Moment::kValue)] = Real(rho);
+  moments[size_t(Moment::kZ)] = Real(rho * std::sqrt(n - 1));
+  moments[size_t(Moment::kMinority)] = Real(UnlessTied(minority, x, y));
+}
+
+template <class Real>
+void TailMoments(const Shape& x, const Shape& y, Real* moments) {
+  moments[size_t(Moment::kSkewness)] = Real(x.skewness * y.skewness);
+  moments[size_t(Moment::kKurtosis)] = Real(x.kurtosis * y.kurtosis);
+  moments[size_t(Moment::kStep)] = Real(x.step * y.step);
 }
 
 }  // namespace
@@ -181,7 +232,7 @@ void Correlate(Machine machine, const CorrelationJob& job, Real* out) {
 
   std::vector<Profile> profiles(first_y + p);
   const SortVisitor keep = [&](size_t sample, const Sorter& sorter, size_t missing) {
-    profiles[sample] = ProfileOf(sorter, n, missing, job.omit);
+    profiles[sample] = ProfileOf(sorter, missing, job);
   };
   // Doubles hold every score exactly.
   const Buffer<double> scores(is_rho ? 0 : m * p);
@@ -206,8 +257,16 @@ void Correlate(Machine machine, const CorrelationJob& job, Real* out) {
     const size_t items = job.omit ? x_shared.items : n;
     moments[size_t(Moment::kItems)] = Real(items);
     if (items < 2 || (!job.omit && x.present + y.present < 2 * n)) return;
-    if (is_rho) return void(moments[0] = Real(comparer.Rho(x, y, items)));
+    if (is_rho && !IsTest(job))
+      return void(moments[0] = Real(comparer.Rho(x, y, items)));
     const Shared y_shared = comparer.Restrict(y, x);
+    if (IsTest(job)) {
+      TailMoments(comparer.SharedShape(x, y, x_shared),
+                  comparer.SharedShape(y, x, y_shared), moments);
+    }
+    if (is_rho) {
+      return SpearmanMoments(comparer.Rho(x, y, items), x_shared, y_shared, moments);
+    }
     const auto only_x = int64_t(x.present - items);
     const auto only_y = int64_t(y.present - items);
     const auto neither = int64_t(n - x.present) - only_y;
@@ -223,7 +282,7 @@ void Correlate(Machine machine, const CorrelationJob& job, Real* out) {
       const size_t i = entry / p;
       const size_t j = entry % p;
       if (job.symmetric && i > j) continue;
-      Real moments[] = {NAN, 0, NAN, -1};
+      Real moments[] = {NAN, 0, NAN, -1, 0, 0, 0};
       compare(comparer, i, j, moments);
       for (size_t k = 0; k < job.moments; ++k) {
         out[k * m * p + entry] = moments[k];

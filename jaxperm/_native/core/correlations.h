@@ -7,12 +7,15 @@ namespace jaxperm {
 
 enum class Correlation : uint8_t { kTauA, kTauB, kRho };
 
-// The matrices of a result, in order. Spearman's rho has only the first two.
+// The matrices of a result, in order. `Moments` in _pairs/correlations.py defines them.
 enum class Moment : uint8_t {
   kValue,
-  kItems,     // that both samples have
-  kZ,         // the score over its standard deviation, for independent samples
-  kMinority,  // the fewer of the concordant and discordant pairs; -1 with any tie
+  kItems,
+  kZ,
+  kMinority,
+  kSkewness,
+  kKurtosis,
+  kStep
 };
 
 // One Gram of samples with 2 ≤ n ≤ `kMaxCountedItems`.
