@@ -8,6 +8,7 @@ import tarfile
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -26,9 +27,19 @@ SOURCES = _fetch.sources()
 def serve(tmp_path, monkeypatch):
     """Fetches a data set from other files, each a text or a function that writes it."""
     (origin := tmp_path / "origin").mkdir()
-    server = HTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=origin)
-    )
+    faults = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if not faults:
+                return super().do_GET()
+            # With 200, the connection closes before the promised body.
+            self.send_response(faults.pop())
+            self.send_header("Content-Length", "100")
+            return self.end_headers()
+
+    server = HTTPServer(("127.0.0.1", 0), partial(Handler, directory=origin))
+    monkeypatch.setattr("pooch.core.time", mock.Mock())  # No waiting between tries.
     threading.Thread(target=server.serve_forever, args=[0.01]).start()
     monkeypatch.setenv("JAXPERM_DATA", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -43,6 +54,7 @@ def serve(tmp_path, monkeypatch):
         monkeypatch.setattr(_fetch, "sources", lambda: {name: SOURCES[name] | local})
         return datasets.fetch(name).path
 
+    serve.faults = faults
     serve.stop = lambda: (server.shutdown(), server.server_close())
     yield serve
     serve.stop()
@@ -77,16 +89,26 @@ def test_a_file_is_kept_and_can_be_supplied_by_hand(
     place = tmp_path / "other" / "sources" / path.name
     with pytest.raises(OSError, match=rf"http://127.*debian.* save it as {place}"):
         datasets.fetch(name, folder=tmp_path / "other")
+    place.write_text("other votes")
+    with pytest.raises(OSError, match=rf"{place} has the wrong checksum.*http://127"):
+        datasets.fetch(name, folder=tmp_path / "other")
     place.write_text("votes")
     assert datasets.fetch(name, folder=tmp_path / "other").path.read_text() == "votes"
 
 
 def test_a_changed_or_broken_file_leaves_nothing(serve, tmp_path):
-    with pytest.raises(ValueError, match="does not match"):
+    cause = r"http://127.*burma14.* wrong checksum.* 0{64} .*sources/burma14"
+    with pytest.raises(OSError, match=cause):
         serve("burma14.tsp", "cities", checksum="0" * 64)
     with pytest.raises(KeyError):
         serve("bank_full.csv.gz", "age\n1\n")
     assert [path.name for path in (tmp_path / "cache").iterdir()] == ["sources"]
+
+
+def test_a_failed_download_is_tried_again(serve):
+    serve.faults += [503, 200]
+    assert serve("burma14.tsp", "cities").read_text() == "cities"
+    assert not serve.faults
 
 
 def test_files_of_r(serve):

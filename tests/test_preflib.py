@@ -43,6 +43,12 @@ def test_ties_and_unranked_items(read, text):
     assert names == ("Zoë", "B: the second", "C")
 
 
+def test_an_empty_name_and_an_empty_ballot_are_read(read):
+    profile = read(TEXT.replace("3: C", "3: ").replace("1: 2\n", "1:\n"))
+    assert profile.names == ("Zoë", "B: the second", "")
+    assert np.isnan(profile.ranks[-1]).all()
+
+
 def test_a_repeated_order_keeps_both_counts(read):
     assert_array_equal(read(TEXT.replace("1: 2\n", "1: 3,1,2\n")).counts, [5, 4, 1])
 
@@ -64,6 +70,9 @@ def test_a_repeated_order_keeps_both_counts(read):
         ("toi", "soi", "line 9 has a tie"),
         ("toi", "toc", "line 10 lacks items"),
         ("toi", "cat", "its type is 'cat'"),
+        ("1: 2\n", "1:", "cut short: line 10"),
+        (TEXT, "# DATA TYPE: wmd\n1,2,0.5\n", "its type is 'wmd'"),
+        (TEXT, "# DATA TYPE: cat\n3: {1,2},{},3\n", "its type is 'cat'"),
         (TEXT, "", "no orders"),
     ],
 )

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from jaxperm._base.packaging import needs
 from jaxperm._inputs import checks
 
+_RETRIES = 2
+
 
 class Dataset(NamedTuple):
     """The result of `fetch`.
@@ -40,7 +42,8 @@ def fetch(name: str, *, folder: str | os.PathLike[str] | None = None) -> Dataset
       A `Dataset`, with the file's `path` and the collectors' `credit`.
 
     Raises:
-      OSError: if the download fails. The error says where to put the file by hand.
+      OSError: if three tries to download a file fail, or give the wrong bytes. The
+        error has the address and the checksum, and where to put the file by hand.
 
     Examples:
       >>> path, credit = jaxperm.datasets.fetch("colon_alon.npz")  # doctest: +SKIP
@@ -60,12 +63,20 @@ def fetch(name: str, *, folder: str | os.PathLike[str] | None = None) -> Dataset
     def download(file: str, checksum: str) -> Path:
         address = source["address"] + urllib.parse.quote(file)
         place = root.expanduser() / "sources" / Path(file).name
+        registry, urls = {place.name: checksum}, {place.name: address}
+        store = pooch.Pooch(place.parent, "", registry, urls, retry_if_failed=_RETRIES)
         try:
-            return Path(pooch.retrieve(address, checksum, place.name, place.parent))
-        except OSError as error:
+            return Path(store.fetch(place.name))
+        except (OSError, ValueError) as error:
+            fault = f"Could not download {address} ({type(error).__name__})."
+            # pooch's error for a download with another checksum.
+            if not isinstance(error, OSError):
+                fault = f"The file from {address} has the wrong checksum."
+            if place.exists():
+                fault = f"{place} has the wrong checksum. {fault}"
             raise OSError(
-                f"Could not download {address} ({type(error).__name__}). Get that file "
-                f"in another way, save it as {place}, and try again."
+                f"{fault} Get the file with the checksum {checksum} in another way, "
+                f"save it as {place}, and try again."
             ) from error
 
     if not path.exists():

@@ -15,7 +15,8 @@ _KINDS = ("soc", "soi", "toc", "toi")
 # preflibtools skips whatever it does not know, and would read "1, x2, -3" as 1, 2, 3.
 _GROUP = r"\s*(?:\d+|\{\s*\d+\s*(?:,\s*\d+\s*)*\})\s*"
 _ORDER = re.compile(rf"\s*(\d+)\s*:(?:{_GROUP}(?:,{_GROUP})*|\s*)", re.ASCII)
-_NAME = re.compile(r"# ALTERNATIVE NAME (\d+):")
+_NAME = re.compile(r"# ALTERNATIVE NAME (\d+):\s*(.*)")
+_TYPE = re.compile(r"^\s*# DATA TYPE:\s*(\w+)", re.MULTILINE)
 
 
 class Profile(NamedTuple):
@@ -64,27 +65,34 @@ def read_preflib(path: str | os.PathLike[str]) -> Profile:
         from preflibtools.instances import OrdinalInstance
     path, instance = Path(path), OrdinalInstance()
     try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-        header, orders = _split(lines)
-        instance.data_type = path.suffix[1:].lower()
+        text = path.read_text(encoding="utf-8-sig")
+        stated = _TYPE.search(text)
+        kind = (stated[1] if stated else path.suffix[1:]).lower()
+        if kind not in _KINDS:
+            raise ValueError(f"its type is {kind!r}, and not one of {_KINDS}.")
+        header, names, orders = _split(text.split("\n"))
+        instance.data_type = kind
         instance.parse([*header, *(order[0] for order in orders.values())])
-        return _as_profile(instance, {k: int(order[1]) for k, order in orders.items()})
+        counts = {number: int(order[1]) for number, order in orders.items()}
+        return _as_profile(instance, kind, dict(sorted(names.items())), counts)
     except (ValueError, OverflowError) as error:
         raise ValueError(
             f"{path} is no PrefLib file of orders in UTF-8: {error}"
         ) from error
 
 
-def _split(lines: list[str]) -> tuple[list[str], dict[int, re.Match[str]]]:
-    """The header, and the orders by the number of their line."""
-    header, orders, named = [], {}, set()
+def _split(
+    lines: list[str],
+) -> tuple[list[str], dict[int, str], dict[int, re.Match[str]]]:
+    """The header, the items' names, and the orders by the number of their line."""
+    header, names, orders = [], {}, {}
     for number, line in enumerate(map(str.strip, lines), 1):
         if line.startswith("#"):
             header.append(line)
             if name := _NAME.match(line):
-                if int(name[1]) in named:
+                if int(name[1]) in names:
                     raise ValueError(f"line {number} names item {name[1]} again.")
-                named.add(int(name[1]))
+                names[int(name[1])] = name[2]
         elif order := _ORDER.fullmatch(line):
             orders[number] = order
         elif line:
@@ -94,15 +102,14 @@ def _split(lines: list[str]) -> tuple[list[str], dict[int, re.Match[str]]]:
             )
     if not orders:
         raise ValueError("it has no orders.")
-    return header, orders
+    if len(lines) in orders and lines[-1].rstrip().endswith(":"):
+        raise ValueError(f"it is cut short: line {len(lines)} ends after its count.")
+    return header, names, orders
 
 
-def _as_profile(instance: Any, counts: dict[int, int]) -> Profile:
-    names = dict(sorted(instance.alternatives_name.items()))
-    if instance.data_type not in _KINDS:
-        raise ValueError(
-            f"its type is {instance.data_type!r}, and not one of {_KINDS}."
-        )
+def _as_profile(
+    instance: Any, kind: str, names: dict[int, str], counts: dict[int, int]
+) -> Profile:
     if not names:
         raise ValueError("its header has no line such as '# ALTERNATIVE NAME 1: tea'.")
     for what, stated, found in [
@@ -126,10 +133,12 @@ def _as_profile(instance: Any, counts: dict[int, int]) -> Profile:
             )
         if len(set(items)) < len(items):
             raise ValueError(f"line {number} repeats an item.")
-        if instance.data_type[0] == "s" and len(order) < len(items):
+        if kind[0] == "s" and len(order) < len(items):
             raise ValueError(f"line {number} has a tie, but the type is strict.")
-        if instance.data_type[2] == "c" and len(items) < len(names):
-            raise ValueError(f"line {number} lacks items, but the type is complete.")
+        if kind[2] == "c" and len(items) < len(names):
+            raise ValueError(
+                f"line {number} lacks items, but the type is complete. Is it cut short?"
+            )
         sizes = [*map(len, order)]
         row[[columns[item] for item in items]] = np.repeat(
             np.cumsum(sizes) - sizes, sizes
