@@ -86,7 +86,8 @@ microarrays: $(VENV)/examples.installed
 	  medulloblastoma_pomeroy.npz lung_beer.npz)
 
 eurobarometer: $(VENV)/examples.installed
-	$(call experiment,$@,,eurobarometer55_2.csv.gz)
+	$(FETCH) eurobarometer55_2.csv.gz > /dev/null
+	JAXPERM_DATA=$(DATA) $(BIN)/python examples/$@.py --figure $@.png
 
 cifar: $(VENV)/examples.installed
 	$(call experiment,$@,,cifar10_airplane_horse.npz)

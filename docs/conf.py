@@ -1,15 +1,12 @@
 """How Sphinx builds the manual. `make docs` runs it, and with it the gallery."""
 
 import re
-import sys
 from pathlib import Path
 
 from docutils import nodes
 from latex2mathml.converter import convert
 
 import jaxperm
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 
 project, release = "jaxperm", jaxperm.__version__
 extensions = [
@@ -56,7 +53,7 @@ sphinx_gallery_conf = {
     "backreferences_dir": "auto_examples/backreferences",
     "filename_pattern": "",
     # The experiments need their data, and have a page of their own.
-    "ignore_pattern": "csv_file|microarrays|eurobarometer|cifar",
+    "ignore_pattern": "microarrays|eurobarometer|cifar",
     "reset_argv": arguments,
     "capture_repr": (),
     "download_all_examples": False,

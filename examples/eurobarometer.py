@@ -1,13 +1,12 @@
 """Predicts age from a ranking of six news sources, as in Jiao and Vert (2018).
 
-Compares ten fixed weighted Kendall kernels and two learned ones in an SVM. The CSV
-file holds the six ranks in its first columns, 1 being the best, and a 0/1 `label`.
+Compares ten fixed weighted Kendall kernels and two learned ones in an SVM. The table
+holds the six ranks in its first columns, 1 being the best, and a 0/1 `label`.
 """
 
 import argparse
 from pathlib import Path
 
-import csv_file
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
@@ -19,7 +18,7 @@ from sklearn.svm import SVC
 from tqdm import trange
 
 import jaxperm
-from jaxperm import learned_kendall, plot, weights
+from jaxperm import datasets, learned_kendall, plot, weights
 
 ITEMS, TRAIN, TEST = 6, 400, 100
 PENALTIES = 10.0 ** np.arange(-2, 2)
@@ -73,14 +72,10 @@ def draw(table: pd.DataFrame, u: npt.NDArray, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("path", type=Path, help="a CSV file of ranks and labels")
     parser.add_argument("--draws", type=int, default=50)
     parser.add_argument("--figure", type=Path, default=Path("eurobarometer.png"))
-    csv_file.add_options(parser)
     arguments = parser.parse_args()
-    frame = csv_file.numbers_or_exit(parser, arguments, first=ITEMS)
-    if "label" not in frame.columns[ITEMS:] or set(frame["label"]) != {0, 1}:
-        parser.error("the file needs six ranks, and then a column `label` of 0 and 1")
+    frame = pd.read_csv(datasets.fetch("eurobarometer55_2.csv.gz").path)
     x, y = frame.iloc[:, :ITEMS].to_numpy(), frame["label"].to_numpy()
 
     # There are at most 720 rankings, so each fixed Gram is computed once.

@@ -4,14 +4,12 @@ Find blocs in incomplete ballots
 
 Splits voters into two blocs by kernel PCA on their incomplete rankings.
 
-Give it a CSV file with a column for each item, ranks in its cells (the smallest is
-best) and empty cells for unranked items. With no file it samples two kinds of voter.
+It samples two kinds of voter, or with ``apa1980`` reads the ballots of the American
+Psychological Association's election (Diaconis 1988).
 """
 
 import argparse
-from pathlib import Path
 
-import csv_file
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
@@ -36,17 +34,17 @@ def sample_ballots(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("path", nargs="?", type=Path)
+    parser.add_argument("name", nargs="?", choices=["apa1980"])
     parser.add_argument("--missing", choices=["last", "interleave"], default="last")
     parser.add_argument("--samples", type=int, default=3000, help="at most this many")
-    csv_file.add_options(parser, missing="--no-value")
     arguments = parser.parse_args()
 
     rng, kind = np.random.default_rng(0), None
-    if arguments.path is None:
+    if arguments.name is None:
         ballots, kind = sample_ballots(arguments.samples, arguments.missing, rng)
     else:
-        ballots = csv_file.numbers_or_exit(parser, arguments)
+        # Replace this line to use your own ranks, with NaN for an unranked item.
+        ballots = pd.read_csv(jaxperm.datasets.fetch("apa1980.csv.gz").path)
         ballots = ballots.sample(min(arguments.samples, len(ballots)), random_state=rng)
 
     gram = np.asarray(jaxperm.partial_kendall(ballots, missing=arguments.missing))

@@ -58,7 +58,7 @@ pyplot.title("400 images, sorted by digit")
 
 accuracies = {}
 for name, kernel in {"Kendall": jaxperm.kendall, "linear": "linear"}.items():
-    svm = SVC(kernel=kernel, C=10).fit(x[:200], y[:200])
+    svm = SVC(kernel=kernel).fit(x[:200], y[:200])
     accuracies[name] = [svm.score(images[200:], y[200:]) for images in (x, faded)]
     print("{} accuracy: {:.0%} clean, {:.0%} faded".format(name, *accuracies[name]))
 

@@ -4,9 +4,9 @@ See what a kernel cannot see
 
 Shows at which frequencies rankings vary, beside those that three kernels weigh.
 
-Give it a CSV file with a column for each of at most 9 items and ranks in its cells
-(the smallest is best). Only full rankings without ties count. With no file it samples
-two opposed kinds of voter.
+It samples two opposed kinds of voter, or with ``apa1980`` reads the ballots of the
+American Psychological Association's election (Diaconis 1988). Only full rankings
+without ties count.
 """
 
 import argparse
@@ -14,7 +14,6 @@ import itertools
 from functools import partial
 from pathlib import Path
 
-import csv_file
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
@@ -40,20 +39,18 @@ def count_rankings(ballots: pd.DataFrame) -> npt.NDArray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("path", nargs="?", type=Path)
+    parser.add_argument("name", nargs="?", choices=["apa1980"])
     parser.add_argument("--plot", type=Path, help="where to save a picture")
     parser.add_argument("--lam", type=float, default=0.5, help="for Mallows")
     parser.add_argument("--beta", type=float, default=1.0, help="for diffusion")
-    csv_file.add_options(parser)
     arguments = parser.parse_args()
-    if arguments.path is None:
+    if arguments.name is None:
         ballots = sample_ballots(5000, np.random.default_rng(0))
     else:
-        ballots = csv_file.numbers_or_exit(parser, arguments)
+        # Replace this line to use your own ranks, of at most 9 items.
+        ballots = pd.read_csv(jaxperm.datasets.fetch("apa1980.csv.gz").path)
     n = ballots.shape[1]
     ballots = ballots[ballots.nunique(axis=1) == n]
-    if not 2 <= n <= 9 or ballots.empty:
-        parser.error("the file needs 2 to 9 columns, and a full ranking without ties")
 
     spectra = {"ballots": fourier.transform(count_rankings(ballots))}
     for name, kernel in {

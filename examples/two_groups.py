@@ -4,15 +4,12 @@ Test whether two groups differ
 
 Tests whether two groups of people rank the same items differently.
 
-Give it a CSV file whose first columns hold the ranks, the smallest being best, and
-name the column of the groups. An empty rank counts as last. With no file, it samples
-two groups that differ a little on one item.
+It samples two groups that differ a little on one item. With ``eurobarometer55_2``, it
+reads rankings of six sources of news, from the European Commission's survey.
 """
 
 import argparse
-from pathlib import Path
 
-import csv_file
 import jax
 import numpy as np
 import pandas as pd
@@ -32,28 +29,19 @@ def sample(count: int, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.Serie
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("path", nargs="?", type=Path)
-    parser.add_argument("--items", type=int, default=6, help="the columns of ranks")
-    parser.add_argument("--group", default="label", help="a column of two values")
+    parser.add_argument("name", nargs="?", choices=["eurobarometer55_2"])
+    parser.add_argument("--group", choices=["label", "sex"], default="label")
     parser.add_argument("--samples", type=int, default=3000, help="at most this many")
-    csv_file.add_options(parser)
     arguments = parser.parse_args()
 
     rng = np.random.default_rng(0)
-    if arguments.path is None:
+    if arguments.name is None:
         ranks, groups = sample(arguments.samples, rng)
     else:
-        table = csv_file.numbers_or_exit(parser, arguments, first=arguments.items)
-        if arguments.group not in table.columns[arguments.items :]:
-            parser.error(
-                f"no column {arguments.group!r} follows the ranks; see --group"
-            )
-        groups = table[arguments.group]
-        if groups.nunique() != 2 or groups.hasnans:
-            found = groups.unique().tolist()[:6]
-            parser.error(f"{groups.name!r} must hold two values, but has {found}")
+        # Replace this line to use your own table: ranks first, and then the group.
+        table = pd.read_csv(jaxperm.datasets.fetch("eurobarometer55_2.csv.gz").path)
         table = table.sample(min(arguments.samples, len(table)), random_state=rng)
-        ranks, groups = table.iloc[:, : arguments.items], table[arguments.group]
+        ranks, groups = table.iloc[:, :6], table[arguments.group]
 
     print(
         "rankings:",

@@ -119,11 +119,12 @@ def full_compiles(quick_compiles):
 
 
 @pytest.fixture
-def data():
+def data(monkeypatch):
     """The folder of real data sets, which are not ours to distribute."""
     folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("no ../shared/data")
+    monkeypatch.setenv("JAXPERM_DATA", str(folder))
     return folder
 
 

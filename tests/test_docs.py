@@ -84,7 +84,7 @@ def test_the_gallery_or_the_experiments_show_every_example():
         "docs/experiments.md"
     ]
     scripts = {path.name for path in (ROOT / "examples").glob("*.py")}
-    assert scripts - set(re.findall(r"examples/(\w+\.py)", pages)) == {"csv_file.py"}
+    assert scripts == set(re.findall(r"examples/(\w+\.py)", pages))
 
 
 def test_every_data_set_is_listed():

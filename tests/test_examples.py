@@ -86,14 +86,9 @@ def test_partial_rankings_recover_sampled_tastes(run):
     assert run("partial_rankings.py", "--samples", 200)["agreement"][0] > 85
 
 
-@pytest.mark.parametrize(
-    ("name", "missing"), [("apa1980", "last"), ("cities", "interleave")]
-)
-def test_partial_rankings_of_real_voters(run, data, name, missing):
-    path = data / f"{name}.csv.gz"
-    report = run("partial_rankings.py", path, "--missing", missing, "--samples", 200)
-    assert report["bloc"]
-    assert report["mean"][0] > 0
+def test_the_apa_ballots_split_between_two_camps(run, data):
+    report = run("partial_rankings.py", "apa1980", "--samples", 1000)
+    assert 300 < report["bloc"][0] < 700
 
 
 def test_retrieval_systems_agree_most_with_their_like(run, tmp_path):
@@ -110,7 +105,7 @@ def test_two_groups_differ_on_the_planted_item(run):
 
 
 def test_the_young_and_the_old_rank_their_sources_differently(run, data):
-    report = run("two_groups.py", data / "eurobarometer55_2.csv.gz", "--samples", 1000)
+    report = run("two_groups.py", "eurobarometer55_2", "--samples", 1000)
     assert max(report["Kendall"][1], report["Mallows"][1]) < 0.01
 
 

@@ -16,7 +16,7 @@ def test_opposed_voters_show_where_kendall_is_blind(run, tmp_path):
 
 
 def test_the_apa_ballots_against_projections_by_characters(run, data):
-    report = run("spectrum.py", data / "apa1980.csv.gz")
+    report = run("spectrum.py", "apa1980")
     full = pd.read_csv(data / "apa1980.csv.gz").dropna().to_numpy(int) - 1
     group, counts = reference.group(5), np.bincount(reference.numbers(full))
     characters = np.array([reference.character((3, 2), p) for p in group])

@@ -25,13 +25,14 @@ def test_microarrays_find_a_planted_pair_of_genes(run, rng, tmp_path):
     assert (tmp_path / "a.png").stat().st_size
 
 
-def test_eurobarometer_compares_twelve_kernels(run, rng, tmp_path):
+def test_eurobarometer_compares_twelve_kernels(run, rng, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAXPERM_DATA", str(tmp_path))
     table = pd.DataFrame(1 + rng.random((700, 6)).argsort(axis=1))
     table.assign(sex="female", label=1 * (table[0] < table[1])).to_csv(
-        tmp_path / "a.csv", index=False
+        tmp_path / "eurobarometer55_2.csv.gz", index=False
     )
     options = "--draws", 1, "--figure", tmp_path / "a.png"
-    report = run("eurobarometer.py", tmp_path / "a.csv", *options)
+    report = run("eurobarometer.py", *options)
     assert len(report) == 1 + 12
     for name in ("standard", "average", "learned-svd", "learned-opt"):
         assert report[name][0] > 0.95
