@@ -15,7 +15,7 @@ from jax import Array, lax
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.steps import accelerator_values, sum_over
 from jaxperm._base.xla import by_platform, positions_like
-from jaxperm._inputs import checks, doors
+from jaxperm._inputs import alignment, checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.pair_weights import Weights, as_pair_weights, as_square, factors
 from jaxperm._kernels.operands import Operands, T
@@ -150,6 +150,8 @@ def vigna(
     References:
       Vigna, A weighted correlation index for rankings with ties, 2015.
     """
+    alignment.check_items(x=x, y=y, weights=weights)
+    alignment.check_square(weights, "weights")
     x, other = doors.pair(x, y)
     n = x.shape[-1]
     if isinstance(weights, Weights):

@@ -163,7 +163,9 @@ def preferences(
       >>> print(ax.get_yticklabels()[0].get_text(), ax.images[0].get_array()[0, 1])
       B 0.75
     """
-    votes = np.asarray(checks.as_finite(doors.square(p, "p"), "p", ndim=2), float)
+    votes = np.asarray(
+        checks.as_finite(doors.square(p, "p", ranks=ranks), "p", ndim=2), float
+    )
     checks.raise_if(votes < 0, "`p` must not be negative, as `preferences` is not.")
     if ranks is None:
         ranks = consensus.linear_ordering(votes).ranks

@@ -131,7 +131,7 @@ def gram(
     return rows, grams.check(rows.x, rows.weights.scaled(jnp.float32)[0], name)
 
 
-def square(value: ArrayLike, name: str) -> AnyArray:
+def square(value: ArrayLike, name: str, **per_row: Any) -> AnyArray:
     """A matrix whose rows and columns stand for the same things."""
     array = checks.as_array(value, name)
     if array.ndim != 2 or not 0 < len(array) == array.shape[1]:
@@ -140,4 +140,5 @@ def square(value: ArrayLike, name: str) -> AnyArray:
             f"things, but has shape {array.shape}."
         )
     alignment.check_square(value, name)
+    alignment.check_rows(**{name: value}, **per_row)
     return array

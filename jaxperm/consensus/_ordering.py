@@ -89,7 +89,7 @@ def linear_ordering(
       Schiavinotto and Stützle, The linear ordering problem: instances, search space
       analysis and algorithms, 2004.
     """
-    p = doors.square(p, "p")
+    p = doors.square(p, "p", start=start)
     check_size(len(p), "p", exact)
     _check_starts(num_starts, len(p))
     dtype = checks.float_dtype(p)

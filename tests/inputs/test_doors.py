@@ -60,6 +60,12 @@ BY_ROW = {
     ),
     "mmd": (partial(jaxperm.stats.mmd_test, key=KEY), SQUARE, Y[:4]),
     "hsic": (partial(jaxperm.stats.hsic_test, key=KEY), SQUARE, SQUARE),
+    "start": (
+        lambda p, s: jaxperm.consensus.linear_ordering(p, start=s),
+        SQUARE,
+        ROWS[0],
+    ),
+    "vigna": (lambda w, x: jaxperm.measures.vigna(x, x, w), SQUARE, ROWS[0]),
     "votes": (lambda x, w: jaxperm.consensus.borda(x, sample_weight=w), ROWS, WEIGHT),
     "product": (
         lambda x, v: jaxperm.distributed.gram_matvec(jaxperm.kendall, x, v=v),
