@@ -6,7 +6,7 @@ CPP_FILES = $(wildcard $(foreach kind,cc h,$1/*.$(kind) $1/*/*.$(kind)))
 NATIVE := $(call CPP_FILES,jaxperm/_native)
 BUILD ?= build
 
-.PHONY: demo install test quick sweep lint tidy sanitize neon h100 gpu bench docs \
+.PHONY: demo install test quick sweep prerelease lint tidy sanitize neon h100 gpu bench docs \
   package microarrays eurobarometer cifar optimization
 
 demo: $(VENV)/examples.installed
@@ -27,6 +27,13 @@ quick:
 
 sweep:
 	$(MAKE) test TESTS='-m sweep'
+
+# The quick tests on JAX's newest pre-release, in an environment of their own. Nightly
+# builds need JAX's own index, as PIP_EXTRA_INDEX_URL.
+prerelease:
+	$(MAKE) $(VENV)-pre/test.installed VENV=$(VENV)-pre
+	$(VENV)-pre/bin/python -m pip install --quiet --upgrade --pre jax jaxlib
+	$(MAKE) quick VENV=$(VENV)-pre
 
 lint: $(VENV)/lint.installed
 	$(BIN)/ruff check .

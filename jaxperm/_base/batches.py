@@ -13,9 +13,9 @@ from typing import Any, TypeVar, cast
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad
 
+from jaxperm._base import primitives
 from jaxperm._base.choices import choose
 from jaxperm._base.linear import linear
 from jaxperm._base.steps import accelerator_values, ceil_div, even_size
@@ -67,10 +67,6 @@ class _Job:
         return f"{self.size} values"
 
 
-_bounded = Primitive("jaxperm_bounded")
-_bounded.multiple_results = True
-
-
 def _bind(
     run: Callable[..., list[Array]], size: int, leaves: Sequence[Array]
 ) -> list[Array]:
@@ -89,13 +85,9 @@ def _run(*leaves: Array, job: _Job) -> list[Array]:
     return job.run(*leaves)
 
 
-def _result_types(*types: Any, job: _Job) -> list[Any]:
-    return jax.make_jaxpr(job.run)(*types).out_avals
-
-
 def _map(
     leaves: Sequence[Array], axes: Sequence[int | None], *, job: _Job
-) -> tuple[list[Array], list[int]]:
+) -> list[Array]:
     places = [place for place, axis in enumerate(axes) if axis is not None]
     batches = [jnp.moveaxis(leaves[i], cast(int, axes[i]), 0) for i in places]
     length = len(batches[0])
@@ -122,8 +114,7 @@ def _map(
             in_steps, rows_for(_VALUES_PER_STEP), rows_for(accelerator_values())
         )
 
-    results = _bind(run, job.size * max(length, 1), _replaced(leaves, places, batches))
-    return results, [0] * len(results)
+    return _bind(run, job.size * max(length, 1), _replaced(leaves, places, batches))
 
 
 def _cut(batch: Array, rows: int) -> Array:
@@ -168,8 +159,4 @@ def _differentiate(
     )
 
 
-_bounded.def_impl(_run)
-_bounded.def_abstract_eval(_result_types)
-ad.primitive_jvps[_bounded] = _differentiate
-batching.primitive_batchers[_bounded] = _map
-mlir.register_lowering(_bounded, mlir.lower_fun(_run, multiple_results=True))
+_bounded = primitives.define("jaxperm_bounded", _run, vmap=_map, jvp=_differentiate)

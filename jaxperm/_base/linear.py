@@ -1,15 +1,15 @@
 """A linear function with a transpose of our own, as a primitive."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad
+
+from jaxperm._base import primitives
 
 Tree = TypeVar("Tree")
 _Flat = Callable[[Sequence[Array], Sequence[Array]], list[Array]]
@@ -49,17 +49,6 @@ def linear(
     return jax.tree.unflatten(result_tree, outputs)
 
 
-def differentiate(
-    run: Callable[..., Any],
-    primals: Sequence[Array],
-    tangents: Sequence[Any],
-    **params: Any,
-) -> Any:
-    """The rule for `jvp` of a primitive that `run` defines."""
-    tangents = [ad.instantiate_zeros(tangent) for tangent in tangents]
-    return jax.jvp(functools.partial(run, **params), list(primals), tangents)
-
-
 @dataclasses.dataclass(frozen=True)
 class _Linear:
     forward: _Flat
@@ -68,19 +57,8 @@ class _Linear:
     types: tuple[Any, ...] | None
 
 
-_linear = Primitive("jaxperm_linear")
-_linear.multiple_results = True
-
-
 def _run(*leaves: Array, pair: _Linear) -> list[Array]:
     return pair.forward(leaves[: pair.num_fixed], leaves[pair.num_fixed :])
-
-
-def _result_types(*types: Any, pair: _Linear) -> list[Any]:
-    if pair.types is not None and all(t.sharding.mesh.empty for t in types):
-        return list(pair.types)
-    # On a mesh, a type also says how its array is split, and where it varies.
-    return jax.make_jaxpr(functools.partial(_run, pair=pair))(*types).out_avals
 
 
 def _transpose(cotangents: Sequence[Any], *leaves: Any, pair: _Linear) -> Any:
@@ -94,7 +72,7 @@ def _transpose(cotangents: Sequence[Any], *leaves: Any, pair: _Linear) -> Any:
 
 def _map(
     leaves: Sequence[Array], mapped: Sequence[int | None], *, pair: _Linear
-) -> tuple[list[Array], list[int]]:
+) -> list[Array]:
     count, both = pair.num_fixed, list(zip(leaves, mapped, strict=True))
     size = next(leaf.shape[axis] for leaf, axis in both if axis is not None)
     # A shared tangent is repeated, so that JAX sums its cotangents.
@@ -105,13 +83,13 @@ def _map(
     axes = tuple(mapped[:count]), 0
     forward, transposed = (jax.vmap(f, axes) for f in (pair.forward, pair.transposed))
     pair = _Linear(forward, transposed, count, None)
-    results = _linear.bind(*leaves[:count], *tangents, pair=pair)
-    return results, [0] * len(results)
+    return _linear.bind(*leaves[:count], *tangents, pair=pair)
 
 
-_linear.def_impl(_run)
-_linear.def_abstract_eval(_result_types)
-ad.primitive_jvps[_linear] = functools.partial(differentiate, _run)
-ad.primitive_transposes[_linear] = _transpose
-batching.primitive_batchers[_linear] = _map
-mlir.register_lowering(_linear, mlir.lower_fun(_run, multiple_results=True))
+_linear = primitives.define(
+    "jaxperm_linear",
+    _run,
+    vmap=_map,
+    types=lambda *_, pair: pair.types,
+    transpose=_transpose,
+)

@@ -15,10 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
 
-from jaxperm._base.linear import differentiate
+from jaxperm._base import primitives
 from jaxperm._native import library
 
 Tree = TypeVar("Tree")
@@ -93,12 +91,6 @@ class _Routine:
         return self.name
 
 
-# `axes` counts the leading axes that `vmap` has added to every operand and result.
-# An operand that is not mapped over one has length 1 there.
-_call = Primitive("jaxperm_native")
-_call.multiple_results = True
-
-
 def _run_pure(*leaves: Array, routine: _Routine, axes: int) -> list[Array]:
     if axes == 0:
         operands = routine.operands.unflatten(leaves)
@@ -120,10 +112,6 @@ def _compiled(leaves: Sequence[Array], routine: _Routine, axes: int) -> list[Arr
 
 
 def _result_types(*types: Any, routine: _Routine, axes: int) -> list[Any]:
-    if any(not t.sharding.mesh.empty for t in types):
-        # On a mesh, a type also says how its array is split, and where it varies.
-        pure = functools.partial(_run_pure, routine=routine, axes=axes)
-        return jax.make_jaxpr(pure)(*types).out_avals
     batch = np.broadcast_shapes(*(t.shape[:axes] for t in types))
     return [jax.core.ShapedArray(batch + r.shape, r.dtype) for r in routine.results]
 
@@ -134,23 +122,19 @@ def _map_call(
     *,
     routine: _Routine,
     axes: int,
-) -> tuple[list[Array], list[int]]:
+) -> list[Array]:
     leaves = [
         jnp.expand_dims(leaf, 0) if axis is None else jnp.moveaxis(leaf, axis, 0)
         for leaf, axis in zip(leaves, mapped, strict=True)
     ]
-    results = _call.bind(*leaves, routine=routine, axes=axes + 1)
-    return results, [0] * len(results)
-
-
-_lower_pure = mlir.lower_fun(_run_pure, multiple_results=True)
+    return _call.bind(*leaves, routine=routine, axes=axes + 1)
 
 
 def _lower_on_cpu(ctx: Any, *values: Any, routine: _Routine, axes: int) -> Any:
     exported = ctx.module_context.lowering_parameters.for_export
     empty = any(t.size == 0 for t in ctx.avals_in)
     if exported or empty or _is_partitioned(ctx.module_context.axis_context):
-        return _lower_pure(ctx, *values, routine=routine, axes=axes)
+        return None
     native = jax.ffi.ffi_lowering(f"jaxperm_{routine.name}")
     return native(ctx, *values, options=np.array(routine.options, np.int32))
 
@@ -163,9 +147,13 @@ def _is_partitioned(context: Any) -> bool:
     return context.num_devices > 1
 
 
+# `axes` counts the leading axes that `vmap` has added to every operand and result.
+# An operand that is not mapped over one has length 1 there.
+_call = primitives.define(
+    "jaxperm_native",
+    _run_pure,
+    vmap=_map_call,
+    types=_result_types,
+    on_cpu=_lower_on_cpu,
+)
 _call.def_impl(_run_eagerly)
-_call.def_abstract_eval(_result_types)
-ad.primitive_jvps[_call] = functools.partial(differentiate, _run_pure)
-batching.primitive_batchers[_call] = _map_call
-mlir.register_lowering(_call, _lower_pure)
-mlir.register_lowering(_call, _lower_on_cpu, platform="cpu")

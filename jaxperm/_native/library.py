@@ -36,6 +36,12 @@ _ROUTINES = (
 )
 # `kInterface` in ffi.cc.
 _INTERFACE = 5
+# An isolated build would take the pinned headers again, which XLA may have outgrown.
+_REBUILD = (
+    "To build it for the JAX that you have, run `pip install scikit-build-core cmake`, "
+    "and then, in jaxperm's source folder, "
+    "`pip install --no-build-isolation --no-deps --force-reinstall .`"
+)
 
 
 def cpu_backend() -> str:
@@ -138,7 +144,7 @@ def _library() -> ctypes.CDLL | None:
     except (OSError, AttributeError, RuntimeError) as error:
         warnings.warn(
             f"jaxperm's native library did not load ({error}), so everything runs in "
-            "pure JAX, more slowly. Installing jaxperm again builds it anew.",
+            f"pure JAX, more slowly. {_REBUILD}",
             RuntimeWarning,
             stacklevel=2,
         )

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import jax
 import pytest
 
 import jaxperm
@@ -81,6 +82,15 @@ def test_a_broken_library_means_pure_jax_and_a_warning(unloaded, monkeypatch, tm
 def test_a_library_of_another_version_is_not_used(native, unloaded, monkeypatch):
     monkeypatch.setattr(library, "_INTERFACE", library._INTERFACE + 1)
     with pytest.warns(RuntimeWarning, match="another version"):
+        assert library.select(None) == "jax"
+
+
+def test_a_library_that_xla_refuses_is_built_again_with_the_users_headers(
+    native, unloaded, monkeypatch
+):
+    refusal = jax.errors.JaxRuntimeError("the handler's API version is too old")
+    monkeypatch.setattr(jax.ffi, "register_ffi_target", mock.Mock(side_effect=refusal))
+    with pytest.warns(RuntimeWarning, match=r"too old.*--no-build-isolation"):
         assert library.select(None) == "jax"
 
 
