@@ -30,6 +30,7 @@ from jaxperm._inputs.checks import AnyArray, ArrayLike, is_traced
 from jaxperm._inputs.orders import Orders, to_orders, to_values
 from jaxperm._kernels.landmarks import check_landmarks, whitening
 from jaxperm._orders.smoothing import Noise, Smoothing
+from jaxperm._pairs.blocks import strips
 from jaxperm._pairs.count.digits import num_pairs, pair_at
 from jaxperm._pairs.count.signs import sign
 from jaxperm._sorting.sort import keys_of
@@ -192,16 +193,12 @@ def nystrom(
             return _whitened(getattr(gram, "padded", gram), factor, len(x))
         if x.ndim == 1 or is_traced(x) or len(x) * len(factor) <= _VALUES_PER_STEP:
             return _whitened(kernel(x, landmarks), factor, None)
-        # The kernel is called eagerly, and so keeps the order of 64-bit data.
-        size, out = even_size(len(x), _VALUES_PER_STEP // len(factor)), None
-        for first in np.minimum(np.arange(0, len(x), size), len(x) - size):
-            part = _whitened(kernel(x[first : first + size], landmarks), factor, None)
-            out = (
-                jnp.zeros_like(part, shape=(len(x), len(factor)))
-                if out is None
-                else out
-            )
-            out = jax.block_until_ready(_write(out, part, first))
+        out, size = None, even_size(len(x), _VALUES_PER_STEP // len(factor))
+        for rows, some in strips(x, size):
+            part = _whitened(kernel(some, landmarks), factor, None)
+            if out is None:
+                out = jnp.zeros_like(part, shape=(len(x), len(factor)))
+            out = jax.block_until_ready(_write(out, part, rows.start))
         return out  # type: ignore[return-value]
 
     return _call(run, mesh, x, landmarks)
@@ -346,4 +343,4 @@ def _whitened(gram: Array, factor: Array, rows: int | None) -> Array:
 
 @functools.partial(jax.jit, donate_argnums=0)
 def _write(out: Array, part: Array, first: Array) -> Array:
-    return jax.lax.dynamic_update_slice_in_dim(out, part, first, 0)
+    return out.at[first + jnp.arange(len(part))].set(part, mode="drop")

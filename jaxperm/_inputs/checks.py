@@ -118,7 +118,6 @@ def as_nonnegative_scalar(
     dtype: DTypeLike | None = None,
     *,
     finite: bool = True,
-    shape: tuple[int, ...] = (),
 ) -> Any:
     """A real scalar ≥ 0: a JAX array of `dtype`, or without one a float for the host.
 
@@ -129,22 +128,13 @@ def as_nonnegative_scalar(
         raise ValueError(f"`{name}` must be a scalar, but has shape {scalar.shape}.")
     raise_if(~(scalar >= 0), f"`{name}` must not be negative or NaN.")
     with np.errstate(over="ignore"):
-        scalar = scalar.astype(float if dtype is None else dtype).reshape(shape)
+        scalar = scalar.astype(float if dtype is None else dtype)
     infinite = module_for(scalar).isinf(scalar) & finite
     raise_if(infinite, f"`{name}` must be finite, as {scalar.dtype}.")
     if is_traced(scalar):
         # A product, so that the gradient is NaN too.
         scalar *= jnp.where((scalar >= 0) & ~infinite, 1, jnp.nan)
     return float(scalar) if dtype is None else to_device(scalar)
-
-
-def as_kernel_option(value: ArrayLike, name: str, *, finite: bool = False) -> Array:
-    """The same as a `(1,)` array.
-
-    JAX writes a scalar into a trace, but keeps an array outside it. So `distributed`,
-    which traces kernels, need not compile again for a new value.
-    """
-    return as_nonnegative_scalar(value, name, float_dtype(), finite=finite, shape=(1,))
 
 
 def as_finite(value: ArrayLike, name: str, ndim: int) -> Array:

@@ -87,7 +87,9 @@ def diffusion(x: ArrayLike, y: ArrayLike | None = None, *, beta: ArrayLike) -> A
             f"`x` must have at most {most} items, but has {x.shape[-1]}. "
             "`mallows` takes any number."
         )
-    time = checks.as_kernel_option(beta, "beta")
+    time = checks.as_nonnegative_scalar(
+        beta, "beta", checks.float_dtype(), finite=False
+    )
     operands = Operands.of(x, y, beta)
     symmetric_group.refuse_ties(operands.x, operands.y)
     return _diffusion(operands, time)
@@ -95,7 +97,7 @@ def diffusion(x: ArrayLike, y: ArrayLike | None = None, *, beta: ArrayLike) -> A
 
 @jax.jit
 def _diffusion(operands: Operands, beta: Array) -> Array:
-    n, beta = operands.n, beta[0].astype(operands.dtype)
+    n, beta = operands.n, beta.astype(operands.dtype)
     table = jnp.ones_like(beta, shape=1)
     if n > 1:
         table = take_rows(_heat(n, beta), jnp.asarray(_graph(n).vertex))

@@ -205,7 +205,7 @@ def mallows(
       Jiao and Vert, The Kendall and Mallows kernels for permutations, 2015.
     """
     checks.check_flag(normalize, "normalize")
-    rate = checks.as_kernel_option(lam, "lam")
+    rate = checks.as_nonnegative_scalar(lam, "lam", checks.float_dtype(), finite=False)
     checks.check_option(missing, "missing", ("propagate", "last", "interleave"))
     operands = Operands.of(
         x,
@@ -267,7 +267,7 @@ def _kendall_distance(operands: Operands, normalize: bool) -> Array:
 @jax.jit(static_argnums=2)
 @bounded_under_vmap(Operands.size_if_smoothed)
 def _mallows(operands: Operands, lam: Array, normalize: bool) -> Array:
-    lam = lam[0].astype(operands.dtype)
+    lam = lam.astype(operands.dtype)
     # Capped, so that an infinite `lam` gives 1 at distance 0 rather than NaN.
     rate = jnp.where(lam > jnp.finfo(lam.dtype).max, jnp.finfo(lam.dtype).max, lam)
 

@@ -45,7 +45,7 @@ class Lists {
   template <class Run>
   void ForEach(size_t columns, const Run& run) const {
     const Array values = ByItem(0, kRealType<Real>);
-    const Array width = call_.Operand(1, 1);
+    const Array width = call_.Operand(1, 0);
     const Array mask = ByItem(2, DataType::PRED);
     const bool logistic = call_.Option(1) != 0;
     // Many lists share out well enough alone.

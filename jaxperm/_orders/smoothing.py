@@ -31,13 +31,13 @@ _ACCELERATOR_MOST_ITEMS_PER_STEP = 256
 @pytree
 @dataclasses.dataclass(frozen=True)
 class Smoothing:
-    """A `(1,)` width, which may be traced, and the shape of the smooth sign.
+    """A width, which may be traced, and the shape of the smooth sign.
 
     If `missing` gives NaN a meaning, prepared values hold infinity in its place. Its
     sign against a present item is then ±1 for `"last"`, and otherwise 0.
     """
 
-    widths: Array
+    width: Array
     noise: Noise = dataclasses.field(metadata={"static": True})
     missing: Missing = dataclasses.field(metadata={"static": True})
 
@@ -54,12 +54,10 @@ class Smoothing:
         if smoothing is None:
             return None
         limits.check_smoothed_items(n)
-        widths = checks.as_kernel_option(smoothing, "smoothing", finite=True)
-        return cls(widths, noise, missing)
-
-    @property
-    def width(self) -> Array:
-        return self.widths[0]
+        width = checks.as_nonnegative_scalar(
+            smoothing, "smoothing", checks.float_dtype()
+        )
+        return cls(width, noise, missing)
 
     def _is_hard(self, values: Array) -> Array:
         """Whether the width is too small to divide `values` by, and counts as 0."""
@@ -142,7 +140,7 @@ class Smoothing:
 
     def among(self, values: Array, mask: Array) -> tuple[Array, "Smoothing", Array]:
         """The first operands of a native routine, for finite prepared values."""
-        width = jnp.where(self._is_hard(values), 1, self.widths.astype(values.dtype))
+        width = jnp.where(self._is_hard(values), 1, self.width.astype(values.dtype))
         smoothing = Smoothing(width, self.noise, "propagate")
         return vary_with(values, width, mask), smoothing, mask
 

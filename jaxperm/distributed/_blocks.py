@@ -1,8 +1,7 @@
 """The blocks of a Gram: their sizes, and checks on what a kernel gives."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +11,8 @@ from jaxperm._base import meshes
 from jaxperm._base.steps import accelerator_values, even_size
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import AnyArray, ArrayLike
-
-Kernel: TypeAlias = Callable[[Any, Any], Array]
+from jaxperm._pairs.blocks import strips
+from jaxperm.distributed._kernel import Kernel
 
 _CPU_BLOCK = 1024
 
@@ -28,13 +27,6 @@ def as_block_size(block_size: Any) -> int:
     )
 
 
-def slices(length: int, most: int) -> list[slice]:
-    """Slices of one size, so that one shape is compiled. The last may overlap."""
-    size = even_size(length, most)
-    starts = (min(start, length - size) for start in range(0, length, size))
-    return [slice(start, start + size) for start in starts]
-
-
 def as_matrices(
     kernel: Any, x: ArrayLike, y: ArrayLike | None
 ) -> tuple[AnyArray, AnyArray | None]:
@@ -46,14 +38,6 @@ def as_matrices(
     left, right = doors.pair(x, y, ndim=(2,))
     # Here a `y` that is `x` says that the kernel need not be symmetric.
     return left, left if y is x else right
-
-
-def check_block(block: Any, shape: tuple[int, int]) -> None:
-    if getattr(block, "shape", None) != shape:
-        raise ValueError(
-            f"`kernel` must give an array of shape {shape} for {shape[0]} and "
-            f"{shape[1]} samples, but gives {getattr(block, 'shape', block)}."
-        )
 
 
 def require_symmetric(result: Any, asymmetric: Any) -> Any:
@@ -83,12 +67,8 @@ def raise_as_kernel_would(marked: Array, kernel: Kernel, x: Any, y: Any) -> None
     ):
         return
     x, y = meshes.to_host((x, y))
-
-    def take(samples: Any, rows: slice) -> Any:
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf[rows]), samples)
-
-    most, first = as_block_size(None), slice(1)
-    for rows in slices(len(x), most):
-        kernel(take(x, rows), take(x if y is None else y, first))
-    for rows in () if y is None else slices(len(y), most):
-        kernel(take(x, first), take(y, rows))
+    most = as_block_size(None)
+    for _, some in strips(x, even_size(len(x), most)):
+        kernel(some, (x if y is None else y)[:1])
+    for _, some in () if y is None else strips(y, even_size(len(y), most)):
+        kernel(x[:1], some)

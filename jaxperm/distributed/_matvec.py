@@ -17,9 +17,9 @@ from jaxperm._inputs import alignment, checks, grams
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._pairs.tiles import Tiling
 from jaxperm.distributed import _blocks
-from jaxperm.distributed._blocks import Kernel, as_block_size
+from jaxperm.distributed._blocks import as_block_size
+from jaxperm.distributed._kernel import Kernel, KernelArgument
 from jaxperm.distributed._narrowing import narrow
-from jaxperm.distributed._tracing import TracedKernel, trace
 
 
 def gram_matvec(
@@ -62,10 +62,9 @@ def gram_matvec(
 
     def product(mesh: Mesh | None, x: Any, y: Any, v: Any) -> Array:
         alignment.check_rows(**{"x": x} if y is None else {"y": y}, v=v)
-        x, y = jax.tree.map(narrow, _blocks.as_matrices(kernel, x, y))
+        x, y = _blocks.as_matrices(kernel, x, y)
         v = checks.to_parameter(checks.as_array(v, "v"))
-        other = x if y is None else y
-        m, p = len(x), len(other)
+        m, p = len(x), len(x if y is None else y)
         if v.ndim not in (1, 2) or len(v) != p:
             raise ValueError(
                 f"`v` must have shape ({p},) or ({p}, k), with a row for each column "
@@ -75,11 +74,12 @@ def gram_matvec(
         share = m if mesh is None else ceil_div(m, mesh.size)
         height = even_size(m, min(most, share))
         width = height if y is None else even_size(p, most)
-        traced = trace(kernel, mesh, (x, height), (other, width))
+        argument, samples = KernelArgument.of(kernel), jax.tree.map(narrow, (x, y))
         if mesh is not None:
-            x, y, v = meshes.replicate((x, y, v), mesh)
+            argument = meshes.to_auto_axes(argument, mesh)
+            samples, v = meshes.replicate((samples, v), mesh)
         tiling = Tiling(1, (m, p), (height, width), y is None)
-        total, marked, asymmetric = _matvec(traced, x, y, v, tiling, mesh)
+        total, marked, asymmetric = _matvec(argument, *samples, v, tiling, mesh)
         _blocks.raise_as_kernel_would(marked, kernel, x, y)
         return _blocks.require_symmetric(total, asymmetric)
 
@@ -88,17 +88,20 @@ def gram_matvec(
 
 @jax.jit(static_argnums=(4, 5))
 def _matvec(
-    kernel: TracedKernel, x: Any, y: Any, v: Array, tiling: Tiling, mesh: Mesh | None
+    kernel: KernelArgument, x: Any, y: Any, v: Array, tiling: Tiling, mesh: Mesh | None
 ) -> tuple[Array, Array, Array]:
     (m, p), (height, width), (rows, columns) = tiling.shape, tiling.tile, tiling.grid
     devices = 1 if mesh is None else mesh.size
-    dtype = checks.float_dtype(kernel.trace.jaxpr.out_avals, v)
 
     def strips(samples: Any, side: int) -> Any:
         return tiling.split(jax.tree.map(lambda leaf: leaf[None], samples), side)
 
-    def local(kernel: TracedKernel, x: Any, y: Any, v: Array) -> tuple[Array, Array]:
+    def local(kernel: KernelArgument, x: Any, y: Any, v: Array) -> tuple[Array, Array]:
         left, right = strips(x, 0), strips(x if y is None else y, 1)
+        firsts = jax.tree.map(lambda leaf: leaf[0], (left, right))
+        dtype = checks.float_dtype(
+            jax.eval_shape(KernelArgument.__call__, kernel, *firsts), v
+        )
         v = jnp.pad(v.astype(dtype).reshape(p, -1), [(0, columns * width - p), (0, 0)])
         v = v.reshape(columns, width, v.shape[1])
 
@@ -137,7 +140,7 @@ def _matvec(
     return total.reshape(m, *v.shape[1:]), jnp.isnan(total).any(), asymmetric > 0
 
 
-def _float_block(kernel: TracedKernel, x: Any, y: Any, dtype: DTypeLike) -> Array:
+def _float_block(kernel: KernelArgument, x: Any, y: Any, dtype: DTypeLike) -> Array:
     """A count of -1 for a sample with NaN becomes NaN, so that it shows in a sum."""
     block = kernel(x, y)
     if jnp.issubdtype(block.dtype, jnp.floating):

@@ -12,10 +12,9 @@ from jaxperm._base import meshes
 from jaxperm._inputs import grams
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm.distributed import _blocks
-from jaxperm.distributed._blocks import Kernel
+from jaxperm.distributed._kernel import Kernel, KernelArgument
 from jaxperm.distributed._narrowing import narrow
 from jaxperm.distributed._padded import PaddedGram
-from jaxperm.distributed._tracing import TracedKernel, trace
 
 
 def gram(
@@ -24,14 +23,14 @@ def gram(
     """The Gram `kernel(x, y)`, with its rows split among the devices of a mesh.
 
     Each of D devices holds ⌈m / D⌉ rows and computes them against all of y. Without
-    `y` it computes about half of them, and trades blocks with the others. A new
-    `lambda`, or new values of its options and of the arrays that it reads, do not
-    recompile. Derivatives pass to the samples and to the options.
+    `y` it computes about half of them, and trades blocks with the others. Derivatives
+    pass to the samples and to the kernel's options.
 
     Args:
       kernel: a function from `(a, n)` and `(b, n)` samples to their `(a, b)` Gram.
-        Give it options with `functools.partial` or a `lambda`. It is traced. Where
-        that gives NaN or -1, an eager call raises what the kernel itself would.
+        It is traced once, as by `jit`. Give one of ours its options with
+        `functools.partial`, and new values do not compile again. Where it gives NaN
+        or -1, an eager call raises what the kernel itself would.
       x: samples, `(m, n)`: a JAX array with any sharding, or host data that is the
         same on every process. float64 and int64 host data gain no false ties,
         unless `kernel` does arithmetic of its own on them.
@@ -44,28 +43,25 @@ def gram(
       floats. It is a `jax.Array` if D divides m, and otherwise a `PaddedGram`.
 
     Examples:
+      >>> from functools import partial
       >>> mesh = jax.make_mesh((4,), ("rows",))
       >>> x = jax.random.normal(jax.random.key(0), (8, 5))
-      >>> mallows = lambda a, b: jaxperm.mallows(a, b, lam=0.1)
+      >>> mallows = partial(jaxperm.mallows, lam=0.1)
       >>> k = jaxperm.distributed.gram(mallows, x, mesh=mesh)
       >>> k.shape, k.addressable_shards[0].data.shape
       ((8, 8), (2, 8))
     """
 
     def on_mesh(mesh: Mesh, x: Any, y: Any) -> Array | PaddedGram:
-        x, y = jax.tree.map(narrow, _blocks.as_matrices(kernel, x, y))
-        m, shards = len(x), meshes.shard_rows(x, mesh)
-        rows = len(shards) // mesh.size
+        x, y = _blocks.as_matrices(kernel, x, y)
+        argument = meshes.to_auto_axes(KernelArgument.of(kernel), mesh)
+        m, shards = len(x), meshes.shard_rows(narrow(x), mesh)
         if y is None:
-            own = trace(kernel, mesh, (x, rows))
-            others = rows * (mesh.size // 2)
-            across = trace(kernel, mesh, (x, rows), (x, others)) if others else None
-            padded, marked, asymmetric = _symmetric(own, across, shards, m, mesh)
+            padded, marked, asymmetric = _symmetric(argument, shards, m, mesh)
             padded = _blocks.require_symmetric(padded, asymmetric)
         else:
-            across = trace(kernel, mesh, (x, rows), (y, len(y)))
-            y = meshes.replicate(y, mesh)
-            padded, marked = _rectangular(across, shards, y, mesh)
+            whole = meshes.replicate(narrow(y), mesh)
+            padded, marked = _rectangular(argument, shards, whole, mesh)
         _blocks.raise_as_kernel_would(marked, kernel, x, y)
         return padded if len(padded) == m else PaddedGram(padded, m)
 
@@ -74,9 +70,9 @@ def gram(
 
 @jax.jit(static_argnums=3)
 def _rectangular(
-    kernel: TracedKernel, x: Any, y: Any, mesh: Mesh
+    kernel: KernelArgument, x: Any, y: Any, mesh: Mesh
 ) -> tuple[Array, Array]:
-    def local(kernel: TracedKernel, x: Any, y: Any) -> tuple[Array, Array]:
+    def local(kernel: KernelArgument, x: Any, y: Any) -> tuple[Array, Array]:
         block = kernel(x, y)
         # A bad sample marks the whole of its row or column.
         edges = jnp.concatenate([block[0], block[:, 0]])
@@ -86,10 +82,8 @@ def _rectangular(
     return meshes.on_shards(local, mesh, (P(), rows, P()), (rows, P()))(kernel, x, y)
 
 
-@jax.jit(static_argnums=(3, 4))
-def _symmetric(
-    own: TracedKernel, across: TracedKernel | None, x: Any, m: int, mesh: Mesh
-) -> tuple[Array, ...]:
+@jax.jit(static_argnums=(2, 3))
+def _symmetric(kernel: KernelArgument, x: Any, m: int, mesh: Mesh) -> tuple[Array, ...]:
     """Each device computes blocks with the next half of a ring, and sends them on.
 
     It also says whether the Gram holds NaN or -1, and whether it is asymmetric.
@@ -101,17 +95,15 @@ def _symmetric(
         ring = [(device, (device + shift) % count) for device in range(count)]
         return lax.ppermute(tree, mesh.axis_names, ring)
 
-    def local(
-        own: TracedKernel, across: TracedKernel | None, x: Any
-    ) -> tuple[Array, ...]:
-        blocks = {0: own(x)}
+    def local(kernel: KernelArgument, x: Any) -> tuple[Array, ...]:
+        blocks = {0: kernel(x, x)}
         marked = _anywhere(_blocks.is_marked(blocks[0].diagonal()), mesh)
         asymmetric = _anywhere(grams.is_asymmetric(blocks[0]), mesh)
-        if across is None:
+        if count == 1:
             return blocks[0], marked, asymmetric
         device = lax.axis_index(mesh.axis_names)
         partners = (send(x, -shift) for shift in shifts)
-        ahead = across(x, jax.tree.map(lambda *a: jnp.concatenate(a), *partners))
+        ahead = kernel(x, jax.tree.map(lambda *a: jnp.concatenate(a), *partners))
         for shift, block in zip(shifts, jnp.hsplit(ahead, len(shifts)), strict=True):
             behind = send(block.T, shift)
             if 2 * shift == count:
@@ -126,8 +118,8 @@ def _symmetric(
         return whole[:, :m], marked, asymmetric
 
     rows = meshes.row_spec(mesh)
-    run = meshes.on_shards(local, mesh, (P(), P(), rows), (rows, P(), P()))
-    return run(own, across, x)
+    run = meshes.on_shards(local, mesh, (P(), rows), (rows, P(), P()))
+    return run(kernel, x)
 
 
 def _anywhere(flags: Array, mesh: Mesh) -> Array:

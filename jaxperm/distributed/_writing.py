@@ -1,16 +1,18 @@
 """A Gram written to disk, one block at a time."""
 
-import itertools
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import numpy.typing as npt
 from jax import Array
 
+from jaxperm._base.steps import even_size
 from jaxperm._inputs import grams
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm.distributed import _blocks
-from jaxperm.distributed._blocks import Kernel, as_block_size, slices
+from jaxperm._pairs.blocks import blocks
+from jaxperm.distributed._blocks import as_block_size, as_matrices, require_symmetric
+from jaxperm.distributed._kernel import Kernel
 
 Out = TypeVar("Out")
 
@@ -51,56 +53,30 @@ def write_gram(
        [3 2 0]]
     """
     most = as_block_size(block_size)
-    left, right = _blocks.as_matrices(kernel, x, y)
-    symmetric = right is None
-    right = left if right is None else right
+    left, right = as_matrices(kernel, x, y)
     target: Any = out
-    shape = len(left), len(right)
+    shape = len(left), len(left if right is None else right)
     if isinstance(out, Array) or not hasattr(out, "dtype"):
         raise TypeError(
             f"`out` must be a writable array, but is a {type(out).__name__}."
         )
     if tuple(target.shape) != shape:
         raise ValueError(f"`out` must have shape {shape}, but has {target.shape}.")
-
-    def start(rows: slice, columns: slice) -> tuple[slice, slice, Array]:
-        own = left[rows]
-        other = own if symmetric and rows == columns else right[columns]
-        block = kernel(own, other)
-        _blocks.check_block(block, (len(own), len(other)))
-        if isinstance(block, jax.core.Tracer):
-            raise TypeError("`write_gram` runs on the host, and cannot be traced.")
-        return rows, columns, block
-
-    places = itertools.product(*(slices(length, most) for length in shape))
-    started = (start(r, c) for r, c in places if not symmetric or r.start <= c.start)
+    sides = even_size(shape[0], most), even_size(shape[1], most)
     with jax.transfer_guard("allow"):  # This function is there to move blocks.
-        # Looking one block ahead keeps the device busy.
-        last = next(started)
-        for following in started:
-            _write(target, *last, mirror=symmetric)
-            last = following
-    _write(target, *last, mirror=symmetric)
+        for rows, columns, values in blocks(kernel, left, right, sides):
+            if right is None and rows == columns:
+                require_symmetric(values, grams.is_asymmetric(values))
+            _check_type(values, target.dtype)
+            target[rows, columns] = values
     return out
 
 
-def _write(
-    out: Any, rows: slice, columns: slice, block: Array, *, mirror: bool
-) -> None:
-    values = np.asarray(jax.device_get(block))
-    if mirror and rows == columns:
-        _blocks.require_symmetric(values, grams.is_asymmetric(values))
-    if out.dtype.kind != "f" and not (
-        values.dtype.kind != "f" and np.array_equal(values.astype(out.dtype), values)
+def _check_type(values: npt.NDArray[Any], dtype: np.dtype[Any]) -> None:
+    if dtype.kind != "f" and (
+        values.dtype.kind == "f" or not np.array_equal(values.astype(dtype), values)
     ):
         raise TypeError(
-            f"`out` has dtype {out.dtype}, which cannot hold the kernel's "
-            f"{values.dtype} values."
+            f"`out` has dtype {dtype}, which cannot hold the kernel's {values.dtype} "
+            "values."
         )
-    overlap = rows.stop - columns.start
-    if mirror and rows != columns and overlap > 0:
-        # These rows are also columns of the block. Their own block covers them.
-        values, rows = values[:-overlap], slice(rows.start, columns.start)
-    out[rows, columns] = values
-    if mirror and rows != columns:
-        out[columns, rows] = values.T

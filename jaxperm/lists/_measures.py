@@ -62,7 +62,9 @@ def rbo(a: ArrayLike, b: ArrayLike | None = None, *, p: ArrayLike = 0.9) -> Arra
     checks.raise_if(
         ~((given > 0) & (given < 1)), f"`p` must lie in (0, 1), as {dtype}."
     )
-    persistence = checks.as_kernel_option(p, "p")
+    persistence = checks.as_nonnegative_scalar(
+        p, "p", checks.float_dtype(), finite=False
+    )
     lists, _ = as_item_lists(a, b)
     return _rbo(Sides.of(lists, p), persistence)
 
@@ -103,7 +105,9 @@ def kendall_distance(
     checks.check_flag(normalize, "normalize")
     given = checks.on_host(checks.as_array(penalty, "penalty"))
     checks.raise_if(~((given >= 0) & (given <= 1)), "`penalty` must lie in [0, 1].")
-    cost = checks.as_kernel_option(penalty, "penalty")
+    cost = checks.as_nonnegative_scalar(
+        penalty, "penalty", checks.float_dtype(), finite=False
+    )
     lists, k = as_item_lists(a, b)
     _check_length(k, overlaps.MAX_COUNTED_LENGTH)
     return _kendall_distance(Sides.of(lists, penalty), cost, normalize)
@@ -190,7 +194,7 @@ def _check_length(k: int, most: int) -> None:
 @jax.jit
 @bounded_under_vmap(Sides.working_size)
 def _rbo(sides: Sides, persistence: Array) -> Array:
-    p = persistence[0].astype(sides.dtype)
+    p = persistence.astype(sides.dtype)
     tables = functools.partial(_rbo_tables, sides.longest)
     sums, nested = _sum_depths(tables, sides, p)
     k_a, k_b = sides.lengths()
@@ -235,7 +239,7 @@ def _sum_depths_jvp(tables: Any, primals: Any, tangents: Any) -> Any:
 @jax.jit(static_argnums=2)
 @bounded_under_vmap(Sides.working_size)
 def _kendall_distance(sides: Sides, penalty: Array, normalize: bool) -> Array:
-    cost = penalty[0].astype(sides.dtype)
+    cost = penalty.astype(sides.dtype)
 
     def distance(opposed: Array | int, only_a: Array, only_b: Array) -> Array:
         unordered = (only_a * (only_a - 1) + only_b * (only_b - 1)) // 2

@@ -13,6 +13,7 @@ from jaxperm._kernels.landmarks import check_landmarks, whitening
 from jaxperm._learning.losses import Loss
 from jaxperm._learning.options import Schedule
 from jaxperm._orders.normalize import Ties
+from jaxperm._pairs.blocks import blocks
 from jaxperm.crosses._data.encode import as_weighted_table, names_not_to_bin
 from jaxperm.crosses._search.identifiers import has_telling_levels
 from jaxperm.crosses._search.progress import count_pairs_of_columns
@@ -36,6 +37,7 @@ __all__ = [
     "as_numbers",
     "as_table",
     "as_weighted_table",
+    "blocks",
     "check_landmarks",
     "checks",
     "choose_crosses",

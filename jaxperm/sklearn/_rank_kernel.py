@@ -1,7 +1,6 @@
 """A kernel on orders, as a transformer."""
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
 import jaxperm
-from jaxperm.sklearn._core import check_landmarks, checks, limits, whitening
+from jaxperm.sklearn._core import blocks, check_landmarks, checks, limits, whitening
 from jaxperm.sklearn._migrations import MigratingEstimator
 from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples
 
@@ -173,27 +172,13 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
         side = 1 << (_BLOCK_WORK // x.shape[1]).bit_length() // 2
         side = min(max(side, _SHORTEST_SIDE), _LONGEST_SIDE)
         gram = None
-        for top, left in itertools.product(
-            range(0, len(x), side), range(0, len(others), side)
-        ):
-            if y is None and left < top:
-                continue
-            rows, columns = slice(top, top + side), slice(left, left + side)
-            # Copies of a row fill a short block, since zeros would be ties.
-            a, b = (
-                np.pad(v, [(0, side - len(v)), (0, 0)], "edge")
-                for v in (x[rows], others[columns])
-            )
-            block = np.asarray(kernel(a, b))
+        for rows, columns, block in blocks(kernel, x, y, (side, side)):
             if gram is None:
                 gram = np.empty((len(x), len(others)), checks.float_dtype(block))
-            block = block[: len(x) - top, : len(others) - left]
             if callable(self.kernel) and np.isnan(block).any():
                 raise ValueError(
                     "`kernel` gave NaN. If `X` has missing items, give the function "
                     "its own `missing=`, with `functools.partial`."
                 )
             gram[rows, columns] = np.where(np.isnan(block), 0, block)
-            if y is None:
-                gram[columns, rows] = gram[rows, columns].T
         return gram  # type: ignore[return-value]

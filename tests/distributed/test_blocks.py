@@ -141,21 +141,35 @@ def test_a_kernel_with_inner_programs_compiles_once(name, rng, compilations):
         close(product, (expected.clip(0) if name == "relu" else expected) @ v)
 
 
-@pytest.mark.slow
-def test_new_real_options_do_not_recompile(rng, compilations):
+def scaled_inner(a, b, scale, power):
+    return (scale * jnp.inner(a, b)) ** {"one": 1, "two": 2}[power]
+
+
+@pytest.mark.parametrize(
+    "kernel_with",
+    [
+        lambda v: partial(jaxperm.mallows, lam=v, smoothing=v / 2, noise="logistic"),
+        lambda v: partial(jaxperm.diffusion, beta=np.float64(v)),
+        lambda v: partial(jaxperm.weighted_kendall, weights=[[v, 1, 2, v]] * 4),
+        lambda v: jax.tree_util.Partial(scaled_inner, scale=np.float32([[v]]), power="two"),
+    ],
+)
+def test_new_real_options_do_not_recompile(kernel_with, rng, compilations):
     x, v = rng.random((5, 4), np.float32), np.ones(5, np.float32)
-
-    def kernel(a, b):
-        smooth = jaxperm.mallows(a, b, lam=np.float32(value), smoothing=value)
-        return smooth + jaxperm.diffusion(a, b, beta=value)
-
-    value = 0.5
-    gram_matvec(kernel, x, v=v)
-    value = 2.0
-    expected = kernel(x, x) @ v
+    gram_matvec(kernel_with(0.5), x, v=v)
+    expected = np.asarray(kernel_with(2)(x, x)) @ v
     compilations.clear()
-    close(gram_matvec(kernel, x, v=v), expected)
+    close(gram_matvec(kernel_with(2), x, v=v), expected)
     assert not compilations
+
+
+def test_a_partial_of_the_users_function_keeps_its_options_concrete():
+    def signed(a, b, sign):
+        return jnp.inner(a, b) if sign > 0 else -jnp.inner(a, b)
+
+    x = np.eye(2, dtype=np.float32)
+    for sign in (1.0, -1.0):
+        close(gram_matvec(partial(signed, sign=sign), x, v=x[0]), sign * x[0])
 
 
 @pytest.mark.slow

@@ -125,40 +125,28 @@ def test_a_mapped_padded_gram_hides_its_padding_too(mesh, rng):
         np.testing.assert_array_equal(shard.data, expected[shard.index])
 
 
-def test_new_lambdas_and_values_do_not_recompile(mesh, rng, compilations):
+def test_new_values_of_an_option_do_not_recompile(mesh, rng, compilations):
     x, y = samples(rng, 7), samples(rng, 5)
-    lam = 0.1
-
-    def reads_lam(a, b):
-        return jaxperm.mallows(a, b, lam=lam)
-
-    gram(reads_lam, x, y, mesh=mesh)
-    assert compilations
-    compilations.clear()
-    lam = 0.3
-    expected = reference.gram(reference.mallows, x, y, lam=0.3)
-    for kernel in (
-        reads_lam,
-        partial(jaxperm.mallows, lam=0.3),
-        lambda a, b: jaxperm.mallows(a, b, lam=0.3),
-    ):
-        close(gram(kernel, x, y, mesh=mesh), expected)
-    assert not compilations
-    close(gram(lambda a, b: -reads_lam(a, b), x, y, mesh=mesh), -expected)
+    for number, lam in enumerate([0.1, 0.3, 2]):
+        compilations.clear()
+        k = gram(partial(jaxperm.mallows, lam=lam), x, y, mesh=mesh)
+        assert bool(compilations) == (number == 0)
+        close(k, reference.gram(reference.mallows, x, y, lam=lam))
 
 
 @pytest.mark.slow
-def test_gradients_reach_samples_and_options(explicit_mesh, rng):
+@pytest.mark.parametrize("bind", [partial, lambda f, **o: lambda a, b: f(a, b, **o)])
+def test_gradients_reach_samples_and_options(bind, explicit_mesh, rng):
     x, cotangent = (rng.normal(size=(7, k)).astype(np.float32) for k in (N, 7))
 
     def gradient(gram):
         def loss(x, lam):
-            kernel = partial(jaxperm.mallows, lam=lam, smoothing=2.0)
+            kernel = bind(jaxperm.mallows, lam=lam, smoothing=2.0)
             return (gram(kernel, x) * cotangent).sum()
 
         return jax.jit(jax.grad(loss, (0, 1)))(x, jnp.float32(0.2))
 
-    expected = gradient(lambda kernel, x: kernel(x))
+    expected = gradient(lambda kernel, x: kernel(x, x))
     with jax.set_mesh(explicit_mesh):
         jax.tree.map(close, gradient(partial(gram, mesh=explicit_mesh)), expected)
 
