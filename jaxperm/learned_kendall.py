@@ -91,7 +91,7 @@ def init(
     order = _as_order(order, x.shape[1])
     dtype = checks.float_dtype(x)
     labels = as_labels(rows, dtype, classes=classes)
-    return checks.beside(_init(labels, x.shape[1], order, loss), x)
+    return checks.to_device_of(_init(labels, x.shape[1], order, loss), x)
 
 
 def predict(

@@ -100,7 +100,9 @@ def init(
         checks.raise_if(constant, "`target` must not be constant.")
         if checks.is_traced(target):
             labels = labels.nan_if(~jnp.isfinite(target).all() | constant)
-    return checks.beside(_init(target, labels, loss), x)._replace(descending=descending)
+    return checks.to_device_of(_init(target, labels, loss), x)._replace(
+        descending=descending
+    )
 
 
 def predict(

@@ -89,7 +89,7 @@ def low_rank(left: ArrayLike, right: ArrayLike) -> LowRank:
             "`left` and `right` must have one shape (n, r) with r ≥ 1, "
             f"but have {left.shape} and {right.shape}."
         )
-    return checks.beside(LowRank(left, right), (left, right))
+    return checks.to_device_of(LowRank(left, right), (left, right))
 
 
 def hyperbolic(n: int) -> Array:

@@ -167,7 +167,7 @@ def to_device(array: AnyArray) -> Array:
         )
 
 
-def beside(result: Tree, source: Any) -> Tree:
+def to_device_of(result: Tree, source: Any) -> Tree:
     """Moves a result to the device of `source`, if that is committed to one."""
     leaves = [leaf for leaf in jax.tree.leaves(source) if isinstance(leaf, jax.Array)]
     for leaf in leaves:

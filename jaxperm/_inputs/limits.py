@@ -13,16 +13,16 @@ _MOST_GRAM_ENTRIES = 2**34
 
 
 def check(size: int, most: int, subject: str, unit: str, advice: str) -> None:
-    """Refuses in words such as "`x` has 12 items, past the limit of at most 9"."""
+    """Refuses in words such as "`x` has 12 items; the maximum is 9"."""
     if size > most:
         raise ValueError(
-            f"{subject} {size:,} {unit}, past the limit of at most {most:,}. {advice}"
+            f"{subject} {size:,} {unit}; the maximum is {most:,}. {advice}"
         )
 
 
 def check_items(n: int, name: str) -> None:
     advice = "Split the sample, or take some of its items."
-    check(n, MOST_ITEMS, f"`{name}` stands for", "items", advice)
+    check(n, MOST_ITEMS, f"`{name}` has", "items", advice)
 
 
 def check_smoothed_items(n: int) -> None:

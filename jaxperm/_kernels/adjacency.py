@@ -62,7 +62,9 @@ def _adjacency_kernel(operands: Operands, cyclic: bool, directed: bool) -> Array
 
     def neighbours(orders: Orders) -> tuple[Array, Array, Array]:
         """The item after each one, or -1; the one before it, or -1; flags for ties."""
-        items, position, start = sort(orders, "items", "position", "start")
+        items, position, start = sort(
+            orders, "items", "position", "group_start_by_item"
+        )
         after, before = (
             jnp.where(
                 cyclic | (places == places % n), gather_rows(items, places % n), -1

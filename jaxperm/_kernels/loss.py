@@ -159,7 +159,7 @@ def _kendall_loss(
     else:
         bad |= _has_negative(weights, n)
         weights = to_unit_scale(weights, values.dtype)
-        positions = jnp.minimum(among_kept(targets, mask, "start"), n - 1)
+        positions = jnp.minimum(among_kept(targets, mask, "group_start_by_item"), n - 1)
         items = _describe(weights, positions, values.dtype)
     prepared = vary_with(prepared, *jax.tree.leaves(items))
     lists = smoothing.among(-prepared if targets.descending else prepared, mask)

@@ -109,7 +109,13 @@ def _interleaved(operands: Operands, distance: bool) -> Array:
     """The inner products of the expected signs, or their squared distances."""
 
     def describe(orders: Orders) -> _Partial:
-        *ordered, middle = sort(orders, "items", "first", "end", "middle")
+        *ordered, middle = sort(
+            orders,
+            "items",
+            "group_start_by_position",
+            "group_stop_by_position",
+            "middle",
+        )
         ranked = (~orders.missing).astype(operands.dtype)
         k = ranked.sum(axis=1, keepdims=True)
         lead = ranked * (k - middle.astype(operands.dtype)) / (k + 1)

@@ -104,7 +104,7 @@ def spearman(
 @bounded_under_vmap(Operands.working_size)
 def _position_kernel(operands: Operands, degree: int) -> Array:
     def groups(orders: Orders) -> tuple[Array, Array, Array]:
-        start, stop = sort(orders, "start", "stop")
+        start, stop = sort(orders, "group_start_by_item", "group_stop_by_item")
         return start, stop, 1 / (stop - start).astype(operands.dtype)
 
     left, right = operands.each(groups)

@@ -56,7 +56,7 @@ class FirstOrder:
     def curvatures(self, f: Array) -> tuple[Array | float, Array | float]:
         if self.roughness is None:
             return 0.0, 0.0
-        # A constant is flat, but the bias takes it, so no gradient points that way.
+        # The bias absorbs a constant shift of f, so no gradient points that way.
         return 8 * self.roughness / f.size**2, 8 * self.roughness
 
     def project(self, f: Array) -> Array:

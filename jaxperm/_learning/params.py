@@ -84,7 +84,7 @@ def as_params(
         checks.raise_if(~module_for(array).isfinite(array), f"`{name}` must be finite.")
     fields = (jnp.asarray(array, dtype) for array in arrays)
     checked = kind(*fields, descending=getattr(params, "descending", None))
-    return checks.beside(checked, arrays)
+    return checks.to_device_of(checked, arrays)
 
 
 Params = TypeVar("Params")

@@ -117,7 +117,10 @@ def _as_samples(value: ArrayLike, kernel: str) -> checks.AnyArray:
 
 @jax.jit(static_argnums=1)
 def _permutation_matrix(orders: Orders, dtype: DTypeLike) -> Array:
-    start, stop = (bound[..., None, :] for bound in sort(orders, "start", "stop"))
+    start, stop = (
+        bound[..., None, :]
+        for bound in sort(orders, "group_start_by_item", "group_stop_by_item")
+    )
     shape = (*orders.shape, orders.shape[-1])
     position = lax.broadcasted_iota(jnp.int32, shape, len(shape) - 2)
     share = 1 / (stop - start).astype(dtype)

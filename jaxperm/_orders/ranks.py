@@ -19,8 +19,8 @@ Ties = Literal["average", "min", "max", "dense", "ordinal"]
 
 _FIELDS: dict[Ties, Field] = {
     "average": "middle",
-    "min": "start",
-    "max": "stop",
+    "min": "group_start_by_item",
+    "max": "group_stop_by_item",
     "dense": "dense",
     "ordinal": "position",
 }
@@ -151,19 +151,28 @@ def _rank(orders: Orders, mask: Array | None, ties: Ties, dtype: DTypeLike) -> A
     else:
         ranks, usable = among_kept(orders, mask, field), _usable(orders, mask)
     # These two count one past the last position of a tied group.
-    ranks = (ranks - 1 if field in ("middle", "stop") else ranks).astype(dtype)
+    ranks = (ranks - 1 if field in ("middle", "group_stop_by_item") else ranks).astype(
+        dtype
+    )
     return jnp.where(usable, ranks / 2 if field == "middle" else ranks, jnp.nan)
 
 
 def among_kept(orders: Orders, mask: Array, field: Field) -> Array:
     """A field of `sort`, counting only the items in `mask`."""
-    items, first, end = sort(orders, "items", "first", "end")
+    items, first, end = sort(
+        orders, "items", "group_start_by_position", "group_stop_by_position"
+    )
     kept = gather_rows(mask, items)
     through = jnp.cumsum(kept, axis=-1, dtype=jnp.int32)
     position = through - kept.astype(jnp.int32)
     start, stop = gather_rows(position, first), gather_rows(through, end - 1)
     dense = jnp.cumsum(kept & (start == position), axis=-1, dtype=jnp.int32) - 1
-    fields = {"start": start, "stop": stop, "middle": start + stop, "dense": dense}
+    fields = {
+        "group_start_by_item": start,
+        "group_stop_by_item": stop,
+        "middle": start + stop,
+        "dense": dense,
+    }
     return scatter_rows(items, fields.get(field, position))
 
 

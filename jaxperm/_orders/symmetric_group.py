@@ -56,7 +56,7 @@ def refuse_ties(x: Orders, y: Orders | None) -> None:
 
 @jax.jit
 def _has_ties(orders: Orders) -> Array:
-    position, start = sort(orders, "position", "start")
+    position, start = sort(orders, "position", "group_start_by_item")
     return (position != start).any(axis=-1) & ~orders.has_nan
 
 

@@ -144,7 +144,7 @@ def correlation_of_rows(x: Array, y: Array | None) -> Array:
 
 
 def _groups(orders: Orders) -> _Groups:
-    start, stop = sort(orders, "start", "stop")
+    start, stop = sort(orders, "group_start_by_item", "group_stop_by_item")
     return _Groups(start, stop, jnp.ones_like(start, bool))
 
 
@@ -183,7 +183,9 @@ def _omitting(
     dtype: np.dtype[Any],
 ) -> Array:
     def describe(orders: Orders) -> tuple[Array, _Groups]:
-        items, start, stop = sort(orders, "items", "start", "stop")
+        items, start, stop = sort(
+            orders, "items", "group_start_by_item", "group_stop_by_item"
+        )
         return items, _Groups(start, stop, ~orders.missing)
 
     left = describe(x)

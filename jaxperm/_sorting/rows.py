@@ -46,7 +46,14 @@ def sort_values(x: AnyArray, dtype: DTypeLike, *, mesh: Mesh | None = None) -> A
 @jax.jit
 def groups_of(orders: Orders) -> TiedGroups:
     dtype = np.uint16 if orders.shape[-1] < 2**16 else np.uint32
-    *groups, present = sort(orders, "start", "stop", "first", "present", dtype=dtype)
+    *groups, present = sort(
+        orders,
+        "group_start_by_item",
+        "group_stop_by_item",
+        "group_start_by_position",
+        "present",
+        dtype=dtype,
+    )
     return TiedGroups._make([*groups, present.astype(jnp.int32)])
 
 

@@ -14,7 +14,15 @@ from jaxperm._native import bridge
 
 # In the order of `Field` in _native/core/sort.h.
 Field = Literal[
-    "items", "first", "end", "position", "start", "stop", "middle", "dense", "present"
+    "items",
+    "group_start_by_position",
+    "group_stop_by_position",
+    "position",
+    "group_start_by_item",
+    "group_stop_by_item",
+    "middle",
+    "dense",
+    "present",
 ]
 
 
@@ -23,11 +31,11 @@ def sort(orders: Orders, *fields: Field, dtype: DTypeLike = jnp.int32) -> list[A
 
     Args:
       orders: samples, `(..., n)`.
-      *fields: by position, the `"items"` that stand there, with ties in order of item
-        number, and the `"first"` position and the `"end"` of the tied group there. By
-        item, its `"position"`; the `"start"` and `"stop"` of its tied group, and their
-        sum, `"middle"`; and its `"dense"`, the number of groups before its own. An end
-        or a stop is one past the last. `"present"`, `(...)`, counts what is not NaN.
+      *fields: `"items"` lists the items in order, with ties in order of item number,
+        and `"position"` is its inverse. A tied group's start is its first position,
+        and its stop is one past its last; each is given by position or by item. By
+        item, `"middle"` is start + stop, and `"dense"` is the number of earlier groups.
+        `"present"`, `(...)`, counts what is not NaN.
       dtype: an integer type of 16 or 32 bits.
     """
     rows, options = jax.tree.map(jnp.atleast_2d, orders).for_native()
@@ -55,7 +63,7 @@ def argsort(keys: Array) -> Array:
 
 def starts(orders: Orders) -> Array:
     """For each item, the first position of its tied group."""
-    return sort(orders, "start")[0]
+    return sort(orders, "group_start_by_item")[0]
 
 
 def keys_of(orders: Orders) -> Array:
@@ -79,11 +87,11 @@ def _sort_in_jax(
     first, end = _tied_groups(tied, position)
     formulas: dict[Field, Callable[[], Array]] = {
         "items": lambda: items,
-        "first": lambda: first,
-        "end": lambda: end,
+        "group_start_by_position": lambda: first,
+        "group_stop_by_position": lambda: end,
         "position": lambda: scatter_rows(items, position),
-        "start": lambda: scatter_rows(items, first),
-        "stop": lambda: scatter_rows(items, end),
+        "group_start_by_item": lambda: scatter_rows(items, first),
+        "group_stop_by_item": lambda: scatter_rows(items, end),
         "middle": lambda: scatter_rows(items, first + end),
         "dense": lambda: scatter_rows(
             items, (first == position).cumsum(-1, jnp.int32) - 1
@@ -94,7 +102,7 @@ def _sort_in_jax(
 
 
 def _tied_groups(tied: Array, position: Array) -> tuple[Array, Array]:
-    """Each position's `"first"` and `"end"`, from flags for the neighbours that tie."""
+    """The start and stop of each position's group, from flags for tied neighbours."""
     leading = [(0, 0)] * (tied.ndim - 1)
     first = position - jnp.pad(tied.astype(jnp.int32), [*leading, (1, 0)])
     last = position + jnp.pad(tied.astype(jnp.int32), [*leading, (0, 1)])

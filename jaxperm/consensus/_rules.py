@@ -232,7 +232,10 @@ def _borda(votes: Votes, omit: bool, axes: Axes) -> Array:
 
 def _merged_order(values: Wide, rounding: Array) -> Orders:
     """The falling order of values, with neighbours tied if they differ by rounding."""
-    keys = (sort(to_orders(part, descending=True), "start")[0] for part in values)
+    keys = (
+        sort(to_orders(part, descending=True), "group_start_by_item")[0]
+        for part in values
+    )
     items, position = sort(by_two_keys(*keys), "items", "position")
     high, low, rounding = (part[items] for part in (*values, rounding))
     gaps, _ = add_wide((high[:-1], low[:-1]), (-high[1:], -low[1:]))

@@ -92,7 +92,7 @@ class Ballots:
 @jax.jit
 def _sorted(orders: Orders) -> list[Array]:
     items, positions, first, lengths = sort(
-        orders, "items", "position", "first", "present"
+        orders, "items", "position", "group_start_by_position", "present"
     )
     places = positions_like(first)
     tied = ((first < places) & (places < lengths[..., None])).any(axis=-1)

@@ -226,7 +226,7 @@ def _best_lam(distance: Array, stages: Array) -> Array:
 
 @jax.jit
 def _canonical(center: Orders, lam: Array) -> tuple[Mallows, Array]:
-    ranks, start = sort(center, "position", "start")
+    ranks, start = sort(center, "position", "group_start_by_item")
     has_ties = (ranks != start).any(axis=-1) | center.has_nan
     # Capped, so that an infinite `lam` times any distance is finite.
     capped = jnp.minimum(lam, float(jnp.finfo(lam.dtype).max) / ranks.shape[-1] ** 2)

@@ -139,7 +139,10 @@ class PlackettLuce(NamedTuple):
         noise = jax.random.gumbel(key, logits.shape, logits.dtype)
         # Large logits round the noise away. What is lost then breaks their ties.
         scores, lost = add_exactly(logits, noise)
-        keys = (sort(to_orders(s, descending=True), "start")[0] for s in (scores, lost))
+        keys = (
+            sort(to_orders(s, descending=True), "group_start_by_item")[0]
+            for s in (scores, lost)
+        )
         ranks = sort(by_two_keys(*keys), "position")[0]
         good = jnp.isfinite(logits).all(axis=-1, keepdims=True)
         return jnp.where(good, ranks, -1).astype(int)

@@ -90,7 +90,9 @@ class Sides:
 @jax.jit(static_argnums=1)
 def _find_faults(side: ItemLists, num_items: int | None) -> Array:
     listed = ~side.padding
-    position, start = sort(_as_orders(_as_words(side)), "position", "start")
+    position, start = sort(
+        _as_orders(_as_words(side)), "position", "group_start_by_item"
+    )
     flags = (
         side.negative & listed,
         listed[:, 1:] & ~listed[:, :-1],

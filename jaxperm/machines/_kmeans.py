@@ -12,7 +12,7 @@ from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.scales import scaled_down
 from jaxperm._learning.seeds import as_num_starts, spread_out
 
-# A distance below this many roundings of the kernel is none.
+# A smaller distance, in multiples of eps times the kernel, counts as 0.
 _ROUNDING = 8
 
 

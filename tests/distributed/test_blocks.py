@@ -151,7 +151,9 @@ def scaled_inner(a, b, scale, power):
         lambda v: partial(jaxperm.mallows, lam=v, smoothing=v / 2, noise="logistic"),
         lambda v: partial(jaxperm.diffusion, beta=np.float64(v)),
         lambda v: partial(jaxperm.weighted_kendall, weights=[[v, 1, 2, v]] * 4),
-        lambda v: jax.tree_util.Partial(scaled_inner, scale=np.float32([[v]]), power="two"),
+        lambda v: jax.tree_util.Partial(
+            scaled_inner, scale=np.float32([[v]]), power="two"
+        ),
     ],
 )
 def test_new_real_options_do_not_recompile(kernel_with, rng, compilations):

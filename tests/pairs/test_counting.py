@@ -122,5 +122,5 @@ def test_large_sizes(n, backend, full_compiles, rng):
 
 
 def test_too_many_items_are_refused():
-    with pytest.raises(ValueError, match="at most 134,217,727"):
+    with pytest.raises(ValueError, match="the maximum is 134,217,727"):
         jax.eval_shape(jaxperm.kendall, jax.ShapeDtypeStruct((2, 2**27), np.float32))

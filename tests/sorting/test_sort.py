@@ -31,7 +31,9 @@ def test_missing_values_tie_last(dtype, descending, backend, rng):
     x = rng.choice([-np.inf, 0.1, 0.2, np.inf, np.nan, -np.nan], (2, 2500)).astype(
         dtype
     )
-    items, first = sorted_by(x, "items", "first", descending=descending)
+    items, first = sorted_by(
+        x, "items", "group_start_by_position", descending=descending
+    )
     expected = np.argsort(-x if descending else x, stable=True)
     np.testing.assert_array_equal(items, expected)
     np.testing.assert_array_equal(first[:, -1], (~np.isnan(x)).sum(axis=1))

@@ -102,8 +102,12 @@ def _plan_for_cpu(x: Orders, y: Orders | None) -> tuple[Tiling, int]:
 def _rank(orders: Orders, break_ties: bool) -> _Ranked:
     n = orders.shape[-1]
     dtype = network.key_dtype(n)
-    by_item: list[Field] = ["start", "position"] if break_ties else ["start"]
-    items, first, end, *ranks = sort(orders, "items", "first", "end", *by_item)
+    by_item: list[Field] = (
+        ["group_start_by_item", "position"] if break_ties else ["group_start_by_item"]
+    )
+    items, first, end, *ranks = sort(
+        orders, "items", "group_start_by_position", "group_stop_by_position", *by_item
+    )
     tied_after = end - 1 - positions_like(end)
     falling = gather_rows(items, first + tied_after)
     return _Ranked(

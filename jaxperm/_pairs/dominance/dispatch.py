@@ -53,7 +53,7 @@ def dominance_gram(
 
 def dominance_diagonal(x: Orders, left: Array, right: Array) -> Array:
     """The diagonal of the `dominance_gram` of x, in O(n r²) for each sample."""
-    (start,) = sort(x, "first")
+    (start,) = sort(x, "group_start_by_position")
     if len(left) <= _MOST_ITEMS_TO_SQUARE:
         # Expanding U² into r² terms, as below, loses digits where they nearly cancel.
         table = jnp.triu(dot(left, right.T) ** 2, 1)

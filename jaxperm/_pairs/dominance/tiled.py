@@ -100,7 +100,7 @@ def _by_tiles(sides: list[WeightFactors], minimum: bool, plan: _Plan) -> Array:
     tiling, algorithm = plan.tiling, halving.gram if plan.by_halving else buckets.gram
     batches = jax.tree.map(lambda leaf: leaf[None], [side.orders for side in sides])
     strips = [
-        sort(tiling.split(orders, k), "items", "position", "start")
+        sort(tiling.split(orders, k), "items", "position", "group_start_by_item")
         for k, orders in enumerate(batches)
     ]
 

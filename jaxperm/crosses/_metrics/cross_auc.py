@@ -58,7 +58,7 @@ def cross_auc(
     given = codes
     codes, classes = as_labelled_codes(codes, y, sample_weight, folds)
     columns = as_columns(columns, "columns", codes.shape[1])
-    rows = checks.beside(LabelledRows.of(classes, folds, key, prior), given)
+    rows = checks.to_device_of(LabelledRows.of(classes, folds, key, prior), given)
     if not checks.is_traced(codes, columns):
         cells = number_cells(np.asarray(codes)[:, columns])
         size = table_size(int(cells.max()) + 1, len(cells)) or len(cells)

@@ -13,7 +13,9 @@ def gini(scores: Orders, ones: Array, zeros: Array) -> Array:
 
     Integer masses are accumulated exactly.
     """
-    order, first, end = sort(scores, "items", "first", "end")
+    order, first, end = sort(
+        scores, "items", "group_start_by_position", "group_stop_by_position"
+    )
     before = jnp.pad(jnp.cumsum(zeros[order], dtype=zeros.dtype), (1, 0))
     lead = before[first] - (before[-1] - before[end])
     dtype = ones.dtype if jnp.issubdtype(ones.dtype, jnp.floating) else float

@@ -70,7 +70,7 @@ def class_conditionals(
     if checks.would_narrow(codes):
         codes = codes.astype(np.int32)
     rows = LabelledRows.of(classes, None, None, prior)
-    operands = checks.beside(jax.device_put((codes, rows, classes.bad)), given)
+    operands = checks.to_device_of(jax.device_put((codes, rows, classes.bad)), given)
     return _class_conditionals(*operands, size)
 
 
