@@ -31,8 +31,8 @@ from jaxperm._kernels.loss import kendall_loss
 from jaxperm._kernels.partial import partial_kendall
 from jaxperm._kernels.positions import position_kernel, spearman
 from jaxperm._kernels.weighted import average_kendall, weighted_kendall
-from jaxperm._learning.local_search import LocalSearchResult, local_search
 from jaxperm._learning.params import FitResult
+from jaxperm._local_search import LocalSearchResult, local_search
 from jaxperm._native.library import cpu_backend
 from jaxperm._orders.embeddings import (
     kendall_embedding,

@@ -61,7 +61,8 @@ def test_a_row_has_the_same_features_in_any_company(name, monkeypatch, explicit_
     split = function(holed, mesh=explicit_mesh)
     assert len(split.addressable_shards[0].data) == 2
     assert_allclose(split, expected, atol=1e-6)
-    monkeypatch.setattr(features, "_VALUES_PER_STEP", 9)
+    for module in (features._nystrom, features._signs):
+        monkeypatch.setattr(module, "_VALUES_PER_STEP", 9)
     jax.clear_caches()
     assert_allclose(function(2**40 + holed.astype(float)), expected, atol=1e-6)
 

@@ -75,6 +75,11 @@ def row_spec(mesh: Mesh) -> P:
     return P(mesh.axis_names)
 
 
+def divides(mesh: Any, x: Any) -> bool:
+    """Whether a user's `mesh` can split the rows of `x` evenly."""
+    return mesh is not None and np.ndim(x) > 0 and not len(x) % as_mesh(mesh).size
+
+
 def call(
     function: Callable[..., Tree], mesh: Any, *arguments: Any, by_rows: bool = False
 ) -> Tree:

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxperm._learning.loops import converge
 from jaxperm._learning.params import FitResult
-from jaxperm._learning.seeds import spread_out
+from jaxperm._seeds import spread_out
 from jaxperm.distributions._ballots import Rows, WeightedBallots
 from jaxperm.distributions._mallows import Mallows
 from jaxperm.distributions._mixture import Family, Mixture

@@ -17,7 +17,7 @@ from jaxperm._inputs.votes import Missing
 from jaxperm._learning.loops import converge, in_forward_mode_only
 from jaxperm._learning.options import as_max_steps
 from jaxperm._learning.params import FitResult
-from jaxperm._learning.seeds import as_num_starts
+from jaxperm._seeds import as_num_starts
 from jaxperm.distributions import _em, _mallows
 from jaxperm.distributions._ballots import Rows, WeightedBallots
 from jaxperm.distributions._mallows import Mallows

@@ -10,7 +10,7 @@ from jaxperm._base.xla import dot
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.scales import scaled_down
-from jaxperm._learning.seeds import as_num_starts, spread_out
+from jaxperm._seeds import as_num_starts, spread_out
 
 # A smaller distance, in multiples of eps times the kernel, counts as 0.
 _ROUNDING = 8

@@ -9,20 +9,20 @@ from jaxperm._inputs.codes import distinct_cells, find_cells
 from jaxperm._inputs.labels import lacks_a_class
 from jaxperm._inputs.table_rows import as_numbers, may_be_rounded, times_as_numbers
 from jaxperm._inputs.tables import Table, as_table, is_present, refuse_unreadable
-from jaxperm._kernels.landmarks import check_landmarks, whitening
 from jaxperm._learning.losses import Loss
 from jaxperm._learning.options import Schedule
 from jaxperm._orders.normalize import Ties
 from jaxperm._pairs.blocks import blocks
 from jaxperm.crosses._data.encode import as_weighted_table, names_not_to_bin
+from jaxperm.crosses._search.beam import check_pairs_of_columns
 from jaxperm.crosses._search.identifiers import has_telling_levels
-from jaxperm.crosses._search.progress import count_pairs_of_columns
 from jaxperm.crosses._search.several import (
     MOST_CLASSES,
     Criterion,
     FoldedRows,
     choose_crosses,
 )
+from jaxperm.features._nystrom import check_landmarks, whitening
 
 __all__ = [
     "MOST_CLASSES",
@@ -39,9 +39,9 @@ __all__ = [
     "as_weighted_table",
     "blocks",
     "check_landmarks",
+    "check_pairs_of_columns",
     "checks",
     "choose_crosses",
-    "count_pairs_of_columns",
     "distinct_cells",
     "doors",
     "find_cells",

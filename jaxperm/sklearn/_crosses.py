@@ -15,16 +15,16 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
 
-from jaxperm.crosses import Encoding, encode
+from jaxperm.crosses import Encoding, Progress, encode
 from jaxperm.sklearn._core import (
     MOST_CLASSES,
     Criterion,
     FoldedRows,
     Table,
     as_weighted_table,
+    check_pairs_of_columns,
     checks,
     choose_crosses,
-    count_pairs_of_columns,
     distinct_cells,
     find_cells,
     has_telling_levels,
@@ -129,7 +129,7 @@ class CrossFeatures(TransformerMixin, MigratingEstimator):
     def _fit(self, data: Any, y: Any, sample_weight: Any) -> None:
         table, weights = as_weighted_table(data, sample_weight, "X")
         if self.n_crosses:
-            count_pairs_of_columns(len(table.names))
+            check_pairs_of_columns(len(table.names))
         categorical = names_not_to_bin(self.categorical, table)
         counted = weights > 0
 
@@ -250,6 +250,12 @@ class CrossFeatures(TransformerMixin, MigratingEstimator):
     def _choose(
         self, codes: Values, rows: FoldedRows
     ) -> list[tuple[tuple[int, ...], float]]:
+        def show(step: Progress) -> None:
+            bar.set_postfix_str(
+                f"{step.done:,} of {step.total:,} of size {step.size}", refresh=False
+            )
+            bar.update(0)
+
         crosses = choose_crosses(
             codes,
             rows,
@@ -257,8 +263,12 @@ class CrossFeatures(TransformerMixin, MigratingEstimator):
             max_order=self.max_order,
             objective=self.objective,
             l2=self.alpha,
+            callback=show,
         )
-        return [*tqdm(crosses, "Crosses", self.n_crosses, disable=not self.verbose)]
+        bar = tqdm(
+            crosses, "Crosses", self.n_crosses, miniters=0, disable=not self.verbose
+        )
+        return [*bar]
 
     def _column_sets(self) -> list[list[int]]:
         """The column numbers of each column and then of each cross."""

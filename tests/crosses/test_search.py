@@ -1,6 +1,5 @@
 import functools
 import itertools
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -278,20 +277,6 @@ def test_a_large_exhaustive_search_is_refused():
         crosses.exhaustive(
             np.eye(60, dtype=int), np.arange(60) % 2, 30, objective="joint"
         )
-
-
-@pytest.mark.slow
-def test_a_long_search_shows_progress_unless_it_has_a_callback(rng, capsys, force):
-    codes, y = rng.integers(0, 2, (20, 6)), np.arange(20) % 2
-    search = partial(crosses.search, codes, y, 2, objective="joint", start="pairs")
-    search()
-    force(long_search=1)
-    search(callback=lambda _: None)
-    assert not capsys.readouterr().err
-    search()
-    lines = capsys.readouterr().err.splitlines()
-    assert lines[0] == "jaxperm: scoring about 27 crosses"
-    assert lines[-1] == "jaxperm: 15 of 15 crosses of size 2"
 
 
 def test_the_default_finds_xor_unless_the_pairs_are_too_many(rng, force):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -54,8 +56,9 @@ def test_planted_crosses_are_found_and_then_it_stops(capsys):
     table, y = shops()
     features = CrossFeatures(verbose=True).fit(table, y)
     assert features.crosses_ == [("town", "member"), ("day", "size", "kind")]
-    assert "Crosses" in capsys.readouterr().err
+    assert re.search(r"Crosses.* \d+ of \d+ of size 3", capsys.readouterr().err)
     assert CrossFeatures(max_order=2).fit(table, y).crosses_ == [("town", "member")]
+    assert not capsys.readouterr().err
     assert CrossFeatures().fit(table, shops(1)[1]).crosses_ == []
 
 

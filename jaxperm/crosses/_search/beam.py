@@ -7,8 +7,21 @@ from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from jaxperm._inputs import limits
+
 Numbers: TypeAlias = npt.NDArray[np.integer[Any]]
 Values: TypeAlias = npt.NDArray[np.float64]
+
+_MOST_COLUMNS_TO_PAIR = 10_000
+
+
+def check_pairs_of_columns(columns: int) -> None:
+    advice = (
+        "Shortlist the columns, or start from single ones, as "
+        '`crosses.search(start="empty")` does.'
+    )
+    subject = "A search of all pairs is given"
+    limits.check(columns, _MOST_COLUMNS_TO_PAIR, subject, "columns", advice)
 
 
 class Progress(NamedTuple):

@@ -9,6 +9,7 @@ import numpy.typing as npt
 from jax import Array
 from jax.sharding import Mesh
 
+from jaxperm._base.choices import choose
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm.crosses._naive_bayes.auc import GRID_SIZE
@@ -18,19 +19,19 @@ from jaxperm.crosses._search.beam import (
     Scorer,
     best_of,
     best_subset,
+    check_pairs_of_columns,
     grow,
 )
 from jaxperm.crosses._search.naive_bayes import NaiveBayesScorer
-from jaxperm.crosses._search.progress import (
-    count_pairs_of_columns,
-    is_long,
-    report_if_long,
-)
 from jaxperm.crosses._search.task import ROUNDING, Objective, SearchTask
 
 Start = Literal["auto", "empty", "pairs"]
 
 _MOST_SUBSETS = 100_000
+# A cross costs about as much as this many more rows would.
+_ROWS_PER_CROSS = 2**14
+# Rows, over all crosses, that take a CPU some ten seconds.
+_LONG_SEARCH = 2**32
 
 
 class SearchResult(NamedTuple):
@@ -96,8 +97,7 @@ def search(
       min_gain: for `"heldout"`, a column must add more AUC than this.
       grid_size: for `"naive_bayes"`, as in `naive_bayes_auc`.
       sample_weight: how much each row counts, `(m,)`.
-      callback: is given a `Progress` after each batch of candidates. Without one, a
-        search that will take long writes its progress to stderr.
+      callback: is given a `Progress` after each batch of candidates.
       mesh: devices over which to split the rows. Each process passes the same data.
 
     Returns:
@@ -118,11 +118,11 @@ def search(
 
     d, added = len(task.candidates), task.k - len(task.initial)
     if start == "auto":
-        too_many = is_long(math.comb(d, 2), len(task.codes))
+        work = math.comb(d, 2) * (len(task.codes) + _ROWS_PER_CROSS)
+        too_many = work >= choose("long_search", _LONG_SEARCH)
         start = "empty" if too_many or objective == "naive_bayes" else "pairs"
-    pairs = count_pairs_of_columns(d) if start == "pairs" and added > 1 else 0
-    if callback is None:
-        callback = report_if_long(pairs + d * added * min(beam, d), len(task.codes))
+    if start == "pairs" and added > 1:
+        check_pairs_of_columns(d)
 
     def run(scorer: Scorer, first: Path) -> SearchResult:
         steps = grow(
@@ -199,8 +199,6 @@ def exhaustive(
                 f"than {_MOST_SUBSETS:,} sets, the limit of an exhaustive search. "
                 "Narrow `candidates`, or use `search`."
             )
-    if callback is None:
-        callback = report_if_long(total, len(task.codes))
 
     def run(scorer: Scorer, first: Path) -> SearchResult:
         best = best_subset(

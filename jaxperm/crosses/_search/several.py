@@ -17,7 +17,6 @@ from jaxperm.crosses._naive_bayes.auc import GRID_SIZE
 from jaxperm.crosses._search.beam import Path, Progress, Scorer, grow
 from jaxperm.crosses._search.counting import CountingScorer
 from jaxperm.crosses._search.gain import FoldModels
-from jaxperm.crosses._search.progress import count_pairs_of_columns, report_if_long
 from jaxperm.crosses._search.task import Objective, SearchTask
 
 Criterion = Literal["gain", Objective]
@@ -78,6 +77,7 @@ def choose_crosses(
     max_order: int,
     objective: Criterion,
     l2: float,
+    callback: Callable[[Progress], None],
 ) -> Iterator[tuple[tuple[int, ...], float]]:
     """Up to `count` crosses and their values. No two split the rows in the same way."""
     seen: set[bytes] = set()
@@ -90,11 +90,10 @@ def choose_crosses(
     # Of columns that are one-to-one copies, the first stands for all.
     kept = np.flatnonzero([is_new(column[:, None]) for column in codes.T])
     codes = codes[:, kept]
-    report = report_if_long(count_pairs_of_columns(len(kept)), len(codes))
     if objective == "gain":
-        crosses = _by_gain(codes, rows, max_order, l2, is_new, report)
+        crosses = _by_gain(codes, rows, max_order, l2, is_new, callback)
     else:
-        crosses = _by_auc(codes, rows, max_order, objective, count, is_new, report)
+        crosses = _by_auc(codes, rows, max_order, objective, count, is_new, callback)
     for columns, value in itertools.islice(crosses, count):
         yield tuple(sorted(kept[[*columns]].tolist())), value
 
@@ -105,7 +104,7 @@ def _by_gain(
     max_order: int,
     l2: float,
     is_new: Callable[[npt.NDArray[Any]], bool],
-    report: Callable[[Progress], None] | None,
+    callback: Callable[[Progress], None],
 ) -> Iterator[tuple[tuple[int, ...], float]]:
     """Crosses, one after another, with the held-out log loss that each saves a row.
 
@@ -145,7 +144,7 @@ def _by_gain(
             max_order,
             beam=beam + len(chosen),
             pairs=True,
-            callback=report,
+            callback=callback,
         )
         found = (
             path
@@ -169,7 +168,7 @@ def _by_auc(
     objective: Objective,
     count: int,
     is_new: Callable[[npt.NDArray[Any]], bool],
-    report: Callable[[Progress], None] | None,
+    callback: Callable[[Progress], None],
 ) -> Iterator[tuple[tuple[int, ...], float]]:
     """The crosses that a beam of width `count` finds, best first, with their AUCs."""
     k, y = min(max_order, codes.shape[1]), rows.targets[:, 0]
@@ -188,7 +187,7 @@ def _by_auc(
             beam=count,
             pairs=True,
             min_gain=task.min_gain,
-            callback=report,
+            callback=callback,
         )
         return [path for _, kept in steps for path in kept if len(path.columns) > 1]
 

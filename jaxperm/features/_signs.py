@@ -1,10 +1,5 @@
-"""Vectors whose inner products are a kernel, for when its Gram is too large.
+"""The signs of all pairs of items, and random features of those."""
 
-A linear model on them stands in for the kernel machine. A row's features do not depend
-on the other rows, so a large data set can go through in batches.
-"""
-
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,7 +10,6 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from jaxperm import distributed
 from jaxperm._base import meshes
 from jaxperm._base.steps import (
     ceil_div,
@@ -26,16 +20,12 @@ from jaxperm._base.steps import (
 )
 from jaxperm._base.xla import dot
 from jaxperm._inputs import checks, doors, limits
-from jaxperm._inputs.checks import AnyArray, ArrayLike, is_traced
+from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders, to_values
-from jaxperm._kernels.landmarks import check_landmarks, whitening
 from jaxperm._orders.smoothing import Noise, Smoothing
-from jaxperm._pairs.blocks import strips
 from jaxperm._pairs.count.digits import num_pairs, pair_at
 from jaxperm._pairs.count.signs import sign
 from jaxperm._sorting.sort import keys_of
-
-__all__ = ["nystrom", "random_mallows", "signs"]
 
 _MOST_ITEMS = 2**16
 _MOST_FREQUENCIES = 2**28
@@ -81,7 +71,7 @@ def signs(
         samples = _Samples.of(x, smoothing, noise, mesh)
         return _by_rows(_signs, (), mesh, x.shape[:-1], *samples)
 
-    return _call(run, mesh, x, smoothing)
+    return meshes.call(run, mesh, x, smoothing, by_rows=meshes.divides(mesh, x))
 
 
 def random_mallows(
@@ -140,68 +130,8 @@ def random_mallows(
             _random, (count, normalize), mesh, x.shape[:-1], *samples, rate, key
         )
 
-    return _call(run, mesh, x, lam, key, smoothing)
-
-
-def nystrom(
-    kernel: Callable[[Any, Any], Array],
-    x: ArrayLike,
-    *,
-    landmarks: ArrayLike,
-    mesh: Mesh | None = None,
-) -> Array:
-    """Nyström features: the kernel, as far as its values at the landmarks show it.
-
-    Their inner products are K(x, L) K(L, L)⁻¹ K(L, y), for the landmarks L. That is the
-    kernel itself where x or y is a landmark. Jitter of the size of rounding error
-    keeps the inverse stable when landmarks repeat. With p of them, a call costs O(p³),
-    and a row p entries of the kernel and O(p²). Derivatives pass through `kernel`.
-
-    Args:
-      kernel: any positive semidefinite kernel, with its options bound by
-        `functools.partial` or a `lambda`.
-      x: samples, `(n,)` or `(m, n)`.
-      landmarks: `(p, n)`, such as a random subset of the training rows.
-      mesh: as in `signs`.
-
-    Returns:
-      Floats, `(p,)` or `(m, p)`; all NaN for a sample whose kernel is NaN.
-
-    Examples:
-      >>> x = [[1, 2, 3], [1, 3, 2]]
-      >>> a, b = jaxperm.features.nystrom(jaxperm.kendall, x, landmarks=x + x)
-      >>> print(f"{a @ b:.4f}")
-      0.3333
-
-    References:
-      Williams and Seeger, Using the Nyström method to speed up kernel machines, 2001.
-    """
-    if not callable(kernel):
-        raise TypeError(
-            f"`kernel` must be a function such as `jaxperm.kendall`, but is {kernel!r}."
-        )
-
-    def run(mesh: Mesh | None, x: Any, landmarks: Any) -> Array:
-        ndim = (1, 2) if mesh is None else (2,)
-        x, other = doors.pair(x, landmarks, names=("x", "landmarks"), ndim=ndim)
-        landmarks = doors.matrix(x if other is None else other, "landmarks")
-        check_landmarks(len(landmarks), "landmarks")
-        limits.check_result((*x.shape[:-1], len(landmarks)), x, _ADVICE)
-        factor = whitening(kernel(landmarks, landmarks), len(landmarks))
-        if mesh is not None:
-            gram = distributed.gram(kernel, x, landmarks, mesh=mesh)
-            return _whitened(getattr(gram, "padded", gram), factor, len(x))
-        if x.ndim == 1 or is_traced(x) or len(x) * len(factor) <= _VALUES_PER_STEP:
-            return _whitened(kernel(x, landmarks), factor, None)
-        out, size = None, even_size(len(x), _VALUES_PER_STEP // len(factor))
-        for rows, some in strips(x, size):
-            part = _whitened(kernel(some, landmarks), factor, None)
-            if out is None:
-                out = jnp.zeros_like(part, shape=(len(x), len(factor)))
-            out = jax.block_until_ready(_write(out, part, rows.start))
-        return out  # type: ignore[return-value]
-
-    return _call(run, mesh, x, landmarks)
+    by_rows = meshes.divides(mesh, x)
+    return meshes.call(run, mesh, x, lam, key, smoothing, by_rows=by_rows)
 
 
 class _Samples(NamedTuple):
@@ -227,15 +157,6 @@ class _Samples(NamedTuple):
         return cls(
             rows if mesh is None else meshes.shard_rows(rows, mesh), smooth, like
         )
-
-
-def _call(
-    run: Callable[..., Array], mesh: Mesh | None, x: Any, *arguments: Any
-) -> Array:
-    by_rows = (
-        mesh is not None and np.ndim(x) > 0 and not len(x) % meshes.as_mesh(mesh).size
-    )
-    return meshes.call(run, mesh, x, *arguments, by_rows=by_rows)
 
 
 def _as_samples(x: ArrayLike, mesh: Mesh | None) -> AnyArray:
@@ -330,17 +251,3 @@ def _random(
         return map_slices(some_rows, (keys, has_nan), values // (width + count))
 
     return sized_by_platform(run, _VALUES_PER_STEP, m * (width + count))
-
-
-@jax.jit(static_argnums=2)
-def _whitened(gram: Array, factor: Array, rows: int | None) -> Array:
-    # Under `jit`, a kernel of integers marks the whole row of a bad sample with -1.
-    marked = (gram == -1).all(axis=-1, keepdims=True) & (gram.shape[-1] > 1)
-    bad = marked if jnp.issubdtype(gram.dtype, jnp.integer) else jnp.isnan(gram)
-    features = dot(jnp.where(bad, 0, gram).astype(factor.dtype), factor)
-    return jnp.where(bad.any(axis=-1, keepdims=True), jnp.nan, features)[:rows]
-
-
-@functools.partial(jax.jit, donate_argnums=0)
-def _write(out: Array, part: Array, first: Array) -> Array:
-    return out.at[first + jnp.arange(len(part))].set(part, mode="drop")
