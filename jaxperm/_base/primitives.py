@@ -48,11 +48,13 @@ def define(
         tangents = [*map(ad.instantiate_zeros, tangents)]
         return jax.jvp(functools.partial(run, **params), list(primals), tangents)
 
-    def batch(_: Any, arrays: Any, axes: Sequence[int | None], **params: Any) -> Any:
-        if all(axis is None for axis in axes):
+    def batch(
+        _: Any, arrays: Any, mapped: Sequence[int | None], /, **params: Any
+    ) -> Any:
+        if all(axis is None for axis in mapped):
             results = primitive.bind(*arrays, **params)
             return results, [None] * len(results)
-        results = vmap(arrays, axes, **params)
+        results = vmap(arrays, mapped, **params)
         return results, [0] * len(results)
 
     def lower_on_cpu(*arguments: Any, **params: Any) -> Any:

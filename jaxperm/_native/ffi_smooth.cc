@@ -20,7 +20,7 @@ class Lists {
         n_(call.Result(0, 1).Length(0)),
         count_(call.Result(0, 1).jobs()) {
     out_.Expect(kRealType<Real>, {});
-    call.Operand(1, 1).Expect(kRealType<Real>, {1});
+    call.Operand(1, 0).Expect(kRealType<Real>, {});
   }
 
   [[nodiscard]] size_t count() const { return count_; }

@@ -9,7 +9,9 @@ from typing import Any, Self, TypeAlias, get_args
 import jax
 import numpy as np
 from jax import Array
+from jax.sharding import AxisType, Mesh
 
+from jaxperm._base import meshes
 from jaxperm._base.pytrees import pytree
 from jaxperm._inputs import checks
 from jaxperm._inputs.pair_weights import Weights
@@ -34,8 +36,14 @@ class KernelArgument:
     structure: Any = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def of(cls, kernel: Kernel) -> Self:
-        leaves, structure = jax.tree.flatten(_with_options_as_leaves(kernel))
+    def of(cls, kernel: Kernel, mesh: Mesh | None, *blocks: tuple[Any, Any]) -> Self:
+        """For the mesh that `meshes.call` gave, and pairs of shapes from `block_of`."""
+        kernel = _with_options_as_leaves(kernel)
+        if mesh is not None:
+            if not jax.sharding.get_abstract_mesh().empty:
+                kernel = _with_tracers_as_leaves(kernel, mesh, blocks)
+            kernel = meshes.to_auto_axes(kernel, mesh)
+        leaves, structure = jax.tree.flatten(kernel)
         is_array = [isinstance(leaf, Array | np.ndarray) for leaf in leaves]
         pairs = [*zip(leaves, is_array, strict=True)]
         return cls(
@@ -50,6 +58,33 @@ class KernelArgument:
         block = kernel(x, y)
         check_block(block, (len(x), len(y)))
         return block
+
+
+def block_of(samples: Any, rows: int) -> Any:
+    """The shapes of so many rows of the samples."""
+    return jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct((rows, *leaf.shape[1:]), leaf.dtype), samples
+    )
+
+
+def _with_tracers_as_leaves(kernel: Kernel, mesh: Mesh, blocks: Any) -> Kernel:
+    """Opens a closure, since `shard_map` cannot close over tracers of Explicit axes."""
+    if not jax.tree_util.all_leaves([kernel]):
+        return kernel
+    manual = dict.fromkeys(mesh.axis_names, AxisType.Manual)
+    with jax.sharding.use_abstract_mesh(mesh.abstract_mesh.update_axis_types(manual)):
+        opened = {
+            tuple(
+                jax.tree.leaves(side)[0].shape[0] for side in pair
+            ): jax.closure_convert(kernel, *pair)
+            for pair in blocks
+        }
+    tracers = {shape: found for shape, (_, found) in opened.items()}
+
+    def run(tracers: dict[Any, list[Any]], x: Any, y: Any) -> Array:
+        return opened[len(x), len(y)][0](x, y, *tracers[len(x), len(y)])
+
+    return jax.tree_util.Partial(run, tracers) if any(tracers.values()) else kernel
 
 
 def _with_options_as_leaves(kernel: Kernel) -> Kernel:

@@ -18,7 +18,7 @@ from jaxperm._inputs.checks import ArrayLike
 from jaxperm._pairs.tiles import Tiling
 from jaxperm.distributed import _blocks
 from jaxperm.distributed._blocks import as_block_size
-from jaxperm.distributed._kernel import Kernel, KernelArgument
+from jaxperm.distributed._kernel import Kernel, KernelArgument, block_of
 from jaxperm.distributed._narrowing import narrow
 
 
@@ -74,9 +74,10 @@ def gram_matvec(
         share = m if mesh is None else ceil_div(m, mesh.size)
         height = even_size(m, min(most, share))
         width = height if y is None else even_size(p, most)
-        argument, samples = KernelArgument.of(kernel), jax.tree.map(narrow, (x, y))
+        samples = jax.tree.map(narrow, (x, y))
+        block = block_of(samples[0], height), block_of(samples[y is not None], width)
+        argument = KernelArgument.of(kernel, mesh, block)
         if mesh is not None:
-            argument = meshes.to_auto_axes(argument, mesh)
             samples, v = meshes.replicate((samples, v), mesh)
         tiling = Tiling(1, (m, p), (height, width), y is None)
         total, marked, asymmetric = _matvec(argument, *samples, v, tiling, mesh)

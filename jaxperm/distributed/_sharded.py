@@ -12,7 +12,7 @@ from jaxperm._base import meshes
 from jaxperm._inputs import grams
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm.distributed import _blocks
-from jaxperm.distributed._kernel import Kernel, KernelArgument
+from jaxperm.distributed._kernel import Kernel, KernelArgument, block_of
 from jaxperm.distributed._narrowing import narrow
 from jaxperm.distributed._padded import PaddedGram
 
@@ -54,13 +54,17 @@ def gram(
 
     def on_mesh(mesh: Mesh, x: Any, y: Any) -> Array | PaddedGram:
         x, y = _blocks.as_matrices(kernel, x, y)
-        argument = meshes.to_auto_axes(KernelArgument.of(kernel), mesh)
         m, shards = len(x), meshes.shard_rows(narrow(x), mesh)
+        rows = len(shards) // mesh.size
+        own = block_of(shards, rows)
         if y is None:
+            ahead = block_of(shards, rows * max(mesh.size // 2, 1))
+            argument = KernelArgument.of(kernel, mesh, (own, own), (own, ahead))
             padded, marked, asymmetric = _symmetric(argument, shards, m, mesh)
             padded = _blocks.require_symmetric(padded, asymmetric)
         else:
             whole = meshes.replicate(narrow(y), mesh)
+            argument = KernelArgument.of(kernel, mesh, (own, block_of(whole, len(y))))
             padded, marked = _rectangular(argument, shards, whole, mesh)
         _blocks.raise_as_kernel_would(marked, kernel, x, y)
         return padded if len(padded) == m else PaddedGram(padded, m)
