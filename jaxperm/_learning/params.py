@@ -13,8 +13,9 @@ from jaxperm._inputs.checks import AnyArray, module_for
 class Directed:
     """Gives a named tuple of parameters the direction that they were fitted in.
 
-    The direction is no field, so that the tuple unpacks as three arrays. It is part of
-    the pytree's structure, and so lasts through `jit`, `grad` and Optax.
+    The direction is no field, so that the tuple unpacks as three arrays. A descending
+    one is part of the pytree's structure, and so lasts through `jit`, `grad` and Optax.
+    An ascending one is not, so that it matches a mask or a state that a user builds.
     """
 
     descending: bool | None = None
@@ -22,7 +23,7 @@ class Directed:
     def __init_subclass__(cls: Any) -> None:
         def flatten(params: Any) -> tuple[list[Any], bool | None]:
             keys = map(tree_util.GetAttrKey, cls._fields)
-            return [*zip(keys, params, strict=True)], params.descending
+            return [*zip(keys, params, strict=True)], params.descending or None
 
         def unflatten(descending: bool | None, fields: Any) -> Any:
             return cls(*fields, descending=descending)
@@ -34,6 +35,10 @@ class Directed:
             checks.check_flag(descending, "descending")
             self.descending = bool(descending)
         return self
+
+    def __repr__(self) -> str:
+        fields = super().__repr__()
+        return f"{fields[:-1]}, descending=True)" if self.descending else fields
 
     def _replace(self: Any, **changes: Any) -> Any:
         return type(self)(**self._asdict() | {"descending": self.descending} | changes)

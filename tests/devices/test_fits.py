@@ -10,6 +10,7 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 from numpy.testing import assert_allclose, assert_array_equal
 
+import jaxperm
 from jaxperm import learned_kendall, suquan
 from jaxperm._base import meshes
 from jaxperm._learning import fitting
@@ -76,8 +77,15 @@ def test_a_jitted_path_keeps_rows_split(explicit_mesh):
 
 @pytest.mark.parametrize("model", [suquan, learned_kendall])
 def test_host_rows_go_only_to_their_devices(model, mesh, monkeypatch):
-    monkeypatch.setattr(fitting, "fit", lambda _, *data, **__: data[:2])
-    for leaf in jax.tree.leaves(model.fit(X, Y_FIRST, method="joint", mesh=mesh)):
+    def keep_the_data(_, rows, labels, params, *__, **___):
+        data.extend(jax.tree.leaves((rows, labels)))
+        return jaxperm.FitResult(params, None, None, None)
+
+    data = []
+    monkeypatch.setattr(fitting, "fit", keep_the_data)
+    model.fit(X, Y_FIRST, method="joint", mesh=mesh)
+    assert data
+    for leaf in data:
         assert [len(shard.data) for shard in leaf.addressable_shards] == [151] * 4
 
 

@@ -284,7 +284,10 @@ def test_fitted_parameters_know_their_direction(model, descending):
         optax.apply_updates(params, optax.tree.zeros_like(params)),
         fit(initial=params).params,
     ]
-    assert [copy.descending for copy in copies] == 4 * [descending]
+    assert [bool(copy.descending) for copy in copies] == 4 * [descending]
+    assert ("descending" in repr(params)) == descending
+    mask = model.Params(False, True, False, descending=descending or None)
+    assert optax.adamw(0.1, mask=mask).init(params)
     for use in uses:
         assert_allclose(jax.jit(use)(params), use(bare, descending=descending), 1e-4)
         with pytest.raises(ValueError, match=f"made with `descending={descending}`"):
