@@ -120,7 +120,7 @@ def test_shares_tie_as_their_counts_do(rule):
 
 @pytest.mark.parametrize("huge", [1e10, 1e15, 1e38])
 def test_a_huge_entry_does_not_hide_the_others(huge, rng):
-    p = tournament(rng, 30).astype(float)
+    p = tournament(rng, 20).astype(float)
     p[0, 1] = p[1, 2] = p[2, 3] = 1e4
     expected = consensus.linear_ordering(p, exact=True).cost
     p[p == 1e4] = huge
@@ -137,6 +137,25 @@ def test_no_scale_turns_a_gap_into_a_proof(rng):
     for scale in (1e-50, 1, 1e37):
         found = search(x, sample_weight=np.full(5, scale))
         assert found.bound < found.cost
+
+
+def test_a_narrow_majority_of_fractional_weights_decides():
+    counts = np.array([2e7, 2e7 + 1])
+    for weight in (counts / counts.sum(), counts - [0, 0.1]):
+        found = consensus.kemeny([[0, 1], [1, 0]], sample_weight=weight)
+        assert_array_equal(found.ranks, [1, 0])
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit])
+def test_the_gradient_in_weights_of_any_scale(transform):
+    def first(weight):
+        return consensus.preferences([[0, 1], [0, 1], [1, 0]], sample_weight=weight)[
+            0, 1
+        ]
+
+    for scale in (1e-35, 1e-28, 1, 1e30):
+        slope = transform(jax.grad(first))(np.float32([1, 2.3, np.pi]) * scale)
+        assert_allclose(slope, [1, 1, 0], 1e-6)
 
 
 def test_ties_survive_rounding():

@@ -393,6 +393,16 @@ def test_a_weak_link_is_found_or_the_fit_has_not_converged(x64):
             assert_allclose(np.diff(fit.params.logits)[1], -np.log(5), atol=1e-3)
 
 
+def test_so_are_groups_that_only_the_prior_links(x64):
+    games = jaxperm.from_ordering([[0, 1], [1, 0], [2, 3], [3, 2]], 4)
+    fit = distributions.fit_plackett_luce(
+        games, sample_weight=[1e5, 1e3, 1e3, 1e3], missing="omit", prior=0.01
+    )
+    assert fit.converged or not x64
+    if fit.converged:
+        assert_allclose(fit.params.logits, [np.log(10), -np.log(10), 0, 0], atol=1e-3)
+
+
 def test_a_mixture_whose_logits_have_no_limit_has_not_converged():
     fit = partial(fit_mixture, TOP_TWO, 2, family="plackett_luce", key=KEY)
     opposite = np.eye(240)[0] + np.eye(240)[119]

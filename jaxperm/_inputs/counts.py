@@ -60,7 +60,10 @@ class Counts(NamedTuple):
         with np.errstate(all="ignore"):
             unit, found = _common_unit(xp, scaled_down(size, exponent), tolerance)
             found &= ~xp.any(low != 0)
-            otherwise = xp.where(is_whole, one, 1 / _LARGEST_FRACTIONAL)
+            # A derivative passes through the weight of a unit, which must not vanish.
+            least = 0 if xp is np else one * 64 * jnp.finfo(dtype).tiny
+            fractional = xp.maximum(least, 1 / _LARGEST_FRACTIONAL)
+            otherwise = xp.where(is_whole, one, fractional)
             unit = xp.where(found, unit, otherwise)
             counts = scaled_down(values, exponent) / unit
             change = xp.where(found, xp.round(counts) - counts, 0)

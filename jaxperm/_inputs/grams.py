@@ -50,6 +50,9 @@ def _faults(gram: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
     first = counted.argmax()
     gram = jnp.where(counted[:, None] & counted[None], gram, gram[first, first])
     not_finite, asymmetric = ~jnp.isfinite(gram).all(), is_asymmetric(gram)
-    like_distances = ~(gram < 0).any() & gram.any() & ~gram.diagonal().any()
+    gram = gram.astype(checks.float_dtype(gram))
+    # A computed distance from a sample to itself is seldom exactly 0.
+    zero = _SHARE_OF_RANGE * gram.max()
+    like_distances = (gram > -zero).all() & (abs(gram.diagonal()) < zero).all()
     is_bad = not_finite | asymmetric | like_distances
     return is_bad, not_finite, asymmetric, like_distances

@@ -68,16 +68,16 @@ class Votes(NamedTuple):
             # Integer counts take the default float, whose digits they may need.
             dtype = np.promote_types(dtype, checks.float_dtype(given))
             counts, low, unit = Counts.of(given, dtype)
-        is_large = checks.is_traced(counts) or (
-            unit.whole and counts.sum(dtype=float) >= 2 / np.finfo(dtype).eps
+        may_round = checks.is_traced(counts) or not (
+            unit.whole and counts.sum(dtype=float) < 2 / np.finfo(dtype).eps
         )
         if missing is None and jnp.issubdtype(x.dtype, jnp.floating):
             has_nan = (checks.on_host((x != x).any(axis=1)) & (counts > 0)).any()
             checks.raise_if(has_nan, UNEXPLAINED_NAN)
             bad = bad | has_nan
-        counts = checks.module_for(bad).where(bad, np.nan, counts)
+        counts = checks.module_for(bad, counts).where(bad, np.nan, counts)
         orders = to_orders(x, descending=descending)
-        rows: Any = counts, low if is_large else None
+        rows: Any = counts, low if may_round else None
         if mesh is None:
             return cls(orders, *jax.tree.map(checks.to_device, (*rows, unit)))
         counts, low = meshes.shard_rows(rows, mesh, fill=0)

@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
@@ -114,7 +115,7 @@ def from_ordering(items: ArrayLike, n: int) -> Array:
 
     Args:
       items: item numbers from 0 to n - 1, `(..., k)`, the top one first. A shorter
-        list is padded at its end with -1.
+        list is padded at its end with -1, which an unsigned type holds as its largest.
       n: the number of items, static under `jit`.
 
     Returns:
@@ -130,7 +131,10 @@ def from_ordering(items: ArrayLike, n: int) -> Array:
        [nan  0. nan]]
     """
     n = checks.as_length(n, "n")
-    items = checks.as_indices(items, "items", "Pad a shorter list with -1.")
+    given = checks.as_array(items, "items")
+    items = checks.as_indices(given, "items", "Pad a shorter list with -1.")
+    if given.dtype.kind == "u" and np.iinfo(given.dtype).max >= n:
+        items = jnp.where(checks.to_device(~given == 0), -1, items)
     advice = "Convert some of the lists at a time, or number only the items in use."
     limits.check_result((*items.shape[:-1], n), items, advice)
     ranks, (out_of_range, repeated, gap) = _from_ordering(items, n)

@@ -189,7 +189,7 @@ def _preferences(votes: Votes, omit: bool, axes: Axes) -> Array:
 
 
 def _problem(votes: Votes, omit: bool, axes: Axes) -> Problem:
-    """The preferences, with margins that are exact for whole counts."""
+    """The preferences, with margins whose signs are exact."""
     p = _counted(votes, omit, axes)
     fixed, counts = lax.stop_gradient((p, votes.counts))
     plain = fixed - fixed.T, jnp.zeros_like(fixed)
@@ -207,7 +207,9 @@ def _problem(votes: Votes, omit: bool, axes: Axes) -> Problem:
         return lax.map(of_item, jnp.arange(len(p)))
 
     is_large = lax.psum(counts.sum(), axes) >= 2 / jnp.finfo(p.dtype).eps
-    margins = lax.cond(votes.unit.whole & is_large, wide, lambda: plain)
+    is_close = (abs(plain[0]) < _ROUNDING * jnp.finfo(p.dtype).eps * fixed).any()
+    is_doubtful = jnp.where(votes.unit.whole, is_large, is_close)
+    margins = lax.cond(is_doubtful, wide, lambda: plain)
     return Problem(p, margins, votes.unit)
 
 

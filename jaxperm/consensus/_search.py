@@ -35,7 +35,8 @@ def search(margins: Array, key: Array | None, num_starts: int, num_kicks: int) -
         order = order[_search(cut, key, num_starts, num_kicks)]
         ordered = margins[order][:, order]
         lower = ceiling_for(ordered)
-        return order, lower, (excess(ordered) > 0) & (_HUGE * lower < cut.max())
+        go_on = (excess(ordered) > 0) & (_HUGE * lower < cut.max())
+        return vary_with((order, lower, go_on), ceiling)
 
     first = jnp.arange(len(margins), dtype=jnp.int32), margins.max(), jnp.bool_(True)
     first = vary_with(first, margins, *jax.tree.leaves(key))

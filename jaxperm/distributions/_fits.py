@@ -312,9 +312,10 @@ def _fit_plackett_luce(
     mesh: Mesh | None, max_steps: int, sample: WeightedBallots, prior: Array, tol: Array
 ) -> FitResult[PlackettLuce]:
     def fit(rows: Rows, prior: Array, tol: Array) -> FitResult[PlackettLuce]:
-        # The logits of some items may hang on the lightest row alone.
+        # The logits of some items may hang on the lightest row alone, or the prior.
         own = jnp.where(rows.weights > 0, rows.weights, 1).min()
         lightest = lax.pmin(lax.stop_gradient(own), rows.axes)
+        lightest = jnp.where(prior > 0, lightest.clip(max=prior), lightest)
         tol *= jnp.minimum(lightest / _LIGHT_ROW, 1)
 
         def step(model: PlackettLuce) -> tuple[PlackettLuce, Array, Array]:

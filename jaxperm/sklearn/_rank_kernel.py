@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
@@ -26,8 +27,8 @@ _KERNELS = {
 # A block of the Gram has about this many entries times items, within these sides.
 _BLOCK_WORK, _SHORTEST_SIDE, _LONGEST_SIDE = 2**24, 8, 512
 _MOST_ROWS_MEASURED = 1024
-# A variance below this share of the kernel is rounding error.
-_LEAST_VARIANCE = 1e-6
+# A smaller variance, in multiples of eps times the kernel, is rounding error.
+_LEAST_VARIANCE = 8
 
 
 class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEstimator):
@@ -144,7 +145,14 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
         gram = self._gram(self._function(), x if self.scale else x[:1], None)
         own = gram.diagonal().mean(dtype=float)
         variance = float(own - gram.mean(dtype=float))
-        self.scale_ = variance if variance > _LEAST_VARIANCE * abs(own) else 1.0
+        rounding = _LEAST_VARIANCE * float(np.finfo(gram.dtype).eps) * abs(own)
+        self.scale_ = variance if variance > rounding else 1.0
+        if self.scale and abs(variance) < rounding and _differ_in_order(x):
+            raise ValueError(
+                f"`X`'s rows differ, but their kernel is constant in {gram.dtype}. "
+                "Turn on `jax_enable_x64` and pass float64 rows, or choose a kernel "
+                "that sees the difference. `scale=False` keeps it as it is."
+            )
 
     def _function(self) -> Callable[[Any, Any], Any]:
         if callable(self.kernel):
@@ -172,7 +180,9 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
         side = 1 << (_BLOCK_WORK // x.shape[1]).bit_length() // 2
         side = min(max(side, _SHORTEST_SIDE), _LONGEST_SIDE)
         gram = None
-        for rows, columns, block in blocks(kernel, x, y, (side, side)):
+        # With a view, a block on the diagonal runs the same program as the others.
+        parts = blocks(lambda a, b: kernel(a, b[:]), x, y, (side, side))
+        for rows, columns, block in parts:
             if gram is None:
                 gram = np.empty((len(x), len(others)), checks.float_dtype(block))
             if callable(self.kernel) and np.isnan(block).any():
@@ -182,3 +192,8 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
                 )
             gram[rows, columns] = np.where(np.isnan(block), 0, block)
         return gram  # type: ignore[return-value]
+
+
+def _differ_in_order(x: Values) -> bool:
+    ranks = rankdata(x, axis=1, nan_policy="omit")
+    return bool((np.fmin.reduce(ranks) < np.fmax.reduce(ranks)).any())

@@ -58,7 +58,9 @@ def test_smoothed_weights_and_their_gradient(force, rng):
 
     def kernel(x):
         w = weights.multiplicative(u)
-        return jaxperm.weighted_kendall(x, weights=w, smoothing=0.5).sum()
+        return jaxperm.weighted_kendall(
+            x, weights=w, smoothing=0.5, weighting="interpolated"
+        ).sum()
 
     def definition(x):
         embed = partial(reference.smooth_weighted_embedding, weights=np.outer(u, u))

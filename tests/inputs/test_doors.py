@@ -153,6 +153,7 @@ def test_what_is_no_gram_is_refused(function):
         # The entries of a real Gram often lie close together.
         (1 + np.triu(SQUARE) / 10_000, "far from symmetric"),
         (14 - SQUARE, "holds distances"),
+        (14 - SQUARE + np.diag([1e-7, -1e-7, 0, 1e-3]), "holds distances"),
         (np.where(np.eye(4), np.nan, SQUARE), "holds NaN"),
     ]:
         with pytest.raises(ValueError, match=cause):

@@ -72,6 +72,10 @@ def test_from_ordering_leaves_unlisted_items_nan():
     ranks = jaxperm.from_ordering([[3, 0, -1], [-1, -1, -1]], 4)
     assert_array_equal(ranks, [[1, nan, nan, 0], [nan] * 4])
     assert_array_equal(jaxperm.from_ordering([], 2), [nan, nan])
+    for dtype in (np.uint8, np.uint32, np.uint64):
+        ranks = jaxperm.from_ordering(np.array([1, 2, -1]).astype(dtype), 3)
+        assert_array_equal(ranks, [nan, 0, 1])
+    assert jaxperm.from_ordering(np.uint8([1, 255]), 256)[255] == 1
 
 
 @pytest.mark.parametrize(

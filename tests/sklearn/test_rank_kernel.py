@@ -1,6 +1,7 @@
 import pickle
 from functools import partial
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -94,3 +95,14 @@ def test_any_kernel_and_bad_options():
     ]:
         with pytest.raises((ValueError, TypeError), match=cause):
             RankKernel(**options).fit(x)
+
+
+def test_a_kernel_that_rounding_flattens_is_refused(rng):
+    x = np.arange(5000) + 0.8 * rng.normal(size=(9, 5000))
+    with pytest.raises(ValueError, match=r"constant in float32.*jax_enable_x64"):
+        RankKernel("spearman").fit(x)
+    assert RankKernel("spearman").fit(x[[0, 0]]).scale_ == 1
+    with jax.enable_x64():
+        assert variance(RankKernel("spearman").fit_transform(x)) == pytest.approx(
+            1, 1e-3
+        )
