@@ -91,15 +91,14 @@ def integer_ids() -> None:
     folder = Path(os.environ.get("DATA", "."))
     options = {
         "One-hot levels": {"n_crosses": 0, "categorical": True},
-        "Default": {},
+        "`detect_ids=False`": {"detect_ids": False},
         "`categorical=True`": {"categorical": True},
-        "`detect_ids=True`": {"detect_ids": True},
+        "Default": {},
     }
     table("Test AUC, by the treatment of numbers", "Table", *options)
     for name in (n for n in names if (folder / f"{n}.csv.gz").exists()):
         train, test, y, y_test = split(name)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            fitted = [CrossFeatures(**o).fit(train, y) for o in options.values()]
+        fitted = [CrossFeatures(**o).fit(train, y) for o in options.values()]
         aucs = (best_auc(*map(f.transform, (train, test)), y, y_test) for f in fitted)
         row(name, *(f"{auc:.4f}" for auc in aucs))
 

@@ -1,5 +1,6 @@
 import contextlib
 import gc
+import os
 import re
 import runpy
 import sys
@@ -119,13 +120,11 @@ def full_compiles(quick_compiles):
 
 
 @pytest.fixture
-def data(monkeypatch):
+def data():
     """The folder of real data sets, which are not ours to distribute."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("no ../shared/data")
-    monkeypatch.setenv("JAXPERM_DATA", str(folder))
-    return folder
+    if not os.environ.get("JAXPERM_DATA"):
+        pytest.skip("JAXPERM_DATA is not set")
+    return Path(os.environ["JAXPERM_DATA"])
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ from tests.reference import orders as reference
 from tests.strategies import item_lists, permutations, scores, seeds, with_holes
 from tests.test_api import PUBLIC
 
-pytestmark = [pytest.mark.sweep, pytest.mark.usefixtures("quick_compiles")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compiles")]
 
 M, P = 6, 4
 # Longer than a word of bits, a bucket, and a tied group that counts as short.
