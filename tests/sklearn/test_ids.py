@@ -39,7 +39,7 @@ def test_measurements_that_help_only_together_keep_their_bins(rng):
 @pytest.mark.sweep
 def test_the_default_reads_amazons_ids(data):
     table = pd.read_csv(data / "amazon_access.csv.gz")
-    y = table.pop("ACTION")
+    y = table.pop(table.columns[0])
     x, new, y, truth = train_test_split(
         table, y, test_size=1 / 3, random_state=0, stratify=y
     )
