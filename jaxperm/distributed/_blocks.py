@@ -13,6 +13,7 @@ from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._pairs.blocks import strips
 from jaxperm.distributed._kernel import Kernel
+from jaxperm.distributed._narrowing import narrow
 
 _CPU_BLOCK = 1024
 
@@ -68,7 +69,11 @@ def raise_as_kernel_would(marked: Array, kernel: Kernel, x: Any, y: Any) -> None
         return
     x, y = meshes.to_host((x, y))
     most = as_block_size(None)
+
+    def show(left: Any, right: Any) -> None:
+        kernel(*jax.tree.map(jnp.asarray, (narrow(left), narrow(right))))
+
     for _, some in strips(x, even_size(len(x), most)):
-        kernel(some, (x if y is None else y)[:1])
+        show(some, (x if y is None else y)[:1])
     for _, some in () if y is None else strips(y, even_size(len(y), most)):
-        kernel(x[:1], some)
+        show(x[:1], some)

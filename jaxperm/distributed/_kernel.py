@@ -38,7 +38,7 @@ class KernelArgument:
     @classmethod
     def of(cls, kernel: Kernel, mesh: Mesh | None, *blocks: tuple[Any, Any]) -> Self:
         """For the mesh that `meshes.call` gave, and pairs of shapes from `block_of`."""
-        kernel = _with_options_as_leaves(kernel)
+        kernel = _with_options_as_leaves(kernel, blocks[0])
         if mesh is not None:
             if not jax.sharding.get_abstract_mesh().empty:
                 kernel = _with_tracers_as_leaves(kernel, mesh, blocks)
@@ -87,12 +87,14 @@ def _with_tracers_as_leaves(kernel: Kernel, mesh: Mesh, blocks: Any) -> Kernel:
     return jax.tree_util.Partial(run, tracers) if any(tracers.values()) else kernel
 
 
-def _with_options_as_leaves(kernel: Kernel) -> Kernel:
+def _with_options_as_leaves(kernel: Kernel, block: tuple[Any, Any]) -> Kernel:
     """Opens a `partial` of one of our kernels, whose real options can all be traced."""
-    if not isinstance(kernel, functools.partial):
+    if not (isinstance(kernel, functools.partial) and inspect.isfunction(kernel.func)):
         return kernel
-    if not getattr(kernel.func, "__module__", "").startswith("jaxperm"):
+    if str(kernel.func.__module__).partition(".")[0] != "jaxperm":
         return kernel
+    # The kernel can refuse a bad option only while that is concrete.
+    jax.eval_shape(lambda x, y: kernel(x, y), *block)
     options = dict(kernel.keywords)
     for name, parameter in inspect.signature(kernel.func).parameters.items():
         value = options.get(name)

@@ -73,6 +73,31 @@ def test_what_a_kernel_refuses_is_refused(explicit_mesh):
         product(tied)
 
 
+def test_a_kernel_is_shown_jax_arrays_when_its_gram_has_nan():
+    def without_first(a, b):
+        return a.at[:, 0].set(0) @ b.T
+
+    x = np.array([[1.0, 2.0], [3.0, np.nan]])
+    product = distributed.gram_matvec(without_first, x, x[:1], v=np.ones(1))
+    np.testing.assert_array_equal(product, [4, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "name"),
+    [
+        (partial(jaxperm.kendall, smoothing=-1), "smoothing"),
+        (partial(jaxperm.kendall, smoothing=np.inf), "smoothing"),
+        (partial(jaxperm.mallows, lam="small"), "lam"),
+        (partial(jaxperm.weighted_kendall, weights=np.full((3, 3), np.nan)), "weights"),
+        (partial(jaxperm.lists.rbo, p=1.5), "p"),
+        (partial(jaxperm.lists.kendall_distance, penalty=2), "penalty"),
+    ],
+)
+def test_a_bad_option_is_refused_although_it_is_traced(kernel, name):
+    with pytest.raises((TypeError, ValueError), match=f"`{name}`"):
+        distributed.gram_matvec(kernel, [[0, 1, 2], [0, 1, 2]], v=np.ones(2))
+
+
 def test_a_sum_does_not_hide_the_mark_of_a_count(rng):
     x, y = samples(rng, 3), samples(rng, 2)
     expected = counts(x, y).sum(axis=1, dtype=float)
