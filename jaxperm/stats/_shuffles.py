@@ -194,18 +194,19 @@ def _centre(xp: Any, given: AnyArray, dtype: np.dtype[Any], is_float: bool) -> _
     gram = scaled_down(gram, exponent)
     size = root_mean_square(gram)
     gram = xp.where(between, gram - gram[0, 1], 0)
+    spread = root_mean_square(gram)
     # The second pass takes off the rounding of the first.
     for _ in range(2):
         rows = gram.sum(axis=1)
         share = rows / (m - 2) - rows.sum() / (2.0 * (m - 1) * (m - 2))
         gram = xp.where(between, gram - (share[:, None] + share[None]), 0)
     left, error = root_mean_square(gram), eps * size
-    # Rounding leaves more than this, so the Gram truly has nothing left to test.
-    is_empty = (left <= error / 100) & (eps < _HARMLESS_ERROR)
+    # Rounding beside an offset leaves more than this, so nothing was there to test.
+    is_empty = (left <= error / 100 + 8 * eps * spread) & (eps < _HARMLESS_ERROR)
     # Even a float64 Gram has often been float32 before.
     as_float32 = xp.minimum(4 * 2.0**-23 * size, _HARMLESS_ERROR * left)
     rounding = xp.maximum(xp.minimum(4 * error, _LARGEST_ERROR * left), as_float32)
-    rounding = xp.where(is_empty, 4 * error, rounding)
+    rounding = xp.where(is_empty, 4 * xp.maximum(error, left), rounding)
     return _Centred(gram, exponent, rounding, (left < error) & ~is_empty)
 
 

@@ -142,9 +142,10 @@ def test_a_bfloat16_gram_gives_the_same_verdict_or_an_error(rng):
 
 
 def test_one_odd_sample_is_no_evidence():
-    gram = jaxperm.kendall([[0, 2, 1]] + 6 * [[0, 1, 2]])
-    for given in (gram, np.float64(gram)):
-        assert mmd_test(given, GROUPS, key=KEY, num_permutations=9).pvalue == 1
+    for odd, similarity in itertools.product(np.eye(7), np.linspace(-1, 0.99, 9)):
+        gram = np.float32(np.where(odd[:, None] == odd, 1, similarity))
+        for given in (gram, np.float64(gram)):
+            assert mmd_test(given, GROUPS, key=KEY, num_permutations=9).pvalue == 1
 
 
 @pytest.mark.slow
