@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -192,10 +192,10 @@ def is_traced(*values: Any) -> bool:
     return any(isinstance(value, jax.core.Tracer) for value in values)
 
 
-def on_host(array: AnyArray | np.generic | float) -> AnyArray:
+def on_host(array: AnyArray | np.generic | float) -> Any:
     """A NumPy copy, which can be checked inside a user's `jit`; a tracer as it is."""
     if isinstance(array, jax.core.Tracer):
-        return cast(Array, array)
+        return array
     return np.asarray(meshes.to_host(array) if isinstance(array, Array) else array)
 
 

@@ -126,7 +126,7 @@ def _as_python(number: Any) -> Any:
 
 def _distinct_numbers(rising: list[Any]) -> npt.NDArray[Any]:
     if all(isinstance(number, numbers.Integral) for number in rising):
-        for limits in map(np.iinfo, (np.int64, np.uint64)):
+        for limits in (np.iinfo("int64"), np.iinfo("uint64")):
             if limits.min <= rising[0] and rising[-1] <= limits.max:
                 return np.array(rising, limits.dtype)
     return _distinct_floats(np.array(rising, object))
