@@ -199,6 +199,11 @@ def on_host(array: AnyArray | np.generic | float) -> Any:
     return np.asarray(meshes.to_host(array) if isinstance(array, Array) else array)
 
 
+def without_gradient(array: Any) -> Any:
+    """`lax.stop_gradient`, which leaves host data on the host."""
+    return jax.lax.stop_gradient(array) if is_traced(array) else array
+
+
 def module_for(*arrays: Any) -> Any:
     """`jnp` for tracers, and otherwise NumPy, since each `jnp` call would compile."""
     return jnp if is_traced(*arrays) else np

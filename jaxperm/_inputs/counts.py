@@ -8,7 +8,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm._base.sums import add_exactly
-from jaxperm._inputs.checks import AnyArray, is_traced, module_for
+from jaxperm._inputs.checks import AnyArray, is_traced, module_for, without_gradient
 from jaxperm._inputs.scales import exponent_of, scaled_down
 
 # Rounded weights, such as shares, are taken for counts up to this many.
@@ -49,7 +49,7 @@ class Counts(NamedTuple):
             values = values.astype(np.promote_types(values.dtype, float))
         else:
             values, low = _as_two_floats(values, dtype)
-        size = xp.abs(lax.stop_gradient(values) if xp is jnp else values)
+        size = xp.abs(without_gradient(values))
         # Past 2/eps, a float is whole whatever it was rounded from.
         is_whole = (size == xp.floor(size)).all() & (
             not is_float or size.max() <= 2 / eps
@@ -67,7 +67,7 @@ class Counts(NamedTuple):
             unit = xp.where(found, unit, otherwise)
             counts = scaled_down(values, exponent) / unit
             change = xp.where(found, xp.round(counts) - counts, 0)
-            counts += lax.stop_gradient(change) if xp is jnp else change
+            counts += without_gradient(change)
             high = counts.astype(dtype)
             low = low if xp is jnp else (counts - high).astype(dtype)
         return cls(high, low, Unit(unit.astype(dtype), exponent, found | is_whole))

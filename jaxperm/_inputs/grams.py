@@ -18,8 +18,8 @@ def check(gram: AnyArray, weights: AnyArray, name: str) -> Array:
     """Raises unless the rows with weight make a Gram; if it is traced, says so."""
     if checks.would_narrow(gram):
         gram = checks.as_floats(gram, checks.float_dtype())
-    is_bad, *faults = _faults(*map(checks.to_device, (gram, weights)))
-    not_finite, asymmetric, like_distances = map(checks.on_host, faults)
+    arrays = map(checks.to_device, (gram, weights))
+    is_bad, not_finite, asymmetric, like_distances = _faults(*arrays)
     checks.raise_if(not_finite, f"`{name}` holds NaN or infinity. Drop those samples.")
     checks.raise_if(
         asymmetric,

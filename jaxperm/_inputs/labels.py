@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import DTypeLike
 
 from jaxperm._inputs import checks
@@ -91,9 +91,8 @@ class Classes(NamedTuple):
 
     def _one_row(self) -> AnyArray:
         """What one row weighs: 1 if the weights are counts, and else their mean."""
-        weights: Any = self.weights
+        weights = checks.without_gradient(self.weights)
         xp = module_for(weights)
-        weights = lax.stop_gradient(weights) if xp is jnp else weights
         one = scaled_down(xp.ones((), weights.dtype), self.exponent[0])
         given = scaled_down(weights, -self.exponent)
         are_counts = ((given == xp.floor(given)) & ((given > 0) == (weights > 0))).all()

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import DTypeLike
 
 from jaxperm._base import floats
@@ -14,8 +14,8 @@ from jaxperm._base.pytrees import pytree
 from jaxperm._inputs.checks import (
     AnyArray,
     check_flag,
-    is_traced,
     on_host,
+    without_gradient,
     would_narrow,
 )
 
@@ -109,7 +109,7 @@ def to_orders(x: AnyArray, *, descending: bool = False) -> Orders:
         x = np.asarray(x, x.dtype.newbyteorder("="), order="C")
         if would_narrow(x):
             return Orders(x.view(np.int32), bool(descending), x.dtype)
-    return Orders(lax.stop_gradient(x) if is_traced(x) else x, bool(descending))
+    return Orders(without_gradient(x), bool(descending))
 
 
 def by_two_keys(first: Array, second: Array) -> Orders:

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm._base.xla import gather_rows, positions_like, scatter_rows, vary_with
-from jaxperm._inputs.orders import Orders, to_orders
+from jaxperm._inputs.orders import Orders, by_two_keys, to_orders
 from jaxperm._native import bridge
 
 # In the order of `Field` in _native/core/sort.h.
@@ -64,6 +64,11 @@ def argsort(keys: Array) -> Array:
 def starts(orders: Orders) -> Array:
     """For each item, the first position of its tied group."""
     return sort(orders, "group_start_by_item")[0]
+
+
+def falling_order(high: Array, low: Array) -> Orders:
+    """The order of high + low, largest first, where `low` is what `high` rounds off."""
+    return by_two_keys(*(starts(to_orders(a, descending=True)) for a in (high, low)))
 
 
 def keys_of(orders: Orders) -> Array:

@@ -140,10 +140,8 @@ def solve(
 
 
 def _check_starts(num_starts: int, n: int) -> int:
-    count, subject = (
-        checks.as_count(num_starts, "num_starts"),
-        "`num_starts` times n² is",
-    )
+    count = checks.as_count(num_starts, "num_starts")
+    subject = "`num_starts` times n² is"
     limits.check(count * n * n, _MOST_SEARCHED_PAIRS, subject, "pairs", _ADVICE)
     return count
 

@@ -14,11 +14,11 @@ from jaxperm._base.xla import Tree
 from jaxperm._inputs import limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.counts import Unit
-from jaxperm._inputs.orders import Orders, by_two_keys, to_orders
+from jaxperm._inputs.orders import Orders
 from jaxperm._inputs.votes import Missing, Votes
 from jaxperm._orders.preferences import count_preferences
 from jaxperm._pairs.count.signs import sign
-from jaxperm._sorting.sort import keys_of, sort
+from jaxperm._sorting.sort import falling_order, keys_of, sort
 from jaxperm.consensus._ordering import OrderingResult, Problem, check_size, solve
 
 # The rounding error of a preference, in units of its last digit.
@@ -234,11 +234,7 @@ def _borda(votes: Votes, omit: bool, axes: Axes) -> Array:
 
 def _merged_order(values: Wide, rounding: Array) -> Orders:
     """The falling order of values, with neighbours tied if they differ by rounding."""
-    keys = (
-        sort(to_orders(part, descending=True), "group_start_by_item")[0]
-        for part in values
-    )
-    items, position = sort(by_two_keys(*keys), "items", "position")
+    items, position = sort(falling_order(*values), "items", "position")
     high, low, rounding = (part[items] for part in (*values, rounding))
     gaps, _ = add_wide((high[:-1], low[:-1]), (-high[1:], -low[1:]))
     steps = gaps > rounding[:-1] + rounding[1:]

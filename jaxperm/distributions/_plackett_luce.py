@@ -15,9 +15,8 @@ from jaxperm._base.sums import add_exactly, spread
 from jaxperm._base.xla import look_up
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm._inputs.orders import by_two_keys, to_orders
 from jaxperm._inputs.votes import Missing
-from jaxperm._sorting.sort import sort
+from jaxperm._sorting.sort import falling_order, sort
 from jaxperm.distributions._ballots import Ballots, Rows, as_sample_shape
 
 # A Newton step need not be exact: each one shrinks the error by about this much.
@@ -138,12 +137,7 @@ class PlackettLuce(NamedTuple):
         logits = jnp.broadcast_to(self.logits, (*shape, self.logits.shape[-1]))
         noise = jax.random.gumbel(key, logits.shape, logits.dtype)
         # Large logits round the noise away. What is lost then breaks their ties.
-        scores, lost = add_exactly(logits, noise)
-        keys = (
-            sort(to_orders(s, descending=True), "group_start_by_item")[0]
-            for s in (scores, lost)
-        )
-        ranks = sort(by_two_keys(*keys), "position")[0]
+        ranks = sort(falling_order(*add_exactly(logits, noise)), "position")[0]
         good = jnp.isfinite(logits).all(axis=-1, keepdims=True)
         return jnp.where(good, ranks, -1).astype(int)
 

@@ -182,9 +182,7 @@ def _centred(gram: AnyArray, name: str, dtype: np.dtype[Any]) -> _Centred:
 
 def _centre(xp: Any, given: AnyArray, dtype: np.dtype[Any], is_float: bool) -> _Centred:
     def root_mean_square(values: Any) -> Any:
-        return xp.sqrt(
-            ((lax.stop_gradient(values) if xp is jnp else values) ** 2).mean()
-        )
+        return xp.sqrt((checks.without_gradient(values) ** 2).mean())
 
     m, eps = len(given), float(jnp.finfo(dtype).eps)
     eps = max(eps, float(jnp.finfo(given.dtype).eps)) if is_float else eps
