@@ -5,16 +5,19 @@ BIN := $(VENV)/bin
 CPP_FILES = $(wildcard $(foreach kind,cc h,$1/*.$(kind) $1/*/*.$(kind)))
 NATIVE := $(call CPP_FILES,jaxperm/_native)
 BUILD ?= build
+# What each environment installs. With a wheel here, none builds the library again.
+SOURCE ?= --editable .
+PIP = $(BIN)/python -m pip install --quiet --no-compile
 
 .PHONY: demo install test quick sweep prerelease lint tidy sanitize neon h100 gpu bench docs \
-  package microarrays eurobarometer cifar optimization
+  wheel package microarrays eurobarometer cifar optimization
 
 demo: $(VENV)/examples.installed
 	MPLBACKEND=agg $(BIN)/python -W ignore:FigureCanvasAgg examples/classify.py $(FILE)
 
 # Each target installs what it needs, and builds the library again. This builds it once.
 install: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[docs,lint,test]"
+	$(PIP) $(SOURCE)"[docs,lint,test]"
 	touch $(patsubst %,$(VENV)/%.installed,docs examples lint test)
 
 TESTS ?= -m "not sweep"
@@ -111,17 +114,26 @@ bench: $(VENV)/bench.installed
 	  $(BIN)/python benchmarks/$$name.py || exit; \
 	done
 
-docs: $(VENV)/docs.installed
-	$(BIN)/sphinx-build --quiet --fail-on-warning --doctree-dir $(BUILD)/doctrees docs site
+# With GALLERY=0 the examples are shown but not run, since the tests run each one.
+GALLERY ?= 1
 
-package: $(VENV)/docs.installed
+docs: $(VENV)/docs.installed
+	$(BIN)/sphinx-build --quiet --fail-on-warning -D plot_gallery=$(GALLERY) \
+	  --doctree-dir $(BUILD)/doctrees docs site
+
+wheel: | $(BIN)/python
 	rm -rf dist
+	$(PIP) build
 	$(BIN)/python -m build --outdir dist > /dev/null
+
+WHEEL ?= wheel
+
+package: $(WHEEL)
 	PYTHON=$(PYTHON) tests/installs.sh dist/*.whl
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/%.installed: pyproject.toml $(NATIVE) jaxperm/_native/CMakeLists.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(PIP) $(SOURCE)"[$*]"
 	touch $@

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxperm._base.steps import ceil_div, even_size, sized_by_platform
+from jaxperm._base.steps import even_size, map_in_steps, map_rows
 from jaxperm._base.xla import vary_with
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
@@ -19,7 +19,6 @@ Move = Literal["swap", "insert", "reverse"]
 
 _MOST_ITEMS = 2**14
 # For a batch, if the objective holds n² values for each neighbour.
-_VALUES_IN_CACHE = 2**23
 _FEWEST_NEIGHBOURS = 16
 
 
@@ -146,26 +145,18 @@ def _descend(
     n = len(start)
     count = max(len(kinds) * num_pairs(n), 1)
 
-    def best_neighbour(ranks: Array, values: int) -> tuple[Array, Array]:
-        """Its number and value. NaN counts as best, so that it is noticed."""
-        size = even_size(count, batch_size or max(values // n**2, _FEWEST_NEIGHBOURS))
-
-        def best_of(first: Array) -> tuple[Array, Array]:
-            numbers = jnp.minimum(first + jnp.arange(size, dtype=jnp.int32), count - 1)
-            scores = jax.vmap(lambda k: score(_neighbour(ranks, k, kinds)))(numbers)
-            return numbers[scores.argmin()], lax.stop_gradient(scores)[scores.argmin()]
-
-        numbers, scores = lax.map(
-            best_of, size * jnp.arange(ceil_div(count, size), dtype=jnp.int32)
-        )
-        return numbers[scores.argmin()], scores[scores.argmin()]
-
     def step(state: LocalSearchResult) -> LocalSearchResult:
-        number, value = sized_by_platform(
-            lambda values: best_neighbour(state.ranks, values),
-            _VALUES_IN_CACHE,
-            count * n**2,
+        def score_of(number: Array) -> Array:
+            return lax.stop_gradient(score(_neighbour(state.ranks, number, kinds)))
+
+        scores = (
+            map_rows(jax.vmap(score_of), count, 4 * n**2, least=_FEWEST_NEIGHBOURS)
+            if batch_size is None
+            else map_in_steps(jax.vmap(score_of), count, even_size(count, batch_size))
         )
+        # NaN counts as best, so that it is noticed.
+        number = lax.argmin(scores, 0, jnp.int32)
+        value = scores[number]
         better = value < state.value
         ranks = jnp.where(better, _neighbour(state.ranks, number, kinds), state.ranks)
         steps = state.num_steps + better.astype(jnp.int32)

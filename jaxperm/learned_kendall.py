@@ -298,7 +298,6 @@ def fit(
             start,
             options,
             warm=warm,
-            length=len(x),
             mesh=mesh,
         )
 

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._base.batches import bounded_under_vmap
-from jaxperm._base.steps import accelerator_values, sum_over
-from jaxperm._base.xla import by_platform, positions_like
+from jaxperm._base.steps import by_platform, map_rows, sum_over
+from jaxperm._base.xla import positions_like, take_rows
 from jaxperm._inputs import alignment, checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.pair_weights import Weights, as_pair_weights, as_square, factors
@@ -31,7 +31,6 @@ __all__ = ["kumar_vassilvitskii", "shieh", "vigna"]
 _PASSES = 32
 # Windows are sized for at least this many samples, since `vmap` may add some.
 _FEWEST_SAMPLES = 2**8
-_ITEMS_PER_STEP = 2**14
 
 
 def shieh(
@@ -188,16 +187,15 @@ def _kumar_vassilvitskii(
 ) -> Array:
     (x, y), costs = _positions(operands), costs.astype(operands.dtype)
 
-    @functools.partial(jax.checkpoint, prevent_cse=False)
-    def row(own: Array) -> Array:
-        own = own[None]
+    def row(number: Array) -> Array:
+        own = take_rows(x, number)[None]
         moved = own != y
         distance = jnp.where(moved, own - y, 1).astype(operands.dtype)
         factor = jnp.where(moved, (costs[own] - costs[y]) / distance, 1)
         return _concordant_sum(weights, own, own, y, factor)[0]
 
-    rows = _ITEMS_PER_STEP // max(y.size, 1)
-    return operands.finish(lax.map(row, x, batch_size=rows if rows > 1 else None))
+    # Each row holds a window of pairs.
+    return operands.finish(map_rows(jax.vmap(row), len(x), 2**10 * y.size))
 
 
 @jax.jit
@@ -232,27 +230,30 @@ def _concordant_sum(
         return _by_pairs(lambda a, b: matrix[a, b], (x, index), (y, factor), window)
 
     left, right = (columns.T[:, index] for columns in factors(weights, n, dtype))
-    if estimates.prefers_products(m, p, n, passes=_PASSES * len(left)):
 
-        def weight(earlier: list[list[Array]], later: list[list[Array]]) -> Array:
-            return sum(map(jnp.multiply, earlier[0], later[1]), jnp.zeros((), dtype))
+    def weight(earlier: list[list[Array]], later: list[list[Array]]) -> Array:
+        return sum(map(jnp.multiply, earlier[0], later[1]), jnp.zeros((), dtype))
 
-        at = [list(left), list(right)]
-        return _by_pairs(weight, (x, at), (y, factor), products.WINDOW)
-
-    def term(columns: tuple[Array, Array]) -> Array:
+    def term(items: int, columns: tuple[Array, Array]) -> Array:
         # `halving` breaks ties itself, and reads only where the tied groups start.
         sides = (
             WeightedSamples(x, x, x, *columns),
             WeightedSamples(y, y, y, factor, factor),
         )
-        return by_platform(
-            lambda items: halving.gram(*sides, jnp.multiply, items),
-            min(m * p * n, tiled.ITEMS_PER_STEP),
-            min(m * p * n, accelerator_values(tiled.BYTES_PER_ITEM)),
-        )
+        return halving.gram(*sides, jnp.multiply, items)
 
-    return sum_over(term, (left, right))
+    def items_per_step() -> int | None:
+        if estimates.prefers_products(m, p, n, passes=_PASSES * len(left)):
+            return None
+        return min(m * p * n, tiled.items_per_step())
+
+    def run(items: int | None) -> Array:
+        if items is not None:
+            return sum_over(functools.partial(term, items), (left, right))
+        at = [list(left), list(right)]
+        return _by_pairs(weight, (x, at), (y, factor), products.WINDOW)
+
+    return by_platform(run, items_per_step)
 
 
 def _by_pairs(

@@ -8,7 +8,7 @@ import functools
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import ndtri
+from jax.scipy.special import erfc, ndtri
 
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import AnyArray, ArrayLike
@@ -105,7 +105,11 @@ def median(x: ArrayLike, *, sample_weight: ArrayLike | None = None) -> Array:
 @jax.jit
 def _gaussian(levels: Array) -> Array:
     tail, side = _nearer_tail(levels)
-    return side * jnp.abs(ndtri(tail))
+    # In float64 `ndtri` reads bits that a TPU lacks, so Newton's method adds digits.
+    z = jnp.abs(ndtri(tail.astype(jnp.float32))).astype(tail.dtype)
+    for _ in range(2 * (tail.dtype != jnp.float32)):
+        z += (erfc(z / 2**0.5) / 2 - tail) * jnp.exp(z * z / 2) * (2 * jnp.pi) ** 0.5
+    return side * z
 
 
 @jax.jit

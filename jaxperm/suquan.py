@@ -305,9 +305,7 @@ def fit(
         else:
             start = initial
         warm = initial is not None
-        return fitting.fit(
-            model, groups, labels, start, options, warm=warm, length=len(x), mesh=mesh
-        )
+        return fitting.fit(model, groups, labels, start, options, warm=warm, mesh=mesh)
 
     arrays = x, y, l2, roughness_penalty, sample_weight, initial, key, tol
     result = meshes.call(run, mesh, *arrays)
@@ -315,7 +313,7 @@ def fit(
 
 
 def _median(
-    rows: doors.Rows, dtype: DTypeLike, descending: bool, mesh: Mesh | None
+    rows: doors.TrainingData, dtype: DTypeLike, descending: bool, mesh: Mesh | None
 ) -> AnyArray:
     values = sort_values(rows.x, checks.float_dtype(rows.x), mesh=mesh)
     weight, _ = rows.weights.scaled(dtype)

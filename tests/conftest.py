@@ -8,6 +8,7 @@ from pathlib import Path
 
 import hypothesis
 import jax
+import jax.extend
 import numpy as np
 import pytest
 from jax.sharding import AxisType, Mesh
@@ -15,7 +16,7 @@ from matplotlib import pyplot
 from threadpoolctl import threadpool_limits
 
 import jaxperm
-from jaxperm._base import choices
+from tests import paths
 from tests.paths import BACKENDS
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -44,6 +45,13 @@ def _one_blas_thread():
         yield
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _room_for_programs():
+    """Each program maps pages of memory, and Linux allows a process 65,530 maps."""
+    if len(jax.extend.backend.get_backend().live_executables()) > 500:
+        jax.clear_caches()
+
+
 @pytest.fixture(autouse=True)
 def _strict_promotion():
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
@@ -65,28 +73,27 @@ def rng():
 def force():
     """Forces choices until the test ends, and fails it if one was never made."""
     with contextlib.ExitStack() as stack:
-        forced, unused = set(), set()
+        forced, made = set(), []
 
         def force(**wanted):
-            nonlocal unused
-            forced.update(wanted)
-            unused = stack.enter_context(choices.force(**wanted))
+            forced.update(wanted.keys() - {"backend"})
+            made.append(stack.enter_context(paths.force(**wanted)))
 
         yield force
-        assert not forced & unused, "the test did not reach these choices"
+        assert not forced.difference(*made), "the test did not reach these choices"
 
 
 @pytest.fixture(scope="module", params=BACKENDS)
 def backend(request):
     """Each instruction set of this machine in turn, and then pure JAX."""
-    with choices.force(backend=request.param):
+    with paths.force(backend=request.param):
         yield request.param
 
 
 @pytest.fixture(scope="module", params=sorted({BACKENDS[0], "jax"}))
 def native_or_pure(request):
     """The best and pure JAX, for code that is the same on every instruction set."""
-    with choices.force(backend=request.param):
+    with paths.force(backend=request.param):
         yield request.param
 
 

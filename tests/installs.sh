@@ -12,7 +12,7 @@ cp "$root/README.md" .
 
 # Takes what to install, and whether it should have native code.
 try() {
-  bin/python -m pip install --quiet --no-cache-dir "$1"
+  bin/python -m pip install --quiet --no-compile --no-cache-dir "$1"
   bin/python -m doctest README.md
   backend=$(bin/python -W error::RuntimeWarning -c 'import jaxperm; print(jaxperm.cpu_backend())')
   echo "$1 runs on $backend"
@@ -21,5 +21,6 @@ try() {
 }
 
 try "$wheel" native
-try "git+file://$root" native
+# The wheel has shown the optimised build, which takes three times as long.
+SKBUILD_CMAKE_BUILD_TYPE=None try "git+file://$root" native
 CC=no-compiler CXX=no-compiler try "git+file://$root" pure

@@ -1,10 +1,15 @@
 """Every way to count pairs and to sum weights, as the choices that force it."""
 
+import contextlib
+
+from jaxperm._base import choices
 from jaxperm._native import library
 
 # All that this machine has, whatever `JAXPERM_CPU` asks for.
 NATIVE = library.supported()
 BACKENDS = [*NATIVE, "jax"]
+
+_in_use = [library.cpu_backend()]
 
 PURE_COUNTS = {
     f"{method}, {platform}": {"backend": "jax", "count": method, "platform": platform}
@@ -23,3 +28,17 @@ SUMS = {
     "buckets": {"dominance": "buckets", "unrolled": 2},
     "halving": {"dominance": "halving"},
 }
+
+
+@contextlib.contextmanager
+def force(backend=None, **wanted):
+    """Forces choices. Instruction sets share their programs, so none compiles again."""
+    with contextlib.ExitStack() as stack:
+        if backend in NATIVE:
+            stack.callback(library.select, _in_use[-1])
+            stack.callback(_in_use.pop)
+            _in_use.append(library.select(backend))
+        if backend and (backend in NATIVE) != library.is_active():
+            wanted["native"] = backend in NATIVE
+        made = stack.enter_context(choices.force(**wanted))
+        yield made

@@ -1,6 +1,6 @@
-"""What users may rely on. A line of `api.txt` that changes or goes is a break.
+"""What users may rely on. `api.txt` lists the released API, which must go on working.
 
-After adding to the API, run `python -m tests.test_api > tests/api.txt`.
+At a release, run `python -m tests.test_api > tests/api.txt`.
 """
 
 import inspect
@@ -13,6 +13,8 @@ import pytest
 import jaxperm
 import jaxperm.plot
 import jaxperm.sklearn
+from tests.registry import CALLS
+from tests.registry.functions import UNCALLED
 
 
 def members(module):
@@ -51,8 +53,29 @@ def listing():
                     yield f"{name}.{method}{signature(function)}"
 
 
-def test_names_and_signatures():
-    assert [*listing()] == Path(__file__).with_name("api.txt").read_text().splitlines()
+def test_released_calls_still_work():
+    """New names and new keyword options are welcome."""
+
+    def split(line):
+        name, _, parameters = line[:-1].partition("(")
+        first, _, keywords = parameters.partition("*")
+        return name, (first.rstrip(", "), set(keywords.split(", ")) - {""})
+
+    now = dict(map(split, listing()))
+    for line in Path(__file__).with_name("api.txt").read_text().splitlines():
+        name, (first, keywords) = split(line)
+        assert now[name][0] == first, name
+        assert keywords <= now[name][1], name
+        assert all("=" in new for new in now[name][1] - keywords), name
+
+
+def test_every_public_function_is_in_the_registry():
+    functions = {
+        name.removeprefix("jaxperm.")
+        for name, member in PUBLIC.items()
+        if not inspect.isclass(member) and ".plot." not in name
+    }
+    assert functions - {call.name for call in CALLS.values()} == UNCALLED
 
 
 def test_every_public_function_has_an_example():

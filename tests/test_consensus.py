@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import rankdata
 
 from jaxperm import consensus, datasets
-from jaxperm._base import choices
 from jaxperm.consensus import _integer_program
+from tests import paths
 from tests.reference import rankings as reference
 from tests.strategies import seeds, with_holes
 
@@ -200,7 +200,7 @@ def test_native_code_and_jax_search_alike(rng, native):
         )
     )
     found = search(p)
-    with choices.force(backend="jax"):
+    with paths.force(backend="jax"):
         assert_array_equal(search(p).ranks, found.ranks)
     assert (found.bound < found.cost).all()
     assert_allclose(found.cost, reference.cost(p, found.ranks), rtol=1e-5)

@@ -434,3 +434,16 @@ def test_labels_in_another_order_are_refused():
 def test_an_infinite_lam_gives_each_row_to_its_nearest_centre():
     model = Mixture(np.log(SHARES), Mallows(CENTERS, np.full(2, np.inf)))
     assert np.isfinite(model.responsibilities(BALLOTS, missing="last")).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["mallows", "plackett_luce"])
+def test_rows_split_over_a_mesh(family, mesh, rng):
+    x, weight = rng.random((23, 4)), rng.integers(1, 9, 23)
+    options = {"family": family, "key": jax.random.key(0), "num_starts": 1}
+    for fit in (
+        getattr(distributions, f"fit_{family}"),
+        lambda x, **rest: distributions.fit_mixture(x, 1, **options, **rest),
+    ):
+        split, whole = (fit(x, sample_weight=weight, mesh=m) for m in (mesh, None))
+        assert split.history[-1] == pytest.approx(float(whole.history[-1]), rel=1e-5)

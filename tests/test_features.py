@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxperm
 from jaxperm import features
+from tests import paths
 from tests.reference import orders as reference
 from tests.strategies import scores
 
@@ -61,10 +62,9 @@ def test_a_row_has_the_same_features_in_any_company(name, monkeypatch, explicit_
     split = function(holed, mesh=explicit_mesh)
     assert len(split.addressable_shards[0].data) == 2
     assert_allclose(split, expected, atol=1e-6)
-    for module in (features._nystrom, features._signs):
-        monkeypatch.setattr(module, "_VALUES_PER_STEP", 9)
-    jax.clear_caches()
-    assert_allclose(function(2**40 + holed.astype(float)), expected, atol=1e-6)
+    monkeypatch.setattr(features._nystrom, "_VALUES_PER_STEP", 9)
+    with paths.force(step_size=2):
+        assert_allclose(function(2**40 + holed.astype(float)), expected, atol=1e-6)
 
 
 def score(x, y=None):

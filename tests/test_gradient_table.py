@@ -1,18 +1,14 @@
 """Every cell of the table in docs/gradients.md, against finite differences."""
 
-import inspect
 import re
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 
-import jaxperm
-from jaxperm import distributions, learned_kendall, machines, suquan
-from tests.devices.table import HOST
-from tests.test_api import PUBLIC
+from tests.registry import CALLS
 
 pytestmark = [pytest.mark.sweep, pytest.mark.usefixtures("quick_compiles")]
 
@@ -30,128 +26,26 @@ is_permutation to_permutation fourier.irrep lists.partial_kendall quantiles.cauc
 quantiles.exponential quantiles.gaussian quantiles.uniform weights.hyperbolic
 weights.logarithmic weights.top_k"""
 
-M, N, KEY = 8, 4, jax.random.key(0)
-RNG = np.random.default_rng(3)
-LABELS, CODES = np.arange(M) % 2, RNG.integers(0, 3, (M, 2))
-LISTS = np.array([[0, 1, 2, 3], [1, 0, 4, 5], [6, 7, 8, 2]])
 
+def prepare(key):
+    """A function of a call's real arguments, by name, and values that tie nowhere."""
+    call, rng = CALLS[key], np.random.default_rng(3)
 
-def positive(*shape):
-    return RNG.uniform(0.5, 1.5, shape)
+    def jittered(name, leaf):
+        noise = rng.uniform(0.1, 0.4, leaf.shape)
+        return leaf + (noise @ noise.T if name.startswith("gram") else noise)
 
-
-def gram():
-    rows = positive(M, M) - 1
-    return rows @ rows.T
-
-
-# A value for every real argument, by its name.
-REALS = {
-    **{name: positive(M, N) for name in ["x", "y", "scores", "targets"]},
-    **{name: positive(N) for name in ["target", "u", "costs", "center", "logits"]},
-    **{name: positive(2, N) for name in ["p1", "p0", "counts1", "counts0"]},
-    **{name: positive(N, 2) for name in ["left", "right"]},
-    **{name: gram() for name in ["gram", "gram_x", "gram_y"]},
-    **{name: positive(M) for name in ["sample_weight", "v"]},
-    **{name: positive() / 2 for name in ["lam", "beta", "l2", "p", "penalty", "prior"]},
-    **{
-        name: positive()
-        for name in ["smoothing", "roughness_penalty", "kernel", "objective"]
-    },
-    "weights": positive(N, N),
-    "values": positive(6),
-    "blocks": {(3, 1): np.eye(3) + positive(3, 3) / 9},
-    "log_weights": positive(2),
-    "components": distributions.PlackettLuce(positive(2, N)),
-    "model": machines.KernelExpansion(positive(N), positive()),
-    "suquan": suquan.Params(positive(N), positive(N), positive()),
-    "learned_kendall": learned_kendall.Params(
-        positive(N, N), positive(N, N), positive()
-    ),
-}
-FIXED = {
-    "key": KEY,
-    "num_features": 4,
-    "codes": CODES,
-    "a": LISTS,
-    "num_permutations": 3,
-}
-REGRESSION, CLASSES = {"y": positive(M), "loss": "squared"}, {"y": LABELS}
-VECTORS = {name: REALS[name][0] for name in ("p1", "p0")}
-ONE_DEVICE = jax.sharding.Mesh(jax.devices()[:1], "rows")
-ROWS = np.float32(REALS["x"]).argsort()
-# Other values, for the functions that need them. Floats are differentiated.
-SPECIAL = {
-    "isotonic_regression": {"y": positive(M)},
-    "consensus.linear_ordering": {"p": positive(N, N)},
-    "stats.mmd_test": CLASSES,
-    "machines.kernel_ridge": {"y": positive(M)},
-    "machines.kernel_fisher": CLASSES,
-    "machines.kernel_kmeans": {"k": 2},
-    "machines.top_scoring_pairs": CLASSES,
-    "machines.majority_vote": CLASSES,
-    "crosses.roc_auc": {**CLASSES, "scores": np.arange(M) / 2},
-    "crosses.class_conditionals": {**CLASSES, "num_levels": 3},
-    "crosses.cross_auc": {**CLASSES, "columns": np.array([True, False]), "folds": 2},
-    "crosses.naive_bayes_auc": {"grid_size": 64},
-    "features.nystrom": {"x": ROWS, "landmarks": ROWS[:3]},
-    "distributed.gram": {"x": ROWS, "y": None, "mesh": ONE_DEVICE},
-    "distributed.gram_matvec": {"x": ROWS, "y": None},
-    "fourier.spectrum": {"n": 3},
-    "local_search": {"start": ROWS[0]},
-    "crosses.greedy": {"num_items": N, "k": 2},
-    "distributions.fit_mixture": {"num_components": 1, "family": "mallows", "prior": 0},
-    **{
-        f"{m}.{f}": REGRESSION
-        for m in ("suquan", "learned_kendall")
-        for f in ("init", "objective")
-    },
-    **{
-        f"{m}.fit": {
-            **CLASSES,
-            "method": "fixed",
-            "key": None,
-            "roughness_penalty": None,
-        }
-        for m in ("suquan", "learned_kendall")
-    },
-}
-
-
-def prepare(name):
-    """A function of the real arguments, by name, and their values."""
-    *path, last = name.split(".")
-    owner = reduce(getattr, path, jaxperm)
-    function, fields = getattr(owner, last), getattr(owner, "_fields", ())
-    known = (
-        REALS
-        | FIXED
-        | {"params": REALS.get(name.split(".")[0])}
-        | SPECIAL.get(name, {})
-    )
-    names = [*fields, *inspect.signature(function).parameters]
-    names = ["objective" if n == "set_function" else n for n in names]
-    arguments = {n: known[n] for n in names if n in known}
     reals = {
-        n: value
-        for n, value in arguments.items()
-        if any(
-            getattr(leaf, "dtype", None) == np.float64
-            for leaf in jax.tree.leaves(value)
-        )
+        name: jax.tree.map(partial(jittered, name), argument.value)
+        for name, argument in call.arguments.items()
+        if {leaf.dtype.kind for leaf in jax.tree.leaves(argument.shape)} == {"f"}
+        if not argument.fixed
     }
 
-    def call(reals, **more):
-        given = arguments | reals | more
-        if "kernel" in reals:
-            given["kernel"] = partial(jaxperm.mallows, lam=given["kernel"])
-        first = [owner(*map(given.pop, fields))] if fields else []
-        if "objective" in reals:
-            scale = given.pop("objective")
-            first = [lambda v: scale * (v.astype(float) @ REALS["u"])]
-        return function(*first, **given)
+    def function(reals):
+        return call(*(reals.get(n, a.value) for n, a in call.arguments.items()))
 
-    return call, reals
+    return function, reals
 
 
 def classify(call, reals, field):
@@ -197,16 +91,14 @@ def classify(call, reals, field):
 
 @pytest.mark.parametrize("name", TABLE)
 def test_a_row_of_the_table(name):
-    (field, smooth, constant, with_smoothing), (call, reals) = (
-        TABLE[name],
-        prepare(name),
-    )
+    field, smooth, constant, with_smoothing = TABLE[name]
     with jax.enable_x64():
-        if with_smoothing:
-            assert classify(call, reals, field) == smooth | with_smoothing
-            call, _ = partial(call, smoothing=None), reals.pop("smoothing")
+        call, reals = prepare(name)
         assert set(reals) == smooth | constant
         assert classify(call, reals, field) == smooth
+        if with_smoothing:
+            found = classify(*prepare(f"{name} smoothed"), field)
+            assert found == smooth | with_smoothing
 
 
 @pytest.mark.parametrize("name", REFUSING)
@@ -220,9 +112,6 @@ def test_a_fit_refuses(name):
 
 
 def test_every_public_function_is_accounted_for():
-    functions = {
-        name.removeprefix("jaxperm.")
-        for name, member in PUBLIC.items()
-        if inspect.isfunction(member) and ".plot." not in name
-    }
-    assert functions - HOST - {*TABLE, *REFUSING} == set(INTEGERS_ONLY.split())
+    traced = {call.name for call in CALLS.values() if not call.is_host}
+    samplers = {name for name in traced if name.endswith(".sample")}
+    assert traced - samplers - {*TABLE, *REFUSING} == set(INTEGERS_ONLY.split())

@@ -14,8 +14,8 @@ from scipy import stats
 import jaxperm
 from jaxperm import lists, weights
 from tests.derivatives import assert_derivatives
-from tests.kernels.catalogue import LIST_CASES, LIST_ITEMS, K, assert_close
 from tests.reference import lists as reference
+from tests.registry.kernels import LIST_CASES, LIST_ITEMS, K, assert_close
 from tests.strategies import item_lists
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -47,7 +47,7 @@ def test_vmap_pairs_rows_in_double_precision(case, native_or_pure, a, b):
 
 @pytest.mark.slow
 def test_one_list_at_a_time_gives_the_gram(force):
-    force(mapped_rows=2)
+    force(step_size=2)
     found = jax.vmap(lists.rbo, (0, None))(SOME, SOME[::-1])
     assert_close(found, reference.gram(reference.rbo, SOME, SOME[::-1], p=0.9))
 

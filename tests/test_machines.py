@@ -8,8 +8,8 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 
 from jaxperm import machines
-from jaxperm._base import choices
 from jaxperm.machines import _kmeans
+from tests import paths
 from tests.reference import learning as reference
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -73,7 +73,7 @@ def mean_vote(pairs):
 @pytest.mark.slow
 @pytest.mark.parametrize(("disjoint", "k"), [(True, 5), (False, 55)])
 def test_top_scoring_pairs_match_a_search_of_all_pairs(disjoint, k, rng, force):
-    force(vote_tile=4, backend="jax")
+    force(step_bytes=112 * 4**2, backend="jax")
     for weight in rng.integers(0, 3, (10, M)):
         expected = []
         for s, i, j in reference.ranked_pairs(
@@ -95,7 +95,7 @@ def test_pairs_can_be_written_down():
 
 
 def test_majority_vote_counts_every_pair(force):
-    force(vote_tile=4)
+    force(step_bytes=112 * 4**2)
     model, new = machines.majority_vote(X, Y, sample_weight=WEIGHT), NEW.copy()
     expected = mean_vote(reference.ranked_pairs(*REPEATED))
     new[3, 0] = expected[3] = np.nan
@@ -201,5 +201,5 @@ def test_native_code_and_jax_pick_the_same_pairs(native, rng):
         machines.top_scoring_pairs, x, Y, k=99, disjoint=False, sample_weight=weight
     )
     found = top()
-    with choices.force(backend="jax"):
+    with paths.force(backend="jax"):
         jax.tree.map(assert_array_equal, top(), found)

@@ -7,10 +7,12 @@ import pytest
 from hypothesis import given
 
 from jaxperm import measures, weights
+from jaxperm._base import steps
 from jaxperm._pairs import estimates
-from tests.kernels.catalogue import WEIGHTS, N, assert_close
+from tests import paths
 from tests.reference import fourier as reference
 from tests.reference.orders import gram, positions
+from tests.registry.kernels import WEIGHTS, N, assert_close
 from tests.strategies import scores
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -63,7 +65,9 @@ def test_vigna_of_itself_is_exactly_symmetric(rng):
 @pytest.mark.parametrize(("n", "dense"), [(301, True), (2001, False)])
 def test_long_samples_and_their_gradients(n, dense, rng):
     """Several windows of pairs, and then the O(n log n) method."""
-    assert dense or not estimates.prefers_products(1, 1, n, passes=measures._PASSES)
+    estimate = partial(estimates.prefers_products, 1, 1, n, passes=measures._PASSES)
+    with paths.force(platform="cpu"):
+        assert dense or not steps.by_platform(bool, estimate)
     x, y = rng.integers(0, n, (2, n))
     u, costs = rng.random((2, n))
     at, to = positions(x), positions(y)

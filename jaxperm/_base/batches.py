@@ -16,14 +16,11 @@ from jax import Array, lax
 from jax.interpreters import ad
 
 from jaxperm._base import primitives
-from jaxperm._base.choices import choose
 from jaxperm._base.linear import linear
-from jaxperm._base.steps import accelerator_values, ceil_div, even_size
-from jaxperm._base.xla import by_platform
+from jaxperm._base.steps import by_platform, ceil_div, step_size
 
 Function = TypeVar("Function", bound=Callable[..., Array])
 
-_VALUES_PER_STEP = 2**20
 # The derivative of a larger job is left to JAX, which spares it a second pass.
 _MOST_VALUES_FOR_BOUNDED_DERIVATIVES = 2**16
 
@@ -95,13 +92,9 @@ def _map(
     # An Explicit mesh axis cannot be cut into steps.
     is_split = any(jax.typeof(batch).sharding.spec[0] for batch in batches)
 
-    def rows_for(values: int) -> int:
-        most = choose("mapped_rows", values // job.size)
-        return length if is_split or most >= length else even_size(length, most)
-
     def run(*leaves: Array) -> list[Array]:
         def in_steps(rows: int) -> list[Array]:
-            if rows == length:
+            if rows >= length:
                 return whole(*leaves)
             step = jax.checkpoint(
                 lambda parts: whole(*_replaced(leaves, places, parts)),
@@ -111,7 +104,7 @@ def _map(
             return [lax.collapse(r.swapaxes(0, 1), 0, 2)[:length] for r in results]
 
         return by_platform(
-            in_steps, rows_for(_VALUES_PER_STEP), rows_for(accelerator_values())
+            in_steps, lambda: length if is_split else step_size(length, 16 * job.size)
         )
 
     return _bind(run, job.size * max(length, 1), _replaced(leaves, places, batches))

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm._base.choices import choose
-from jaxperm._base.xla import by_platform
+from jaxperm._base.steps import by_platform, on_cpu
 
 
 def exponent(x: Array) -> Array:
@@ -77,9 +77,8 @@ def quotient(a: Array, b: Array) -> Array:
     """|a / b| as a CPU rounds it, so that equal ratios tie. It has no derivative."""
     a, b = jnp.abs(lax.stop_gradient(a)), jnp.abs(lax.stop_gradient(b))
     return by_platform(
-        lambda divide: divide(a, b),
-        jnp.divide,
-        _long_division if a.dtype == jnp.float32 else jnp.divide,
+        lambda is_exact: a / b if is_exact else _long_division(a, b),
+        lambda: on_cpu() or a.dtype != jnp.float32,
     )
 
 

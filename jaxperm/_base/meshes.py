@@ -1,21 +1,8 @@
 """Data on a mesh of devices: what every function that takes `mesh=` shares.
 
-Rows are split over all the axes of a mesh together. A function with `mesh=` looks
-like this, whether it is eager or traced and on one process or several:
-
-    def total(x, *, mesh):
-        def on_mesh(mesh, x):
-            rows = shard_rows(doors.samples(x, "x"), mesh, fill=0)
-            return jitted_total(rows, mesh)  # With `mesh` static.
-
-        return call(on_mesh, mesh, x)
-
-    def jitted_total(rows, mesh):
-        def local(rows):
-            return lax.psum(rows.sum(axis=0), mesh.axis_names)
-
-        return on_shards(local, mesh, (row_spec(mesh),), P())(rows)
-
+Rows are split over all the axes of a mesh together. A function with `mesh=` makes
+its checks inside `call`, places its data with `shard_rows`, and hands a jitted function
+to `rows.over_rows`. That works eagerly or traced, and on one process or several.
 Every process must make the same calls, with the same host data.
 """
 
@@ -162,37 +149,6 @@ def shard_rows(tree: Tree, mesh: Mesh, *, fill: float | None = None) -> Tree:
 def replicate(tree: Tree, mesh: Mesh) -> Tree:
     """Puts the whole of each leaf on every device of the mesh that `call` gave."""
     return jax.tree.map(lambda leaf: _place(leaf, mesh, P(), 0, None), tree)
-
-
-def on_shards(
-    function: Callable[..., Tree], mesh: Mesh, in_specs: Any, out_specs: Any
-) -> Callable[..., Tree]:
-    """`jax.shard_map`, for functions whose loops start from constants.
-
-    Inside, sum over devices with `lax.psum(value, mesh.axis_names)`, and number them
-    with `lax.axis_index(mesh.axis_names)`. Nothing checks that an output marked `P()`
-    is the same everywhere. A `jax.grad` taken inside must be of the local part, and
-    be summed afterwards: the derivative of `psum` would count each device again.
-    """
-    return jax.shard_map(
-        function, mesh=mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False
-    )
-
-
-def over_rows(
-    function: Callable[..., Tree], mesh: Mesh | None, rows: Any, *shared: Any
-) -> Tree:
-    """`function(axes, rows, *shared)` on each device's rows, or with no mesh on all.
-
-    Its result must be the same everywhere, as a `lax.psum` over `axes` is.
-    """
-    if mesh is None:
-        return function((), rows, *shared)
-
-    def local(rows: Any, shared: Any) -> Tree:
-        return function(mesh.axis_names, rows, *shared)
-
-    return on_shards(local, mesh, (row_spec(mesh), P()), P())(rows, shared)
 
 
 def to_host(tree: Tree) -> Tree:

@@ -1,21 +1,75 @@
-"""Loops that cut work into steps of one size, to bound its memory."""
+"""Cuts work into steps that suit the platform, which no other file has to know.
+
+A CPU wants working arrays that stay in cache. A GPU or TPU pays some microseconds for
+each step, and wants tens of millions of values in it.
+"""
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._base.choices import choose
-from jaxperm._base.meshes import Tree
-from jaxperm._base.xla import by_platform
+from jaxperm._base.xla import Tree
 
-# The working memory of one step on a GPU or TPU. A step costs it some microseconds
-# whatever its size, and one of this size takes far longer.
-_ACCELERATOR_BYTES = 2**30
+Plan = TypeVar("Plan")
+
+_CPU_BYTES, _ACCELERATOR_BYTES = 2**24, 2**30
 _MOST_TRIPS = 200
+# The platform that is being traced for, inside `by_platform`.
+_platform = jax.make_user_context(None)
+
+
+def by_platform(run: Callable[[Plan], Tree], plan: Callable[[], Plan]) -> Tree:
+    """`run(plan())`, for the platform that the program is lowered for.
+
+    `plan` may ask `on_cpu` or `step_size`. So may `run`, if the two plans differ; both
+    are then traced.
+    """
+
+    def on(platform: str, function: Callable[[], Any]) -> Any:
+        with _platform(platform):
+            return function()
+
+    def planned() -> Tree:
+        return run(plan())
+
+    if _platform.value:
+        return planned()
+    if forced := choose("platform", None):
+        return on(forced, planned)
+    if (usual := on("cpu", plan)) == on("accelerator", plan):
+        return run(usual)
+    # Whatever a branch keeps for reverse mode, the other must fill with zeros.
+    large = jax.checkpoint(lambda: on("accelerator", planned), prevent_cse=False)
+    return lax.platform_dependent(cpu=lambda: on("cpu", planned), default=large)
+
+
+def on_each_platform(run: Callable[[], Tree]) -> Tree:
+    """`run()`, for one that asks `on_cpu` or `step_size` itself."""
+    return by_platform(lambda _: run(), on_cpu)
+
+
+def on_cpu() -> bool:
+    if _platform.value is None:
+        raise RuntimeError("The platform is known only inside `by_platform`.")
+    return _platform.value == "cpu"
+
+
+def step_bytes() -> int:
+    """The working memory of one step."""
+    return choose("step_bytes", _CPU_BYTES if on_cpu() else _ACCELERATOR_BYTES)
+
+
+def step_size(length: int, row_bytes: int, least: int = 1) -> int:
+    """How many of `length` rows a step takes, if each needs this working memory."""
+    most = step_bytes() // max(row_bytes, 1)
+    if not on_cpu():  # A long loop may take up to thrice the budget.
+        most = max(most, min(ceil_div(length, _MOST_TRIPS), 3 * most))
+    return even_size(max(length, 1), choose("step_size", max(most, least)))
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -28,27 +82,49 @@ def even_size(length: int, most: int, multiple: int = 1) -> int:
     return ceil_div(size, multiple) * multiple
 
 
-def accelerator_values(bytes_each: int = 16) -> int:
-    """How many values a step may take on a GPU or TPU, if each needs this memory."""
-    return choose("accelerator_bytes", _ACCELERATOR_BYTES) // bytes_each
-
-
-def accelerator_step(length: int, values_each: int) -> int:
-    """How much of `length` a step takes: up to thrice the budget, for a long loop."""
-    usual = accelerator_values() // values_each
-    return max(usual, min(ceil_div(length, _MOST_TRIPS), 3 * usual))
-
-
-def sized_by_platform(run: Callable[[int], Tree], in_cache: int, total: int) -> Tree:
-    """`run(values)`, for the number of values that one step should take at most.
+def map_rows(
+    step: Callable[[Array], Tree], length: int, row_bytes: int, *, least: int = 1
+) -> Tree:
+    """Joins what `step` gives for the row numbers below `length`, some at a time.
 
     Args:
-      run: cuts its job into steps of that size.
-      in_cache: the size for a CPU, at which a step's arrays stay in cache.
-      total: the values of the whole job. A small one is traced only once.
+      step: maps row numbers to arrays whose first axis is theirs.
+      length: the number of rows.
+      row_bytes: about the working memory that one row needs.
+      least: the fewest rows for which a step is worth its fixed cost.
     """
-    large = in_cache if total <= in_cache else accelerator_values()
-    return by_platform(run, in_cache, large)
+    run = functools.partial(map_in_steps, step, length)
+    return by_platform(run, lambda: step_size(length, row_bytes, least))
+
+
+def map_in_steps(step: Callable[[Array], Tree], length: int, size: int) -> Tree:
+    """`map_rows` with a given size. Reverse mode computes each step again."""
+    offsets = jnp.arange(min(size, length), dtype=jnp.int32)
+    if size >= length:
+        return step(offsets)
+    part = jax.checkpoint(lambda first: step(first + offsets), prevent_cse=False)
+
+    def write(whole: Tree, first: Array) -> tuple[Tree, None]:
+        update = functools.partial(lax.dynamic_update_slice_in_dim, start_index=first)
+        return jax.tree.map(functools.partial(update, axis=0), whole, part(first)), None
+
+    # The last step overlaps the one before it, so that one compiled step serves all.
+    firsts = jnp.arange(0, length, size, dtype=jnp.int32).clip(max=length - size)
+    blank = jax.tree.map(
+        lambda like: jnp.zeros_like(like, shape=(length, *like.shape[1:])),
+        jax.eval_shape(part, firsts[0]),
+    )
+    return lax.scan(write, blank, firsts)[0]
+
+
+def sum_rows(term: Callable[[Array], Tree], length: int, row_bytes: int) -> Tree:
+    """Adds up `term` over steps of row numbers. It must ignore those past `length`."""
+
+    def run(size: int) -> Tree:
+        rows = jnp.arange(ceil_div(length, size) * size, dtype=jnp.int32)
+        return sum_over(term, rows.reshape(-1, size))
+
+    return by_platform(run, lambda: step_size(length, row_bytes))
 
 
 def in_parts(rows: Tree, size: int, *, fill: float) -> Tree:
@@ -77,8 +153,8 @@ def accumulate(
         )
         return total, total
 
-    def run(cpu: bool) -> Tree:
-        if not cpu:
+    def run() -> Tree:
+        if not on_cpu():
             return lax.associative_scan(combine, terms, reverse=reverse)
         length = len(jax.tree.leaves(terms)[0])
         first = length - 1 if reverse else 0
@@ -87,59 +163,7 @@ def accumulate(
             step, start, (jnp.arange(length) == first, terms), reverse=reverse
         )[1]
 
-    return by_platform(run, True, False)
-
-
-def map_in_steps(step: Callable[[Array], Tree], length: int, size: int) -> Tree:
-    """Joins what `step` gives for the numbers below `length`, `size` at a time.
-
-    The last step repeats a number, so that one compiled step serves for all.
-    """
-    size = min(size, choose("step_size", size))
-    offsets = jnp.arange(size, dtype=jnp.int32)
-    steps = lax.map(
-        lambda first: step(jnp.minimum(first + offsets, length - 1)),
-        jnp.arange(0, length, size, dtype=jnp.int32),
-    )
-    return jax.tree.map(lambda parts: lax.collapse(parts, 0, 2)[:length], steps)
-
-
-def map_rows_by_platform(
-    step: Callable[[Array], Tree], length: int, values_each: int, in_cache: int
-) -> Tree:
-    """`map_in_steps` over rows of `values_each`, in steps that suit the platform."""
-
-    def run(values: int) -> Tree:
-        return map_in_steps(step, length, even_size(length, values // values_each))
-
-    return sized_by_platform(run, in_cache, length * values_each)
-
-
-def map_slices(function: Callable[[Tree], Array], rows: Tree, most: int) -> Array:
-    """`function(rows)` for one that treats each row alone, on at most `most` at a time.
-
-    Unlike `map_in_steps` it writes in place, so a large result is held only once.
-    """
-    length = len(jax.tree.leaves(rows)[0])
-    if (most := choose("step_size", most)) >= length or not length:
-        return function(rows)
-    size = even_size(length, most)
-
-    @functools.partial(jax.checkpoint, prevent_cse=False)
-    def part(first: Array) -> Array:
-        return function(
-            jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, first, size), rows)
-        )
-
-    def step(out: Array, first: Array) -> tuple[Array, None]:
-        return lax.dynamic_update_slice_in_dim(out, part(first), first, 0), None
-
-    # The last step overlaps the one before it.
-    firsts = jnp.arange(0, length, size, dtype=jnp.int32).clip(max=length - size)
-    like = jax.eval_shape(part, firsts[0])
-    return lax.scan(
-        step, jnp.zeros_like(like, shape=(length, *like.shape[1:])), firsts
-    )[0]
+    return on_each_platform(run)
 
 
 def sum_over(term: Callable[[Any], Tree], steps: Any) -> Tree:

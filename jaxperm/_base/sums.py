@@ -110,7 +110,7 @@ def wide_weighted_sum(
     if low is not None:
         terms = add_wide(terms, (low[:, None] * rows, jnp.zeros_like(rows)))
     sums = total(*terms)
-    return total(*lax.all_gather(sums, axes)) if axes else sums
+    return total(*lax.all_gather(sums, axes, to="invarying")) if axes else sums
 
 
 def sum_by(index: Array, values: Array, size: int) -> Array:

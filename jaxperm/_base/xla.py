@@ -1,17 +1,13 @@
 """Every trick that steers XLA. docs/internals.md lists what each one works around."""
 
 import functools
-from collections.abc import Callable
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._base.choices import choose
-
 Tree = TypeVar("Tree")
-Plan = TypeVar("Plan")
 
 
 @jax.jit
@@ -33,27 +29,15 @@ def inner(a: Array, b: Array) -> Array:
     return jnp.inner(a, b, precision=lax.Precision.HIGHEST)
 
 
-def by_platform(run: Callable[[Plan], Tree], cpu: Plan, accelerator: Plan) -> Tree:
-    """Runs the plan for the platform that the program is lowered for.
-
-    A CPU wants working arrays that stay in cache. A GPU or TPU pays some microseconds
-    for each step, and wants tens of millions of elements in it; its sizes are reckoned
-    from that, not measured. Both plans are traced unless they are equal.
-    """
-    if (platform := choose("platform", None)) or cpu == accelerator:
-        return run(accelerator if platform == "accelerator" else cpu)
-    # Whatever a branch keeps for reverse mode, the other must fill with zeros.
-    large = jax.checkpoint(lambda: run(accelerator), prevent_cse=False)
-    return lax.platform_dependent(cpu=lambda: run(cpu), default=large)
-
-
 def keep_threads(step: Array) -> Array:
     """Returns a loop's counter, in a way that lets the loop's body use every core.
 
     In JAX 0.12, XLA turns a CPU loop of plain arithmetic into one function
     on one thread. It leaves alone a loop that holds a sort.
     """
-    return lax.sort(jnp.stack([step, step + 1]))[0]
+    return lax.platform_dependent(
+        step, cpu=lambda k: lax.sort(jnp.stack([k, k + 1]))[0], default=lambda k: k
+    )
 
 
 def vary_with(tree: Tree, *others: Array) -> Tree:
@@ -75,6 +59,8 @@ def vary_with(tree: Tree, *others: Array) -> Tree:
 
 def take_rows(x: Array, rows: Array) -> Array:
     """`x[rows]` for rows known to be in range."""
+    if not len(x):  # A step for no rows is still traced.
+        return jnp.zeros_like(x, shape=rows.shape + x.shape[1:])
     return x.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 

@@ -77,7 +77,7 @@ def pair(
     return left, right
 
 
-class Rows(NamedTuple):
+class TrainingData(NamedTuple):
     """Data with m rows, and for each row a weight and perhaps a target.
 
     `labels.as_labels` and `labels.as_classes` read the targets.
@@ -100,12 +100,12 @@ def labelled_rows(
     name: str = "x",
     read: Callable[[Any, str], Any] = matrix,
     per_row: dict[str, Any] | None = None,
-) -> Rows:
+) -> TrainingData:
     """Rows that `read` converts. `per_row` has any other arguments that go by row."""
     data = read(x, name)
     alignment.check_rows(**{name: x}, y=y, sample_weight=sample_weight, **per_row or {})
     count = data.rows if isinstance(data, Table) else len(data)
-    return Rows(data, y, SampleWeights.of(sample_weight, (count,)))
+    return TrainingData(data, y, SampleWeights.of(sample_weight, (count,)))
 
 
 def gram(
@@ -116,7 +116,7 @@ def gram(
     name: str = "gram",
     advice: str,
     per_row: dict[str, Any] | None = None,
-) -> tuple[Rows, Array]:
+) -> tuple[TrainingData, Array]:
     """A kernel of m samples with themselves, and whether a traced one is no kernel.
 
     Rows of no weight may hold anything. `advice` is for a Gram that is too large.

@@ -1,5 +1,6 @@
 """Reads the targets of labelled rows: as real numbers, or as two classes."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax
@@ -8,9 +9,11 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxperm._base.pytrees import pytree
+from jaxperm._base.rows import Rows
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import AnyArray, ArrayLike, is_traced, module_for, on_host
-from jaxperm._inputs.doors import Rows
+from jaxperm._inputs.doors import TrainingData
 from jaxperm._inputs.scales import scaled_down
 
 # A table of four counts for each row must have int32 indices.
@@ -19,29 +22,27 @@ _MOST_ROWS = 2**28
 _LARGEST_PRIOR = 2**10
 
 
-class Labels(NamedTuple):
-    """Targets for a fit, whose weights sum to 1. Each field is `(m,)`.
+@pytree
+@dataclasses.dataclass(frozen=True)
+class Labels(Rows):
+    """Targets for a fit, whose weights sum to 1, or are NaN for bad input under `jit`.
 
     Attributes:
-      y: ±1 for classes, or real targets; 0 in a row of no weight.
-      weight: the row's share of the total weight; NaN for bad input under `jit`.
+      y: `(m,)`, ±1 for classes, or real targets; 0 in a row of no weight.
+      length: the number of rows on all devices together, without their padding.
     """
 
     y: Array
-    weight: Array
+    length: int = dataclasses.field(metadata={"static": True})
 
     @property
     def is_bad(self) -> Array:
-        return jnp.isnan(self.weight).any()
-
-    def mean(self, values: Array) -> Array:
-        """The weighted mean over rows, to which rows of no weight add nothing."""
-        return jnp.where(self.weight == 0, 0, self.weight * values).sum()
+        return jnp.isnan(self.weights).any()
 
     def nan_if(self, bad: Array) -> "Labels":
         """Makes all weights NaN if any row of positive weight is `bad`."""
-        spoiled = (bad & (self.weight > 0)).any()
-        return self._replace(weight=jnp.where(spoiled, jnp.nan, self.weight))
+        spoiled = (bad & (self.weights > 0)).any()
+        return self.replace(weights=jnp.where(spoiled, jnp.nan, self.weights))
 
 
 class Classes(NamedTuple):
@@ -109,7 +110,7 @@ def lacks_a_class(positive: AnyArray, counted: AnyArray) -> AnyArray:
 
 
 def as_labels(
-    rows: Rows,
+    rows: TrainingData,
     dtype: DTypeLike,
     *,
     classes: bool,
@@ -134,10 +135,10 @@ def as_labels(
         bad = bad | unknown | (both and lacks_a_class(y == 1, counted))
         y = xp.where(y == 1, 1, -1).astype(dtype)
     weight = xp.where(bad, np.nan, weight / weight.sum())
-    return Labels(*jax.device_put((xp.where(counted, y, 0), weight)))
+    return jax.device_put(Labels(weight, xp.where(counted, y, 0), len(y)))
 
 
-def as_classes(rows: Rows) -> Classes:
+def as_classes(rows: TrainingData) -> Classes:
     """Any two values are a label, and the larger is the positive class."""
     given, (count,), bad = rows.weights
     y = checks.as_column(rows.y, "y", count)
@@ -162,10 +163,10 @@ def as_classes(rows: Rows) -> Classes:
 
 def without_nan(labels: Labels, has_nan: Array) -> Labels:
     """Refuses NaN in the rows of positive weight."""
-    if is_traced(has_nan, labels.weight):
+    if is_traced(has_nan, labels.weights):
         return labels.nan_if(has_nan)
     checks.raise_if(
-        on_host(has_nan) & (on_host(labels.weight) > 0),
+        on_host(has_nan) & (on_host(labels.weights) > 0),
         "`x` holds NaN, which cannot be fitted. Drop or fill those rows.",
     )
     return labels

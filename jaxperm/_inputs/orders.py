@@ -54,7 +54,7 @@ class Orders:
         """Flags for NaN, `(..., n)`."""
         if self.wide is None:
             return jnp.isnan(self.values)
-        low, high = self._words()
+        low, high = self.words
         # Without its sign, a NaN has larger bits than infinity.
         nan = (high & 0x7FFFFFFF) | (low != 0).astype(high.dtype) > 0x7FF00000
         return nan & (self.wide.kind == "f")
@@ -85,12 +85,22 @@ class Orders:
         options = "fiu".index(dtype.kind), dtype.itemsize, int(self.descending)
         return dataclasses.replace(self, values=values), options
 
-    def _words(self) -> tuple[Array, Array]:
+    @property
+    def words(self) -> tuple[Array, Array]:
+        """The low and the high 32 bits of each value that is wide, or an integer."""
+        if self.wide is None:
+            values = jnp.asarray(self.values)
+            high = (
+                values >> 32
+                if values.dtype.itemsize > 4
+                else -(values < 0).astype("i4")
+            )
+            return values.astype(jnp.int32), high.astype(jnp.int32)
         words = jnp.asarray(self.values).reshape(*self.shape, 2)
         return words[..., 0], words[..., 1]
 
     def _wide_keys(self) -> list[Array]:
-        (low, high), sign = self._words(), jnp.iinfo(jnp.int32).min
+        (low, high), sign = self.words, jnp.iinfo(jnp.int32).min
         if self.wide == np.float64:
             # The 64-bit magnitude, negated for a negative value.
             negative, high = high < 0, high & 0x7FFFFFFF

@@ -1,7 +1,8 @@
 """Checks and converts rankings that each have a weight."""
 
+import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,8 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jaxperm._base import meshes
+from jaxperm._base.pytrees import pytree
+from jaxperm._base.rows import Rows
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.counts import Counts, Unit
@@ -30,18 +33,19 @@ def check_missing(missing: Missing | None) -> None:
         checks.check_option(missing, "missing", get_args(Missing))
 
 
-class Votes(NamedTuple):
+@pytree
+@dataclasses.dataclass(frozen=True)
+class Votes(Rows):
     """Rankings and how many voters gave each. On a mesh, they gain rows of none.
 
     Attributes:
+      weights: `(m,)` counts of voters, as floats; NaN for bad input under `jit`.
       orders: `(m, n)`.
-      counts: `(m,)` floats; NaN for bad input under `jit`.
       low: what those lack of the exact counts; `None` if a float holds any sum of them.
       unit: the weight of one voter.
     """
 
     orders: Orders
-    counts: Array
     low: Array | None
     unit: Unit
 
@@ -79,8 +83,8 @@ class Votes(NamedTuple):
         orders = to_orders(x, descending=descending)
         rows: Any = counts, low if may_round else None
         if mesh is None:
-            return cls(orders, *jax.tree.map(checks.to_device, (*rows, unit)))
+            counts, low, unit = jax.tree.map(checks.to_device, (*rows, unit))
+            return cls(counts, orders, low, unit)
         counts, low = meshes.shard_rows(rows, mesh, fill=0)
-        return cls(
-            meshes.shard_rows(orders, mesh), counts, low, meshes.replicate(unit, mesh)
-        )
+        orders, unit = meshes.shard_rows(orders, mesh), meshes.replicate(unit, mesh)
+        return cls(counts, orders, low, unit)

@@ -5,16 +5,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
-from jaxperm._base.steps import map_slices, sized_by_platform
-from jaxperm._base.xla import gather_rows
+from jaxperm._base.steps import map_rows
+from jaxperm._base.xla import gather_rows, take_rows
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders
 from jaxperm._kernels.operands import Operands
 from jaxperm._orders.symmetric_group import mark_ties, refuse_ties
 from jaxperm._sorting.sort import sort
-
-_TERMS_IN_CACHE = 2**20
 
 
 def adjacency_kernel(
@@ -78,14 +76,11 @@ def _adjacency_kernel(operands: Operands, cyclic: bool, directed: bool) -> Array
     # Items first, so that the sum adds whole rows of the Gram.
     after, before = after.T[None], before.T[None]
 
-    def some(own: Array) -> Array:
+    def some(rows: Array) -> Array:
+        own = take_rows(left[0], rows)
         own = jnp.where(own < 0, -2, own)[:, :, None]
         shared = own == after if directed else (own == after) | (own == before)
         return shared.sum(axis=1, dtype=jnp.int32).astype(operands.dtype)
 
-    gram = sized_by_platform(
-        lambda terms: map_slices(some, left[0], terms // max(after.size, 1)),
-        _TERMS_IN_CACHE,
-        len(left[0]) * after.size,
-    )
+    gram = map_rows(some, len(left[0]), 16 * after.size)
     return operands.finish(mark_ties(gram, left[2], tied))

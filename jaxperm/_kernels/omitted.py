@@ -5,16 +5,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
-from jaxperm._base.steps import accelerator_values, ceil_div, even_size, sum_over
-from jaxperm._base.xla import by_platform, inner
+from jaxperm._base.steps import sum_rows
+from jaxperm._base.xla import inner
 from jaxperm._kernels.operands import Operands
 from jaxperm._orders.smoothing import Smoothing, is_present
 from jaxperm._pairs import products, windows
 from jaxperm._pairs.correlations import Correlation, correlate
 from jaxperm._pairs.statistics import fraction_of, paired_cosine
-
-_VALUES_PER_STEP = 2**20
-_MOST_ITEMS_PER_STEP = 128
 
 
 @jax.jit(static_argnums=1)
@@ -66,14 +63,5 @@ def _rank_sums(smoothing: Smoothing, x: Array, y: Array) -> list[Array]:
         a, b = ranks(x, in_y), ranks(y, in_x).mT
         return [(a * b).sum(axis=0), (a * a).sum(axis=0), (b * b).sum(axis=0)]
 
-    def run(size: int) -> list[Array]:
-        items = jnp.arange(ceil_div(n, size) * size, dtype=jnp.int32)
-        return sum_over(term, items.reshape(-1, size))
-
-    def size(values: int) -> int:
-        # Under `vmap` the shape omits the mapped samples, so items are capped too.
-        return even_size(
-            n, min(values // ((m + p) * n + m * p + 1), _MOST_ITEMS_PER_STEP)
-        )
-
-    return by_platform(run, size(_VALUES_PER_STEP), size(accelerator_values()))
+    # Under `vmap` the shape omits the mapped samples, so it counts as at least 8,192.
+    return sum_rows(term, n, 16 * max((m + p) * n + m * p, 2**13))

@@ -15,8 +15,8 @@ from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import accelerator_values, even_size, map_in_steps
-from jaxperm._base.xla import by_platform, inner, take_rows
+from jaxperm._base.steps import by_platform, map_rows
+from jaxperm._base.xla import inner, take_rows
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders
@@ -27,8 +27,6 @@ from jaxperm._pairs.count.dispatch import count_pairs
 from jaxperm._pairs.count.signs import sign
 from jaxperm._pairs.statistics import fraction_of_pairs
 from jaxperm._sorting.sort import keys_of, sort
-
-_ITEMS_PER_STEP = 2**19
 
 
 class _Partial(NamedTuple):
@@ -139,11 +137,7 @@ def _interleaved(operands: Operands, distance: bool) -> Array:
         return products.gram(embed, *sides).gram
 
     return by_platform(
-        run,
-        *(
-            estimates.prefers_products(m, p, operands.n, passes=1, cpu=cpu)
-            for cpu in (True, False)
-        ),
+        run, lambda: estimates.prefers_products(m, p, operands.n, passes=1)
     )
 
 
@@ -198,17 +192,7 @@ def _squared_gaps(x: _Partial, y: _Partial) -> Array:
         lead, ranked = (take_rows(a, rows)[:, None] for a in (x.lead, x.ranked))
         return (ranked * y.ranked[None] * (lead - y.lead[None]) ** 2).sum(axis=-1)
 
-    return _by_rows(step, x, y)
-
-
-def _by_rows(step: Callable[[Array], Array], x: _Partial, y: _Partial) -> Array:
-    """The `(m, p)` result of `step`, which takes some row numbers of x."""
-    m = len(x.lead)
-    return by_platform(
-        functools.partial(map_in_steps, step, m),
-        even_size(m, _ITEMS_PER_STEP // y.lead.size),
-        even_size(m, accelerator_values(32) // y.lead.size),
-    )
+    return map_rows(step, len(x.lead), 32 * y.lead.size)
 
 
 def _expected_sign(
@@ -236,7 +220,7 @@ def _signs_times_leads(x: _Partial, y: _Partial) -> Array:
             *jax.tree.map(lambda a: take_rows(a, rows), (x.ordered, x.ranked))
         )
 
-    return _by_rows(step, x, y)
+    return map_rows(step, len(x.lead), 32 * y.lead.size)
 
 
 def _leads_times_leads(x: _Partial, y: _Partial) -> Array:

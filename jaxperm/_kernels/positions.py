@@ -4,12 +4,11 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
-from jaxperm._base.choices import choose
-from jaxperm._base.steps import accelerator_values
-from jaxperm._base.xla import by_platform
+from jaxperm._base.steps import map_rows
+from jaxperm._base.xla import take_rows
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders
@@ -20,8 +19,6 @@ from jaxperm._pairs.correlations import correlation_of_rows
 from jaxperm._pairs.count import digits
 from jaxperm._pairs.products import symmetrized
 from jaxperm._sorting.sort import sort
-
-_TERMS_PER_STEP = 2**20
 
 
 def position_kernel(
@@ -110,23 +107,14 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
     left, right = operands.each(groups)
     start, stop, density = right or left
 
-    def row(own: tuple[Array, Array, Array]) -> Array:
-        own_start, own_stop, own_density = (part[None] for part in own)
+    def row(number: Array) -> Array:
+        own_start, own_stop, own_density = (take_rows(a, number)[None] for a in left)
         overlap = jnp.maximum(
             jnp.minimum(stop, own_stop) - jnp.maximum(start, own_start), 0
         )
         return (overlap.astype(operands.dtype) * (density * own_density)).sum(axis=-1)
 
-    def rows_for(terms: int) -> int:
-        rows = max(min(terms // max(start.size, 1), len(left[0])), 1)
-        return choose("step_size", rows)
-
-    gram = by_platform(
-        # `lax.map` cannot join batches of empty rows.
-        lambda rows: lax.map(row, left, batch_size=rows if start.size else None),
-        rows_for(_TERMS_PER_STEP),
-        rows_for(accelerator_values(4)),
-    )
+    gram = map_rows(jax.vmap(row), len(left[0]), 16 * start.size)
     return operands.finish(
         (symmetrized(gram).gram if right is None else gram) ** degree
     )

@@ -7,15 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._base.pytrees import pytree
-from jaxperm._base.steps import map_rows_by_platform
+from jaxperm._base.steps import map_rows
 from jaxperm._base.xla import dot, look_up, take_rows
 from jaxperm._learning.problem import ITEMS, look_up_for
 from jaxperm._orders.isotonic import fit_row
 from jaxperm._orders.targets import group_means
 from jaxperm._sorting.rows import TiedGroups
-
-# Few enough that a scatter and its indices stay in cache.
-_VALUES_PER_STEP = 2**16
 
 
 @pytree
@@ -46,7 +43,8 @@ class FirstOrder:
             return look_up(sums, first)
 
         m, n = rows.start.shape
-        return map_rows_by_platform(some, m, n, _VALUES_PER_STEP)
+        # A scatter is quick only if it and its indices stay in the nearest cache.
+        return map_rows(some, m, 256 * n)
 
     def penalty(self, f: Array) -> Array:
         if self.roughness is None:

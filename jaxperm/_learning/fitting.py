@@ -13,6 +13,7 @@ from jax import Array, lax
 from jax.sharding import Mesh
 
 from jaxperm._base import meshes
+from jaxperm._base.rows import over_rows
 from jaxperm._inputs.checks import AnyArray, is_traced, on_host, to_device
 from jaxperm._inputs.labels import Labels, without_nan
 from jaxperm._learning.loops import in_forward_mode_only
@@ -29,7 +30,6 @@ from jaxperm._learning.problem import (
     null_objective,
 )
 from jaxperm._learning.schedules import alternate, descend_once
-from jaxperm._learning.shards import Shard, on_devices
 from jaxperm._learning.svd import discriminating_factor
 from jaxperm._sorting.rows import TiedGroups, find_groups
 
@@ -52,21 +52,19 @@ def fit(
     options: Options,
     *,
     warm: bool,
-    length: int,
     mesh: Mesh | None,
 ) -> FitResult[Params]:
     """Fits from `params`: the user's if `warm`, and else with an items' factor of 0.
 
-    On a mesh, `rows` and `labels` are `length` rows, padded and split.
+    On a mesh, `rows` and `labels` are padded and split.
     """
     arguments = model, rows, labels, params, options
-    stages = functools.partial(_run_stages, warm, length, mesh)
+    stages = functools.partial(_run_stages, warm, mesh)
     return in_forward_mode_only(stages, "objective", *arguments)
 
 
 def _run_stages(
     warm: bool,
-    length: int,
     mesh: Mesh | None,
     model: Model,
     rows: Rows,
@@ -79,7 +77,7 @@ def _run_stages(
 
     # Each stage compiles alone, so that fits which differ in one share the others.
     def run(stage: Callable[..., Any], *shared: Any) -> Any:
-        return _compiled(stage, mesh, length, labels, rows, model, *shared)
+        return _compiled(stage, mesh, labels, rows, model, *shared)
 
     found = to_device(np.array(True))
     if options.schedule == "svd":
@@ -90,46 +88,70 @@ def _run_stages(
         params = run(
             _warm_start_held if options.schedule == "fixed" else _warm_start, params
         )
-    free = options.schedule != "fixed"
-    if free and is_traced(*jax.tree.leaves((labels, rows, model, params, options))):
-        return run(_fit_past_saddle, params, options)
-    # As `_fit_past_saddle`, but the second start is compiled only if it is needed.
-    result, at_null = run(_fit, params, options, found)
-    if free and on_host(at_null):
-        second, _ = run(_fit, run(_second_start, result.params), options, found)
-        return _better(result, second)
-    return result
+    history = np.zeros(options.max_steps, labels.y.dtype)
+    blank = jax.tree.map(to_device, (np.array(False), np.array(-1, np.int32), history))
+
+    def attempt(start: Params, best: FitResult[Params]) -> Any:
+        best, again = run(_fit_once_more, start, best, options, found)
+        if options.schedule != "fixed":
+            restart = functools.partial(run, _second_start, best.params)
+            if is_traced(again):
+                start = lax.cond(again, restart, lambda: start)
+            elif on_host(again):  # So it is compiled only if it is needed.
+                start = restart()
+        return start, best, again
+
+    # A loop of one or two turns, so that the solver is compiled once.
+    state = params, FitResult(params, *blank), to_device(np.array(True))
+    if is_traced(*jax.tree.leaves((state, labels, rows, model, options))):
+        return lax.while_loop(lambda s: s[2], lambda s: attempt(*s[:2]), state)[1]
+    while on_host(state[2]):
+        state = attempt(*state[:2])
+    return state[1]
 
 
-_compiled = jax.jit(on_devices, static_argnums=(0, 1, 2))
+@jax.jit(static_argnums=(0, 1))
+def _compiled(
+    stage: Callable[..., Any],
+    mesh: Mesh | None,
+    labels: Labels,
+    rows: Rows,
+    *shared: Any,
+) -> Any:
+    return over_rows(
+        lambda own, *shared: stage(*own, *shared), mesh, (labels, rows), *shared
+    )
 
 
-def _warm_start(labels: Shard, rows: Rows, model: Model, params: Params) -> Params:
+def _warm_start(labels: Labels, rows: Rows, model: Model, params: Params) -> Params:
     """Makes given parameters feasible, with the mean score as their bias."""
     params = params._make((model.project(params[POSITIONS]), *params[1:]))
     return _warm_start_held(labels, rows, model, params)
 
 
-def _warm_start_held(labels: Shard, rows: Rows, model: Model, params: Params) -> Params:
+def _warm_start_held(
+    labels: Labels, rows: Rows, model: Model, params: Params
+) -> Params:
     params = params._make((model.restrict(params[POSITIONS]), *params[1:]))
     return add_to_bias(params, _mean_score(labels, rows, model, params))
 
 
-def _mean_score(labels: Shard, rows: Rows, model: Model, params: Params) -> Array:
+def _mean_score(labels: Labels, rows: Rows, model: Model, params: Params) -> Array:
     """The mean score without the bias."""
     factors = params[POSITIONS], params[ITEMS]
     return labels.mean(model.scores(*labels.per_device(factors), rows))
 
 
-def _fit(
-    labels: Shard,
+def _fit_once_more(
+    labels: Labels,
     rows: Rows,
     model: Model,
     params: Params,
+    best: FitResult[Params],
     options: Options,
-    found: Array | np.bool_,
+    found: Array,
 ) -> tuple[FitResult[Params], Array]:
-    """The fit, and whether it has converged to no better than a constant score."""
+    """The better of `best` and a new fit, and whether the first was at a saddle."""
     run = alternate if options.schedule == "alternating" else descend_once
     # An offset in real targets would round away the digits that show convergence.
     offset = (
@@ -137,7 +159,7 @@ def _fit(
         if options.loss == "squared"
         else jnp.zeros_like(params[BIAS])
     )
-    labels = dataclasses.replace(labels, y=labels.y - offset)
+    labels = labels.replace(y=labels.y - offset)
     result = run(model, rows, labels, add_to_bias(params, -offset), options)
     offset -= _mean_score(labels, rows, model, result.params)
     params = add_to_bias(result.params, offset)
@@ -151,10 +173,13 @@ def _fit(
         jnp.where(taken, result.history, last),
     )
     null = null_objective(options.loss, labels)
-    return result, result.converged & (last >= (1 - 10 * options.tol) * null)
+    at_null = result.converged & (last >= (1 - 10 * options.tol) * null)
+    is_first = best.num_steps < 0
+    best = optax.tree.where(is_first | (last < best.history[-1]), result, best)
+    return best, is_first & at_null & (options.schedule != "fixed")
 
 
-def _second_start(labels: Shard, rows: Rows, model: Model, stuck: Params) -> Params:
+def _second_start(labels: Labels, rows: Rows, model: Model, stuck: Params) -> Params:
     """A start from the SVD, for a fit that ended at a saddle with constant scores."""
     usual = jnp.where(stuck[POSITIONS].any(), stuck[POSITIONS], 1)
     usual /= jnp.abs(usual).max()
@@ -162,30 +187,3 @@ def _second_start(labels: Shard, rows: Rows, model: Model, stuck: Params) -> Par
     return stuck._make(
         (model.project(positions), jnp.zeros_like(stuck[ITEMS]), stuck[BIAS])
     )
-
-
-@jax.jit
-def _better(first: FitResult[Params], second: FitResult[Params]) -> FitResult[Params]:
-    return optax.tree.where(second.history[-1] < first.history[-1], second, first)
-
-
-def _fit_past_saddle(
-    labels: Shard, rows: Rows, model: Model, params: Params, options: Options
-) -> FitResult[Params]:
-    """Up to two fits, as a loop, so that the solver is compiled once."""
-    State = tuple[Array, Array, FitResult[Params]]
-
-    def attempt(state: State) -> State:
-        first, _, best = state
-        start = lax.cond(
-            first,
-            lambda: params,
-            lambda: _second_start(labels, rows, model, best.params),
-        )
-        result, at_null = _fit(labels, rows, model, start, options, np.True_)
-        best = optax.tree.where(first, result, _better(best, result))
-        return jnp.bool_(False), first & at_null, best
-
-    yes, history = jnp.bool_(True), jnp.zeros(options.max_steps, labels.y.dtype)
-    blank = FitResult(params, yes, jnp.int32(0), history)
-    return lax.while_loop(lambda state: state[1], attempt, (yes, yes, blank))[2]

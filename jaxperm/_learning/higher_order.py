@@ -1,7 +1,6 @@
 """The learned Kendall model as a bilinear one, on the positions of each item."""
 
 import dataclasses
-import functools
 import math
 
 import jax
@@ -10,21 +9,13 @@ from jax import Array, lax
 
 from jaxperm._base.choices import choose
 from jaxperm._base.pytrees import pytree
-from jaxperm._base.steps import (
-    even_size,
-    map_in_steps,
-    map_rows_by_platform,
-    sized_by_platform,
-    sum_over,
-)
-from jaxperm._base.xla import dot, inner
+from jaxperm._base.steps import map_rows, sum_rows
+from jaxperm._base.xla import dot, inner, take_rows
 from jaxperm._learning.problem import ITEMS, look_up_for
 from jaxperm._orders.targets import neighbours
 from jaxperm._pairs.products import symmetrized
 
 _MOST_STORED_FEATURES = 2**26
-_TERMS_PER_STEP = 2**20
-_TERMS_IN_CACHE = 2**16
 
 
 @pytree
@@ -39,29 +30,18 @@ class HigherOrder:
     def scores(u: Array, beta: Array, rows: Array) -> Array:
         """Σ β[i, j] U[σ(i), σ(j)], a few rows at a time."""
 
-        def some(rows: Array) -> Array:
-            return dot(embed(u, rows), beta.ravel())
+        def some(numbers: Array) -> Array:
+            return dot(embed(u, take_rows(rows, numbers)), beta.ravel())
 
-        step = jax.checkpoint(lambda numbers: some(rows[numbers]), prevent_cse=False)
-
-        def run(terms: int) -> Array:
-            size = even_size(max(len(rows), 1), terms // u.size)
-            if (size := choose("step_size", size)) >= len(rows):
-                return some(rows)
-            return map_in_steps(step, len(rows), size)
-
-        return sized_by_platform(run, _TERMS_PER_STEP, len(rows) * u.size)
+        return map_rows(some, len(rows), 16 * u.size)
 
     def features(self, side: int, other: Array, rows: Array) -> Array | None:
         if len(rows) * other.size > choose("stored_features", _MOST_STORED_FEATURES):
             return None
         if side == ITEMS:
             return embed(other, rows)
-        return map_rows_by_platform(
-            lambda some: _by_position(other, rows[some]),
-            len(rows),
-            other.size,
-            _TERMS_IN_CACHE,
+        return map_rows(
+            lambda some: _by_position(other, rows[some]), len(rows), 256 * other.size
         )
 
     def penalty(self, u: Array) -> Array:
@@ -115,21 +95,13 @@ def gram(u: Array, x: Array, y: Array | None) -> Array:
     n = len(u)
     terms = max(len(x) + (0 if y is None else len(y)), 1) * u.size // n
 
-    def run(most: int) -> Array:
-        size = even_size(n, most // terms)
+    def product(items: Array) -> Array:
+        left = _entries(u, x[:, items], x)
+        right = left if y is None else _entries(u, y[:, items], y)
+        left = jnp.where(jnp.repeat(items < n, u.size // n)[None], left, 0)
+        return inner(left, right)
 
-        @functools.partial(jax.checkpoint, prevent_cse=False)
-        def product(first: Array) -> Array:
-            items = first + jnp.arange(size, dtype=jnp.int32)
-            left = _entries(u, x[:, items], x)
-            right = left if y is None else _entries(u, y[:, items], y)
-            return inner(
-                jnp.where(jnp.repeat(items < n, u.size // n)[None], left, 0), right
-            )
-
-        return sum_over(product, jnp.arange(0, n, size, dtype=jnp.int32))
-
-    total = sized_by_platform(run, _TERMS_IN_CACHE, n * terms)
+    total = sum_rows(product, n, 128 * terms)
     return symmetrized(total).gram if y is None else total
 
 

@@ -8,7 +8,6 @@ from jax import Array, lax
 
 from jaxperm._inputs import checks
 from jaxperm._inputs.labels import Labels
-from jaxperm._learning.shards import Shard
 
 Loss = Literal["logistic", "hinge", "squared"]
 
@@ -30,7 +29,7 @@ def losses(loss: Loss, scores: Array, y: Array) -> Array:
     return jnp.logaddexp(0, -y * scores)
 
 
-def best_constant(loss: Loss, labels: Labels | Shard) -> Array:
+def best_constant(loss: Loss, labels: Labels) -> Array:
     """The score that does best if every row gets the same."""
     if loss == "logistic":
         positive, negative = (

@@ -1,6 +1,7 @@
 """The Optax transformation that takes a fit's steps: the default, or the user's."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
+from jaxperm._inputs.labels import Labels
 from jaxperm._learning.first_order import FirstOrder
 from jaxperm._learning.options import Options
 from jaxperm._learning.problem import (
@@ -232,7 +234,7 @@ def _one_pass(
         return optax.tree.vdot(slope, optax.tree.sub(params, start.params))
 
     def step(carry: tuple[Params, Any], batch: Array) -> tuple[Any, None]:
-        places, weight = labels.local_batch(batch)
+        places, weight = _local_batch(labels, batch)
         rows, y = jax.tree.map(lambda a: a[places], (problem.rows, labels.y))
         local = problem
         if (multipliers := problem.multipliers) is not None:
@@ -242,7 +244,7 @@ def _one_pass(
         def estimate(params: Params) -> Array:
             bias = params[BIAS] - (mean_score + linear(mean_slope, params))
             each = local.smooth_losses(problem.scores(params, rows) + bias, y)
-            mean = labels.total(jnp.sum(weight * each)) * (labels.length / len(batch))
+            mean = labels.sum(jnp.sum(weight * each)) * (labels.length / len(batch))
             return mean + penalty(problem.model, params)
 
         error = optax.tree.sub(start.grad, jax.grad(estimate)(start.params))
@@ -255,6 +257,22 @@ def _one_pass(
         return take_step(problem, optimizer, state, at, corrected), None
 
     return lax.scan(step, (start.params, state), batches)[0]
+
+
+def _local_batch(labels: Labels, batch: Array) -> tuple[Array, Array]:
+    """The places and weights of this device's rows, from row numbers of all."""
+    if not labels.axes:
+        return batch, labels.weights[batch]
+    rows = len(labels.y)
+    places = batch - rows * lax.axis_index(labels.axes).astype(batch.dtype)
+    here = (places >= 0) & (places < rows)
+    # By Bernstein's bound, fewer than one batch in 10^10 overflows this. It then
+    # loses a few rows, which leaves its corrected gradient a fair estimate.
+    expected = len(batch) * rows / labels.length
+    capacity = min(len(batch), rows, math.ceil(expected + 8 * expected**0.5 + 16))
+    slots = jnp.where(here, here.cumsum(dtype=batch.dtype) - 1, capacity)
+    places = jnp.full_like(places[:capacity], -1).at[slots].set(places, mode="drop")
+    return places, jnp.where(places < 0, 0, labels.weights[places])
 
 
 def _momentum(problem: Problem, rate: Array) -> optax.GradientTransformation:

@@ -17,7 +17,6 @@ from jaxperm._base.sums import spread
 from jaxperm._base.xla import dot, look_up
 from jaxperm._inputs.labels import Labels
 from jaxperm._learning.losses import Loss, Multipliers, best_constant, losses
-from jaxperm._learning.shards import Shard
 
 Params: TypeAlias = Any
 Rows: TypeAlias = Any
@@ -84,7 +83,7 @@ class Problem:
 
     model: Model
     loss: Loss
-    labels: Shard
+    labels: Labels
     rows: Rows
     start: Params
     side: int | None
@@ -96,7 +95,7 @@ class Problem:
         cls,
         model: Model,
         loss: Loss,
-        labels: Shard,
+        labels: Labels,
         rows: Rows,
         start: Params,
         side: int | None,
@@ -199,11 +198,11 @@ def objective(
     model: Model, loss: Loss, labels: Labels, scores: Array, params: Params
 ) -> Array:
     """The objective as users see it, from scores that include the bias."""
-    scores = jnp.where(labels.weight == 0, 0, scores)
+    scores = jnp.where(labels.weights == 0, 0, scores)
     return labels.mean(losses(loss, scores, labels.y)) + penalty(model, params)
 
 
-def null_objective(loss: Loss, labels: Shard) -> Array:
+def null_objective(loss: Loss, labels: Labels) -> Array:
     """The objective of the best constant score."""
     scores = jnp.zeros_like(labels.y) + best_constant(loss, labels)
     return labels.mean(losses(loss, scores, labels.y))

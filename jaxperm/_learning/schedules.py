@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
+from jaxperm._inputs.labels import Labels
 from jaxperm._learning.descent import descend, stopping_threshold
 from jaxperm._learning.losses import Multipliers
 from jaxperm._learning.options import Options
@@ -21,7 +22,6 @@ from jaxperm._learning.problem import (
     null_objective,
     penalty,
 )
-from jaxperm._learning.shards import Shard
 
 _STEPS_PER_HALF, _PASSES_PER_HALF = 500, 50
 # Until the rounds gain little, a half-step need only reduce its gap by this factor.
@@ -29,7 +29,7 @@ _LOOSE_REDUCTION = 0.03
 
 
 def descend_once(
-    model: Model, rows: Rows, labels: Shard, params: Params, options: Options
+    model: Model, rows: Rows, labels: Labels, params: Params, options: Options
 ) -> FitResult[Params]:
     """Solves for the items' factor alone, or for both factors together."""
     side = None if options.schedule == "joint" else ITEMS
@@ -68,7 +68,7 @@ class _Rounds(NamedTuple):
 
 
 def alternate(
-    model: Model, rows: Rows, labels: Shard, params: Params, options: Options
+    model: Model, rows: Rows, labels: Labels, params: Params, options: Options
 ) -> FitResult[Params]:
     """Solves for the items' factor, and then in each round for both in turn.
 

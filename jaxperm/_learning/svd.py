@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
+from jaxperm._inputs.labels import Labels
 from jaxperm._learning.problem import ITEMS, POSITIONS, Model, Rows
-from jaxperm._learning.shards import Shard
 
 _MOST_STEPS = 500
 _TOLERANCE = 1e-4
@@ -65,7 +65,7 @@ def _unit(vector: Array) -> Array:
 
 
 def discriminating_factor(
-    labels: Shard, rows: Rows, model: Model, usual: Array
+    labels: Labels, rows: Rows, model: Model, usual: Array
 ) -> tuple[Array, Array]:
     """The top singular vector, on positions, of the embeddings' covariance with y.
 
@@ -75,15 +75,15 @@ def discriminating_factor(
     """
     centred = labels.y - labels.mean(labels.y)
     # Twice, since the mean of large targets is rounded.
-    contrast = labels.weight * (centred - labels.mean(centred))
-    size = labels.total(jnp.abs(contrast).sum())
+    contrast = labels.weights * (centred - labels.mean(centred))
+    size = labels.sum(jnp.abs(contrast).sum())
     contrast /= jnp.maximum(size, jnp.finfo(contrast.dtype).tiny)
 
     def form(positions: Array, items: Array) -> Array:
         scores = model.scores(
             *labels.per_device((model.restrict(positions), items)), rows
         )
-        return labels.total(jnp.sum(contrast * scores))
+        return labels.sum(jnp.sum(contrast * scores))
 
     def gram(positions: Array) -> Array:
         items = jax.grad(form, ITEMS)(positions, usual)

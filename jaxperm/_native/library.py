@@ -63,20 +63,16 @@ def cpu_backend() -> str:
       >>> print(jaxperm.cpu_backend())  # doctest: +SKIP
       avx2
     """
-    return _backend()
+    return _selected() if is_active() else "jax"
 
 
 def is_active() -> bool:
-    return _backend() != "jax"
-
-
-def _backend() -> str:
-    return _selected(choose("backend", _requested()))
+    return choose("native", _selected() != "jax")
 
 
 @functools.cache
-def _requested() -> str | None:
-    return os.environ.get("JAXPERM_CPU") or None
+def _selected() -> str:
+    return select(os.environ.get("JAXPERM_CPU") or None)
 
 
 def select(wanted: str | None) -> str:
@@ -103,10 +99,6 @@ def select(wanted: str | None) -> str:
             stacklevel=2,
         )
     return "jax"
-
-
-# The library has one back end at a time, so a change must select again.
-_selected = functools.lru_cache(maxsize=1)(select)
 
 
 def supported() -> list[str]:

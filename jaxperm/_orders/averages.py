@@ -4,10 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import Mesh
-from jax.sharding import PartitionSpec as P
 
-from jaxperm._base import meshes
 from jaxperm._base.floats import from_keys
+from jaxperm._base.rows import over_rows
 from jaxperm._base.sums import weighted_sum
 from jaxperm._base.xla import gather_rows
 from jaxperm._inputs.checks import AnyArray, is_traced, to_device
@@ -85,7 +84,8 @@ def _median_on_mesh(rows: Array, weight: Array, mesh: Mesh) -> Array:
     Each round fixes one bit of the lower and upper medians, from 2n sums of weights.
     """
 
-    def local(rows: Array, weight: Array) -> Array:
+    def local(own: tuple[Array, Array]) -> Array:
+        rows, weight = own
         (keys,) = to_orders(rows).sort_keys()
         limits = jnp.iinfo(keys.dtype)
         half = lax.psum(weight.sum(), mesh.axis_names) / 2
@@ -104,5 +104,4 @@ def _median_on_mesh(rows: Array, weight: Array, mesh: Mesh) -> Array:
         low, high = from_keys(lax.fori_loop(first, last, fix, least), rows.dtype)
         return low / 2 + high / 2
 
-    split = meshes.row_spec(mesh)
-    return meshes.on_shards(local, mesh, (split, split), P())(rows, weight)
+    return over_rows(local, mesh, (rows, weight))

@@ -10,8 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.steps import by_platform, on_cpu
 from jaxperm._base.sums import spread, sum_by, tally
-from jaxperm._base.xla import by_platform, vary_with
+from jaxperm._base.xla import vary_with
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.sample_weights import SampleWeights
@@ -84,7 +85,9 @@ def fit_pools(y: Array, weight: Array | None) -> tuple[Array, Array]:
 
 def _fit_in_jax(y: Array, weight: Array | None) -> tuple[Array, Array]:
     weight = jnp.ones_like(y) if weight is None else weight
-    return by_platform(lambda fit: fit(y, weight), pool_violators, split_pools)
+    return by_platform(
+        lambda cpu: (pool_violators if cpu else split_pools)(y, weight), on_cpu
+    )
 
 
 def fit_row(y: Array, weight: Array | None) -> Array:

@@ -4,11 +4,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._base.steps import even_size, in_parts, map_in_steps, sized_by_platform
+from jaxperm._base.steps import (
+    by_platform,
+    even_size,
+    in_parts,
+    map_rows,
+    on_cpu,
+    step_size,
+)
 from jaxperm._base.sums import add_exactly
 from jaxperm._base.xla import take_rows, vary_with
 
-_TERMS_IN_CACHE = 2**18
 # Few enough that a plain sum over them stays accurate.
 _MOST_ROWS_ON_CPU = 2**9
 
@@ -25,9 +31,7 @@ def count_preferences(keys: Array, weights: Array, omitted: Array | None) -> Arr
     (m, n), lowest = keys.shape, jnp.iinfo(keys.dtype).min
     later = keys if omitted is None else jnp.where(omitted, lowest, keys)
 
-    def run(terms: int) -> Array:
-        most = _MOST_ROWS_ON_CPU if terms == _TERMS_IN_CACHE else m
-        rows = even_size(m, min(terms // n, most))
+    def run(rows: int) -> Array:
         parts = in_parts((keys, later, weights), rows, fill=0)
 
         def some(items: Array) -> Array:
@@ -46,6 +50,11 @@ def count_preferences(keys: Array, weights: Array, omitted: Array | None) -> Arr
             high, low = lax.scan(add, [zeros, zeros], parts)[0]
             return high + low
 
-        return map_in_steps(some, n, even_size(n, terms // (rows * n)))
+        return map_rows(some, n, 64 * rows * n)
 
-    return sized_by_platform(run, _TERMS_IN_CACHE, m * n * n)
+    def rows() -> int:
+        return even_size(
+            m, min(step_size(m, 64 * n), _MOST_ROWS_ON_CPU if on_cpu() else m)
+        )
+
+    return by_platform(run, rows)

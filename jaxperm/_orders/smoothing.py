@@ -11,8 +11,8 @@ from jax import Array, lax
 
 from jaxperm._base.linear import linear
 from jaxperm._base.pytrees import pytree
-from jaxperm._base.steps import accelerator_values, even_size, map_in_steps
-from jaxperm._base.xla import by_platform, vary_with
+from jaxperm._base.steps import map_rows
+from jaxperm._base.xla import vary_with
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Missing, Orders
@@ -23,9 +23,6 @@ Noise = Literal["uniform", "logistic"]
 
 # At this many widths, both smooth signs are ±1 even in float64.
 _SATURATED = 64
-_PAIRS_PER_STEP = 2**18
-_MOST_ITEMS_PER_STEP = 32
-_ACCELERATOR_MOST_ITEMS_PER_STEP = 256
 
 
 @pytree
@@ -177,7 +174,7 @@ def is_present(prepared: Array) -> Array:
 
 def working_size(values: Array, *_: object) -> int:
     """What a call holds at once to smooth these samples, for `bounded_under_vmap`."""
-    return values.size * min(values.shape[-1], _MOST_ITEMS_PER_STEP)
+    return values.size * values.shape[-1]
 
 
 def _signs_in_jax(values: Array, smoothing: Smoothing, mask: Array) -> Array:
@@ -231,16 +228,7 @@ def _sum_against_all(
             terms *= weights[None].astype(terms.dtype)
         return terms.sum(axis=-1)
 
-    def size(pairs: int, items: int) -> int:
-        # Under `vmap` the shape omits the mapped samples, so items are capped too.
-        return even_size(n, min(pairs // max(values.size, 1), items))
-
-    sums = by_platform(
-        functools.partial(map_in_steps, some, n),
-        size(_PAIRS_PER_STEP, _MOST_ITEMS_PER_STEP),
-        size(accelerator_values(), _ACCELERATOR_MOST_ITEMS_PER_STEP),
-    )
-    return jnp.moveaxis(sums, 0, -1)
+    return jnp.moveaxis(map_rows(some, n, 64 * values.size), 0, -1)
 
 
 def _clip(t: Array, bound: int) -> Array:

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxperm._base.steps import accelerator_values, ceil_div, even_size, sum_over
-from jaxperm._base.xla import by_platform, gather_rows, inner, take_rows
+from jaxperm._base.steps import ceil_div, even_size, sum_over
+from jaxperm._base.xla import gather_rows, inner, take_rows
 from jaxperm._inputs.orders import Orders
 from jaxperm._native import bridge
 from jaxperm._pairs.count import digits
@@ -26,7 +26,6 @@ from jaxperm._sorting.sort import sort
 # In the order of `Correlation` in _native/core/correlations.h.
 Correlation = Literal["tau-a", "tau-b", "rho"]
 
-_ITEMS_PER_STEP = 2**18
 _ITEMS_PER_PRODUCT = 2**12
 
 
@@ -211,12 +210,7 @@ def _omitting(
             results = _kendall(score, a, b, correlation, dtype)
         return jnp.stack(results[:moments], axis=-1)[:, None, None]
 
-    gram = by_platform(
-        functools.partial(tiling.map, step),
-        even_size(tiling.num_tiles, _ITEMS_PER_STEP // n),
-        even_size(tiling.num_tiles, accelerator_values(32) // n),
-    )
-    return jnp.moveaxis(gram[0], -1, 0)
+    return jnp.moveaxis(tiling.map(step, 64 * n)[0], -1, 0)
 
 
 def _score(x: Orders, y: Orders | None) -> Array:

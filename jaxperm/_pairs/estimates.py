@@ -1,15 +1,16 @@
 """Estimates of time, by which an algorithm is picked for a shape and a platform."""
 
+from jaxperm._base.steps import on_cpu
 from jaxperm._pairs.count import digits
 
 
-def signs_beat_merges(batch: int, m: int, p: int | None, n: int, *, cpu: bool) -> bool:
+def signs_beat_merges(batch: int, m: int, p: int | None, n: int) -> bool:
     """Which way of counting is faster in pure JAX; `p` is `None` for k(x)."""
     if n > digits.MAX_ITEMS_FOR_ONE_DIGIT:
         return False
     samples, entries = (batch * size for size in _sizes(m, p))
     item_pairs, stages = digits.num_pairs(n), n.bit_length() ** 2 / 2
-    if not cpu:
+    if not on_cpu():
         # Reckoned from a data-centre GPU's bandwidth and int8 rate, not measured.
         signs = item_pairs * (1e-3 * samples + 2e-6 * entries)
         return signs <= 1e6 + n * (0.1 * samples + 2e-3 * stages * entries)
@@ -19,12 +20,10 @@ def signs_beat_merges(batch: int, m: int, p: int | None, n: int, *, cpu: bool) -
     return signs <= 1e5 + n * (40 * samples + (1 + 0.06 * stages) * entries)
 
 
-def prefers_products(
-    m: int, p: int | None, n: int, *, passes: int, cpu: bool = True
-) -> bool:
+def prefers_products(m: int, p: int | None, n: int, *, passes: int) -> bool:
     """Whether a matrix product of embeddings beats `passes` passes for each entry."""
     samples, entries = _sizes(m, p)
-    if not cpu:
+    if not on_cpu():
         # Nanoseconds, reckoned from a data-centre GPU's bandwidth and float32 rate.
         product = digits.num_pairs(n) * (8e-3 * samples + 8e-5 * entries)
         return product < 1e6 + passes * n * (0.2 * samples + 0.15 * entries)

@@ -33,7 +33,6 @@ def gram(
     *,
     window: int = WINDOW,
     most_slots: int = MOST_SLOTS,
-    cpu: bool | None = None,
 ) -> Products:
     """The inner products of the embeddings of x and y, or of x with itself.
 
@@ -44,15 +43,14 @@ def gram(
       y: the same with `(..., p, n)` arrays, or `None`.
       window: about how many pairs, over all samples, to embed at once.
       most_slots: a limit for each sample, which also holds under `vmap`.
-      cpu: as for `sum_over_pairs`.
     """
     if y is None:
-        return symmetrized(_of_strips(_inner, embed, x, window, most_slots, cpu))
+        return symmetrized(_of_strips(_inner, embed, x, window, most_slots))
 
     def products(own: Array, other: Array) -> list[Array]:
         return [_inner(own, other), _squares(own), _squares(other)]
 
-    return Products(*_sum_windows(products, embed, [x, y], window, most_slots, cpu))
+    return Products(*_sum_windows(products, embed, [x, y], window, most_slots))
 
 
 def squared_distances(embed: Embed, x: Any, y: Any | None) -> Array:
@@ -85,7 +83,6 @@ def _of_strips(
     x: Any,
     window: int,
     most_slots: int,
-    cpu: bool | None = None,
 ) -> Array:
     """A symmetric `product` of x with itself, from strips on and above the diagonal."""
     *batch, m, _ = jax.tree.leaves(x)[0].shape
@@ -101,7 +98,7 @@ def _of_strips(
             product(own[..., top : top + height, :], own[..., top:, :]) for top in tops
         ]
 
-    sums = _sum_windows(strips, embed, [x], window, most_slots, cpu)
+    sums = _sum_windows(strips, embed, [x], window, most_slots)
     whole = jnp.zeros_like(sums[0], shape=(*batch, m, m))
     for top, strip in zip(tops, sums, strict=True):
         for half in (strip, strip.mT):
@@ -117,7 +114,6 @@ def _sum_windows(
     sides: list[Any],
     window: int,
     most_slots: int,
-    cpu: bool | None = None,
 ) -> list[Array]:
     """Sums `products` of the sides' coordinates over all pairs of items."""
     leaves = [jax.tree.leaves(side)[0] for side in sides]
@@ -131,9 +127,7 @@ def _sum_windows(
         ]
         return [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
 
-    return sum_over_pairs(
-        term, sides, window_width(samples, window, most_slots), cpu=cpu
-    )
+    return sum_over_pairs(term, sides, window_width(samples, window, most_slots))
 
 
 def window_width(

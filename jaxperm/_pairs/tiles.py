@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._base.steps import ceil_div, map_in_steps
+from jaxperm._base.steps import ceil_div, map_rows
 from jaxperm._base.xla import Tree, take_rows
 from jaxperm._inputs.orders import Orders
 
@@ -86,11 +86,9 @@ class Tiling:
             row, column = jnp.divmod(tile, columns)
         return gram * rows + row, gram * columns + column
 
-    def map(self, step: Callable[[Array], Tree], tiles_per_step: int) -> Tree:
+    def map(self, step: Callable[[Array], Tree], tile_bytes: int) -> Tree:
         """Assembles the Grams whose tiles `step` computes, given their numbers."""
-        return jax.tree.map(
-            self.assemble, map_in_steps(step, self.num_tiles, tiles_per_step)
-        )
+        return jax.tree.map(self.assemble, map_rows(step, self.num_tiles, tile_bytes))
 
     def assemble(self, tiles: Array) -> Array:
         """`(num_tiles, *tile, ...)` to `(b, m, p, ...)`, mirroring a symmetric Gram."""

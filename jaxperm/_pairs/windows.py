@@ -14,8 +14,15 @@ import numpy as np
 from jax import Array, lax
 
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import accelerator_step, ceil_div, even_size, sum_over
-from jaxperm._base.xla import Tree, by_platform, keep_threads
+from jaxperm._base.steps import (
+    by_platform,
+    ceil_div,
+    even_size,
+    on_cpu,
+    step_size,
+    sum_over,
+)
+from jaxperm._base.xla import Tree, keep_threads
 from jaxperm._pairs.count import digits
 
 MOST_SLOTS = 2**12
@@ -35,8 +42,6 @@ def sum_over_pairs(
     term: Callable[[Any, Any, Array], Tree],
     items: Any,
     width: int,
-    *,
-    cpu: bool | None = None,
 ) -> Tree:
     """Adds up `term` over windows that hold every unordered pair once.
 
@@ -49,25 +54,24 @@ def sum_over_pairs(
       width: about how many slots a window has; at least n are used, since the
         derivative of each slice touches a whole turn of the circle. An accelerator
         takes more.
-      cpu: whether this runs on a CPU, if the caller has already chosen by platform.
     """
     leaves = jax.tree.leaves(items)
     n = leaves[0].shape[-1]
     num_slots = max(digits.num_pairs(n) + (n - 1) // 2, 0)
     width = max(width, n)
 
-    def run(cpu: bool) -> Tree:
-        if cpu:
+    def run(is_small: bool) -> Tree:
+        if is_small:
             size = even_size(max(num_slots, 1), width, 16)
             return _sum(term, _sliced_windows(items, n, size), n, num_slots, size)
         # Under `vmap` the shape omits the mapped samples, so turns are capped too.
         rows = max(sum(leaf.size for leaf in leaves) // n, 1)
         turns = choose("window_turns", _ACCELERATOR_TURNS)
-        large = max(min(accelerator_step(num_slots, rows), turns * n), width)
+        large = max(min(step_size(num_slots, 16 * rows), turns * n), width)
         size = even_size(max(num_slots, 1), large, _MATRIX_UNIT)
         return _sum(term, _repeated_windows(items, n, size), n, num_slots, size)
 
-    return by_platform(run, True, num_slots <= width) if cpu is None else run(cpu)
+    return by_platform(run, lambda: on_cpu() or num_slots <= width)
 
 
 def _sliced_windows(items: Any, n: int, width: int) -> _Windows:

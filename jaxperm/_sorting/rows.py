@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
 from jaxperm._base import meshes
+from jaxperm._base.rows import over_rows
 from jaxperm._base.xla import Tree, gather_rows
 from jaxperm._inputs.checks import AnyArray, as_floats
 from jaxperm._inputs.orders import Orders, to_orders
@@ -66,10 +67,7 @@ def by_rows(function: Callable[[Any], Tree], x: Any, mesh: Mesh | None) -> Tree:
     """`function(x)`, for one that treats each row alone."""
     if mesh is None:
         return function(x)
-    return _on_each_device(function, meshes.shard_rows(x, mesh), mesh)
+    return _on_each_device(function, mesh, meshes.shard_rows(x, mesh), by_rows=True)
 
 
-@jax.jit(static_argnums=(0, 2))
-def _on_each_device(function: Callable[[Any], Tree], x: Any, mesh: Mesh) -> Tree:
-    split = meshes.row_spec(mesh)
-    return meshes.on_shards(function, mesh, (split,), split)(x)
+_on_each_device = jax.jit(over_rows, static_argnames=("function", "mesh", "by_rows"))

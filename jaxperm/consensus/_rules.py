@@ -9,11 +9,11 @@ from jax import Array, lax
 from jax.sharding import Mesh
 
 from jaxperm._base import meshes
-from jaxperm._base.sums import Axes, Wide, add_wide, divide_wide, wide_weighted_sum
+from jaxperm._base.rows import over_rows
+from jaxperm._base.sums import Wide, add_wide, divide_wide, wide_weighted_sum
 from jaxperm._base.xla import Tree
 from jaxperm._inputs import limits
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm._inputs.counts import Unit
 from jaxperm._inputs.orders import Orders
 from jaxperm._inputs.votes import Missing, Votes
 from jaxperm._orders.preferences import count_preferences
@@ -171,27 +171,24 @@ def _of_votes(
 def _on_rows(
     rule: Callable[..., Tree], omit: bool, mesh: Mesh | None, votes: Votes
 ) -> Tree:
-    def local(axes: Axes, rows: tuple[Orders, Array, Array | None], unit: Unit) -> Tree:
-        return rule(Votes(*rows, unit), omit, axes)
-
-    return meshes.over_rows(local, mesh, votes[:3], votes.unit)
+    return over_rows(lambda own: rule(own, omit), mesh, votes)
 
 
-def _counted(votes: Votes, omit: bool, axes: Axes) -> Array:
+def _counted(votes: Votes, omit: bool) -> Array:
     """The preferences, in voters."""
     omitted = votes.orders.missing if omit else None
-    p = count_preferences(keys_of(votes.orders), votes.counts, omitted)
-    return lax.psum(p * jnp.where(jnp.isnan(votes.counts[0]), jnp.nan, 1), axes)
+    p = count_preferences(keys_of(votes.orders), votes.weights, omitted)
+    return votes.sum(p * jnp.where(jnp.isnan(votes.weights[0]), jnp.nan, 1))
 
 
-def _preferences(votes: Votes, omit: bool, axes: Axes) -> Array:
-    return votes.unit.times(_counted(votes, omit, axes))
+def _preferences(votes: Votes, omit: bool) -> Array:
+    return votes.unit.times(_counted(votes, omit))
 
 
-def _problem(votes: Votes, omit: bool, axes: Axes) -> Problem:
+def _problem(votes: Votes, omit: bool) -> Problem:
     """The preferences, with margins whose signs are exact."""
-    p = _counted(votes, omit, axes)
-    fixed, counts = lax.stop_gradient((p, votes.counts))
+    p = _counted(votes, omit)
+    fixed, counts = lax.stop_gradient((p, votes.weights))
     plain = fixed - fixed.T, jnp.zeros_like(fixed)
     if votes.low is None:
         return Problem(p, plain, votes.unit)
@@ -202,30 +199,31 @@ def _problem(votes: Votes, omit: bool, axes: Axes) -> Problem:
         def of_item(item: Array) -> Wide:
             signs = sign(keys[:, item, None], keys)
             signs = jnp.where(present[:, item, None] & present, signs, 0)
-            return wide_weighted_sum(counts, votes.low, signs, axes)
+            return wide_weighted_sum(counts, votes.low, signs, votes.axes)
 
         return lax.map(of_item, jnp.arange(len(p)))
 
-    is_large = lax.psum(counts.sum(), axes) >= 2 / jnp.finfo(p.dtype).eps
+    is_large = votes.sum(counts.sum()) >= 2 / jnp.finfo(p.dtype).eps
     is_close = (abs(plain[0]) < _ROUNDING * jnp.finfo(p.dtype).eps * fixed).any()
     is_doubtful = jnp.where(votes.unit.whole, is_large, is_close)
     margins = lax.cond(is_doubtful, wide, lambda: plain)
     return Problem(p, margins, votes.unit)
 
 
-def _borda(votes: Votes, omit: bool, axes: Axes) -> Array:
-    orders, counts, low, unit = lax.stop_gradient(votes)
+def _borda(votes: Votes, omit: bool) -> Array:
+    votes = lax.stop_gradient(votes)
+    orders, counts, low, unit = votes.orders, votes.weights, votes.low, votes.unit
     eps = jnp.finfo(counts.dtype).eps
     middle, present = sort(orders, "middle", "present")
     margins = orders.shape[1] - middle
     if omit:
         margins = jnp.where(orders.missing, 0, present[:, None] - middle)
-    totals = wide_weighted_sum(counts, low, margins, axes)
-    sizes = lax.psum((counts[:, None] * abs(margins).astype(counts.dtype)).sum(0), axes)
+    totals = wide_weighted_sum(counts, low, margins, votes.axes)
+    sizes = votes.mean(abs(margins).astype(counts.dtype))
     rounding = jnp.where(unit.whole, 0, eps * sizes)
     if omit:
         rivals = jnp.where(orders.missing, 0, present[:, None] - 1)
-        met, rest = wide_weighted_sum(counts, low, rivals, axes)
+        met, rest = wide_weighted_sum(counts, low, rivals, votes.axes)
         met = jnp.where(met > 0, met, 1)
         totals = divide_wide(totals, (met, rest))
         rounding = 2 * rounding / met + _ROUNDING * eps**2 * abs(totals[0])
@@ -241,8 +239,8 @@ def _merged_order(values: Wide, rounding: Array) -> Orders:
     return Orders(jnp.pad(steps.cumsum(dtype=jnp.int32), (1, 0))[position])
 
 
-def _copeland(votes: Votes, omit: bool, axes: Axes) -> Array:
-    p, (margins, _), unit = lax.stop_gradient(_problem(votes, omit, axes))
+def _copeland(votes: Votes, omit: bool) -> Array:
+    p, (margins, _), unit = lax.stop_gradient(_problem(votes, omit))
     beats = margins > jnp.where(unit.whole, 0, _ROUNDING * jnp.finfo(p.dtype).eps * p)
     return _average_ranks(Orders(beats.sum(axis=0) - beats.sum(axis=1)), p)
 

@@ -20,6 +20,7 @@ from jaxperm.crosses._naive_bayes.product import Bounds
 from jaxperm.crosses._search.beam import Progress
 from jaxperm.crosses._search.greedy import GreedyResult, greedy
 from jaxperm.crosses._search.search import SearchResult, exhaustive, search
+from jaxperm.crosses._search.several import select
 
 __all__ = [
     "Bounds",
@@ -42,4 +43,5 @@ __all__ = [
     "naive_bayes_auc",
     "roc_auc",
     "search",
+    "select",
 ]

@@ -1,31 +1,26 @@
 """The blocks of a Gram: their sizes, and checks on what a kernel gives."""
 
-import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.sharding import Mesh
 
 from jaxperm._base import meshes
-from jaxperm._base.steps import accelerator_values, even_size
+from jaxperm._base.steps import even_size
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._pairs.blocks import strips
 from jaxperm.distributed._kernel import Kernel
 from jaxperm.distributed._narrowing import narrow
 
-_CPU_BLOCK = 1024
-
 
 def as_block_size(block_size: Any) -> int:
     if block_size is not None:
         return checks.as_count(block_size, "block_size")
-    return (
-        _CPU_BLOCK
-        if jax.default_backend() == "cpu"
-        else math.isqrt(accelerator_values())
-    )
+    return 1024 if jax.default_backend() == "cpu" else 8192
 
 
 def as_matrices(
@@ -39,6 +34,13 @@ def as_matrices(
     left, right = doors.pair(x, y, ndim=(2,))
     # Here a `y` that is `x` says that the kernel need not be symmetric.
     return left, left if y is x else right
+
+
+def on_shards(function: Callable[..., Any], mesh: Mesh, *specs: Any) -> Any:
+    """`jax.shard_map` without its checks, which a user's kernel need not pass."""
+    return jax.shard_map(
+        function, mesh=mesh, in_specs=specs[0], out_specs=specs[1], check_vma=False
+    )
 
 
 def require_symmetric(result: Any, asymmetric: Any) -> Any:

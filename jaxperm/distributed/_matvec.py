@@ -136,7 +136,7 @@ def _matvec(
         sums = total, asymmetric.sum()
         return sums if mesh is None else lax.psum(sums, mesh.axis_names)
 
-    run = local if mesh is None else meshes.on_shards(local, mesh, P(), P())
+    run = local if mesh is None else _blocks.on_shards(local, mesh, P(), P())
     total, asymmetric = run(kernel, x, y, v)
     return total.reshape(m, *v.shape[1:]), jnp.isnan(total).any(), asymmetric > 0
 

@@ -83,7 +83,7 @@ def _rectangular(
         return block, _anywhere(_blocks.is_marked(edges), mesh)
 
     rows = meshes.row_spec(mesh)
-    return meshes.on_shards(local, mesh, (P(), rows, P()), (rows, P()))(kernel, x, y)
+    return _blocks.on_shards(local, mesh, (P(), rows, P()), (rows, P()))(kernel, x, y)
 
 
 @jax.jit(static_argnums=(2, 3))
@@ -122,7 +122,7 @@ def _symmetric(kernel: KernelArgument, x: Any, m: int, mesh: Mesh) -> tuple[Arra
         return whole[:, :m], marked, asymmetric
 
     rows = meshes.row_spec(mesh)
-    run = meshes.on_shards(local, mesh, (P(), rows), (rows, P(), P()))
+    run = _blocks.on_shards(local, mesh, (P(), rows), (rows, P(), P()))
     return run(kernel, x)
 
 

@@ -2,18 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.sharding import Mesh
 
-from jaxperm._base import meshes
 from jaxperm._base.pytrees import pytree
-from jaxperm._base.sums import Axes
-from jaxperm._base.xla import Tree, positions_like
+from jaxperm._base.rows import Rows
+from jaxperm._base.xla import positions_like
 from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import ArrayLike, is_traced, on_host, raise_if
 from jaxperm._inputs.counts import Unit
@@ -53,7 +52,7 @@ class Ballots:
     @classmethod
     def of(
         cls, x: ArrayLike, model: Any, n: int, missing: Missing | None, descending: bool
-    ) -> Self:
+    ) -> "Ballots":
         """The checked argument of the `log_prob` of a `model` of n items."""
         check_missing(missing)
         x = doors.samples(x, "x", alongside=model._asdict())
@@ -61,7 +60,8 @@ class Ballots:
             raise ValueError(
                 f"`x` has {x.shape[-1]} items, but the distribution has {n}."
             )
-        ballots = cls(*_sorted(to_orders(x, descending=descending)), missing == "omit")  # type: ignore[call-arg]
+        ballots = _sorted(to_orders(x, descending=descending))
+        ballots = ballots.replace(omit=missing == "omit")
         raise_if(ballots.tied, _TIES)
         if missing is not None:
             return ballots
@@ -69,10 +69,13 @@ class Ballots:
         raise_if(has_nan, UNEXPLAINED_NAN)
         # Under `jit`, such a row gives NaN, as one with a tie does.
         return (
-            dataclasses.replace(ballots, tied=ballots.tied | has_nan)
+            ballots.replace(tied=ballots.tied | has_nan)
             if is_traced(has_nan)
             else ballots
         )
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
 
     @property
     def n(self) -> int:
@@ -90,26 +93,27 @@ class Ballots:
 
 
 @jax.jit
-def _sorted(orders: Orders) -> list[Array]:
+def _sorted(orders: Orders) -> Ballots:
     items, positions, first, lengths = sort(
         orders, "items", "position", "group_start_by_position", "present"
     )
     places = positions_like(first)
     tied = ((first < places) & (places < lengths[..., None])).any(axis=-1)
-    return [items, positions, lengths, tied]
+    return Ballots(items, positions, lengths, tied, omit=False)
 
 
-class WeightedBallots(NamedTuple):
+@pytree
+@dataclasses.dataclass(frozen=True)
+class WeightedBallots(Rows):
     """The data of a fit.
 
     Attributes:
-      ballots: m of them.
       weights: `(m,)`, with a sum of 1; NaN for bad input under `jit`.
+      ballots: m of them.
       share: the weight of one voter, which is 1 over the total that was given.
     """
 
     ballots: Ballots
-    weights: Array
     share: Array
 
     @classmethod
@@ -122,43 +126,15 @@ class WeightedBallots(NamedTuple):
         mesh: Mesh | None,
         check_items: Callable[[int], None] | None = None,
     ) -> Self:
-        orders, weights, _, unit = Votes.of(
-            x, missing, sample_weight, descending, mesh, check_items
-        )
-        ballots = Ballots(*by_rows(_sorted, orders, mesh), missing == "omit")  # type: ignore[call-arg]
+        votes = Votes.of(x, missing, sample_weight, descending, mesh, check_items)
+        weights, omit = votes.weights, missing == "omit"
+        ballots = by_rows(_sorted, votes.orders, mesh).replace(omit=omit)
         if mesh is None and not is_traced(ballots.items, weights):
             ballots, weights = _merged(ballots, weights)
-        *rest, tied, empty = _normalized(ballots, weights, unit)
+        weights, share, tied, empty = _normalized(ballots, weights, votes.unit)
         raise_if(tied, _TIES)
         raise_if(empty, "`x` ranks no item: its rows of positive weight are all NaN.")
-        return cls(ballots, *rest)
-
-    def run(
-        self, function: Callable[..., Tree], mesh: Mesh | None, *shared: Any
-    ) -> Tree:
-        """`function(rows, *shared)`, on the `Rows` of each device."""
-
-        def local(axes: Axes, own: tuple[Ballots, Array], *shared: Any) -> Tree:
-            return function(Rows(*own, axes), *shared)
-
-        return meshes.over_rows(local, mesh, self[:2], *shared)
-
-
-class Rows(NamedTuple):
-    """One device's part of a `WeightedBallots`, or all of it if there is no mesh."""
-
-    ballots: Ballots
-    weights: Array
-    axes: Axes
-
-    def total(self, part: Tree) -> Tree:
-        """The sum over devices."""
-        return lax.psum(part, self.axes)
-
-    def mean(self, values: Array) -> Array:
-        """The weighted mean of `(m, ...)` values, over the rows of all devices."""
-        weights = jnp.expand_dims(self.weights, range(1, values.ndim))
-        return self.total(jnp.where(weights == 0, 0, weights * values).sum(axis=0))
+        return cls(weights, ballots, share)
 
 
 @jax.jit

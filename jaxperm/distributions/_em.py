@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxperm._learning.loops import converge
 from jaxperm._learning.params import FitResult
 from jaxperm._seeds import spread_out
-from jaxperm.distributions._ballots import Rows, WeightedBallots
+from jaxperm.distributions._ballots import WeightedBallots
 from jaxperm.distributions._mallows import Mallows
 from jaxperm.distributions._mixture import Family, Mixture
 from jaxperm.distributions._plackett_luce import find_outsiders
@@ -58,7 +58,7 @@ def start(
 
 
 def run(
-    rows: Rows, model: Mixture, prior: Array, tol: Array, max_steps: int
+    rows: WeightedBallots, model: Mixture, prior: Array, tol: Array, max_steps: int
 ) -> FitResult[Mixture]:
     """Rounds of three EM steps, the last from a point that the first two aim at."""
     eps = jnp.finfo(tol.dtype).eps
@@ -93,18 +93,18 @@ def run(
     return result._replace(params=jax.tree.map(lambda leaf: leaf[order], found))  # type: ignore[return-value]
 
 
-def has_a_maximum(rows: Rows, model: Mixture) -> Array:
+def has_a_maximum(rows: WeightedBallots, model: Mixture) -> Array:
     """Whether each Plackett-Luce component has one, on the rows that it explains."""
 
     def has_outsiders(chances: Array) -> Array:
         own = jnp.where(chances > _LEAST_CHANCE, rows.weights, 0)
-        return jnp.stack(find_outsiders(rows._replace(weights=own))).any()
+        return jnp.stack(find_outsiders(rows.replace(weights=own))).any()
 
     chances = jax.nn.softmax(model._joint(rows.ballots), axis=0)
     return ~lax.map(has_outsiders, chances).any()
 
 
-def _step(rows: Rows, model: Mixture, prior: Array) -> _Step:
+def _step(rows: WeightedBallots, model: Mixture, prior: Array) -> _Step:
     def nudge(joint: Array, both: tuple[Array, Mallows]) -> tuple[Array, Mallows]:
         number, component = both
         chances = jax.nn.softmax(joint, axis=0)[number]
@@ -127,7 +127,7 @@ def _step(rows: Rows, model: Mixture, prior: Array) -> _Step:
         component: Family, chances: Array
     ) -> tuple[Family, Array, Array, Array]:
         share = rows.mean(chances)
-        own = rows._replace(weights=rows.weights * chances / share)
+        own = rows.replace(weights=rows.weights * chances / share)
         better, gain = component._improved(own, prior / share)
         return better, share, share * gain, component._penalty(prior)
 

@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 
 from jaxperm import consensus
 from jaxperm._base import meshes
+from jaxperm._base.rows import over_rows
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.votes import Missing
@@ -19,7 +20,7 @@ from jaxperm._learning.options import as_max_steps
 from jaxperm._learning.params import FitResult
 from jaxperm._seeds import as_num_starts
 from jaxperm.distributions import _em, _mallows
-from jaxperm.distributions._ballots import Rows, WeightedBallots
+from jaxperm.distributions._ballots import WeightedBallots
 from jaxperm.distributions._mallows import Mallows
 from jaxperm.distributions._mixture import Family, Mixture
 from jaxperm.distributions._plackett_luce import (
@@ -267,7 +268,7 @@ def _with_a_maximum(
         return sample
     weights, outsiders = _check_maximum(mesh, sample, prior)
     if checks.is_traced(weights):
-        return sample._replace(weights=weights)
+        return sample.replace(weights=weights)
     weak, strong = map(checks.on_host, outsiders)
     listed = functools.partial(np.array2string, threshold=12, separator=", ")
     faults = [
@@ -291,7 +292,7 @@ def _with_a_maximum(
 def _check_maximum(
     mesh: Mesh | None, sample: WeightedBallots, prior: Array
 ) -> tuple[Array, tuple[Array, Array]]:
-    weak, strong = sample.run(find_outsiders, mesh)
+    weak, strong = over_rows(find_outsiders, mesh, sample)
     return jnp.where((weak | strong).any() & (prior == 0), jnp.nan, sample.weights), (
         weak,
         strong,
@@ -302,7 +303,7 @@ def _check_maximum(
 def _fit_mallows(
     mesh: Mesh | None, sample: WeightedBallots, best: consensus.OrderingResult
 ) -> FitResult[Mallows]:
-    model, loss = sample.run(_mallows.fit_lam, mesh, best.ranks)
+    model, loss = over_rows(_mallows.fit_lam, mesh, sample, best.ranks)
     proven = best.cost == best.bound
     return _marked(FitResult(model, proven, jnp.int32(1), loss[None]), sample)
 
@@ -311,7 +312,7 @@ def _fit_mallows(
 def _fit_plackett_luce(
     mesh: Mesh | None, max_steps: int, sample: WeightedBallots, prior: Array, tol: Array
 ) -> FitResult[PlackettLuce]:
-    def fit(rows: Rows, prior: Array, tol: Array) -> FitResult[PlackettLuce]:
+    def fit(rows: WeightedBallots, prior: Array, tol: Array) -> FitResult[PlackettLuce]:
         # The logits of some items may hang on the lightest row alone, or the prior.
         own = jnp.where(rows.weights > 0, rows.weights, 1).min()
         lightest = lax.pmin(lax.stop_gradient(own), rows.axes)
@@ -336,7 +337,7 @@ def _fit_plackett_luce(
             model, converged, steps, jnp.where(is_earlier, jnp.roll(before, -1), last)
         )
 
-    return _marked(sample.run(fit, mesh, _per_voter(prior, sample), tol), sample)
+    return _marked(over_rows(fit, mesh, sample, _per_voter(prior, sample), tol), sample)
 
 
 @jax.jit(static_argnums=(0, 1, 2))
@@ -360,7 +361,7 @@ def _fit_mixture(
     tol: Array,
 ) -> FitResult[Mixture]:
     def fit(
-        rows: Rows, models: Mixture, prior: Array, tol: Array
+        rows: WeightedBallots, models: Mixture, prior: Array, tol: Array
     ) -> FitResult[Mixture]:
         results = lax.map(
             lambda model: _em.run(rows, model, prior, tol, max_steps), models
@@ -373,7 +374,7 @@ def _fit_mixture(
         return result._replace(converged=result.converged & is_finite)
 
     return _marked(
-        sample.run(fit, mesh, models, _per_voter(prior, sample), tol), sample
+        over_rows(fit, mesh, sample, models, _per_voter(prior, sample), tol), sample
     )
 
 

@@ -19,7 +19,7 @@ from jaxperm._inputs.votes import Missing
 from jaxperm._orders.preferences import count_preferences
 from jaxperm._pairs.count.dispatch import count_pairs
 from jaxperm._sorting.sort import sort
-from jaxperm.distributions._ballots import Ballots, Rows, as_sample_shape
+from jaxperm.distributions._ballots import Ballots, WeightedBallots, as_sample_shape
 
 # Any ranking but the centre then has a probability that float64 cannot add to 1.
 LARGEST_FITTED_LAM = 50.0
@@ -152,7 +152,7 @@ class Mallows(NamedTuple):
     def _feasible(self) -> "Mallows":
         return self._replace(lam=self.lam.clip(0, LARGEST_FITTED_LAM))
 
-    def _nudged(self, rows: Rows, chances: Array) -> tuple["Mallows", Array]:
+    def _nudged(self, rows: WeightedBallots, chances: Array) -> tuple["Mallows", Array]:
         """The best swap of neighbours in the centre, and what each row's log gains.
 
         EM alone seldom moves a centre, since it favours the rows that agree with it.
@@ -175,7 +175,7 @@ class Mallows(NamedTuple):
             gains.dtype
         )
 
-    def _improved(self, rows: Rows, prior: Array) -> tuple["Mallows", Array]:
+    def _improved(self, rows: WeightedBallots, prior: Array) -> tuple["Mallows", Array]:
         """Better parameters for these rows, and about how much they gain."""
         p, stages = _statistics(rows)
         found = consensus.linear_ordering(
@@ -191,7 +191,7 @@ class Mallows(NamedTuple):
         return Mallows(found.ranks, lam), gain
 
 
-def fit_lam(rows: Rows, center: Array) -> tuple[Mallows, Array]:
+def fit_lam(rows: WeightedBallots, center: Array) -> tuple[Mallows, Array]:
     """The best model with this centre, and its mean negative log-likelihood."""
     ballots, like = rows.ballots, rows.weights
     distance = rows.mean(_discordant(ballots.levels, center[None], like))
@@ -201,9 +201,9 @@ def fit_lam(rows: Rows, center: Array) -> tuple[Mallows, Array]:
     return Mallows(center, lam), loss
 
 
-def _statistics(rows: Rows) -> tuple[Array, Array]:
+def _statistics(rows: WeightedBallots) -> tuple[Array, Array]:
     """All that the likelihood needs: the preferences, and who ranks each position."""
-    p = rows.total(count_preferences(rows.ballots.levels, rows.weights, None))
+    p = rows.sum(count_preferences(rows.ballots.levels, rows.weights, None))
     return p, rows.mean(rows.ballots.is_ranked.astype(p.dtype))
 
 

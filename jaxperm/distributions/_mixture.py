@@ -101,7 +101,9 @@ class Mixture(NamedTuple):
     @functools.partial(jax.jit, static_argnums=2)
     def _sample(self, key: Array, shape: tuple[int, ...]) -> Array:
         first, second = jax.random.split(key)
-        chosen = jax.random.categorical(first, self.log_weights, shape=shape)
+        weights = self.log_weights
+        noise = jax.random.gumbel(first, (*shape, len(weights)), weights.dtype)
+        chosen = (noise + jnp.broadcast_to(weights, noise.shape)).argmax(axis=-1)
         ranks = jax.tree.map(lambda leaf: leaf[chosen], self.components)._sample(
             second, shape
         )

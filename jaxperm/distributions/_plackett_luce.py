@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.sparse.linalg import cg
 
 from jaxperm._base.steps import accumulate
 from jaxperm._base.sums import add_exactly, spread
@@ -16,12 +15,12 @@ from jaxperm._base.xla import look_up
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.votes import Missing
+from jaxperm._learning.conjugate import conjugate_gradients
 from jaxperm._sorting.sort import falling_order, sort
-from jaxperm.distributions._ballots import Ballots, Rows, as_sample_shape
+from jaxperm.distributions._ballots import Ballots, WeightedBallots, as_sample_shape
 
 # A Newton step need not be exact: each one shrinks the error by about this much.
 _STEP_TOLERANCE = 0.03
-_MOST_CONJUGATE_GRADIENTS = 200
 _PROBE_TOLERANCE = 1e-3
 # The most that rounding may move the logits of a fit that is said to have converged.
 _LARGEST_ERROR = 0.01
@@ -154,7 +153,9 @@ class PlackettLuce(NamedTuple):
     def _feasible(self) -> "PlackettLuce":
         return self
 
-    def _improved(self, rows: Rows, prior: Array) -> tuple["PlackettLuce", Array]:
+    def _improved(
+        self, rows: WeightedBallots, prior: Array
+    ) -> tuple["PlackettLuce", Array]:
         """Better logits for these rows, and about how much they gain."""
         return newton_step(self, rows, prior)[:2]
 
@@ -169,7 +170,7 @@ def _log_odds(logits: Array, ranked: Array, omit: bool) -> Array:
 
 
 def newton_step(
-    model: PlackettLuce, rows: Rows, prior: Array
+    model: PlackettLuce, rows: WeightedBallots, prior: Array
 ) -> tuple[PlackettLuce, Array, Array]:
     """Better logits of mean 0, their gain beyond rounding, and the old objective.
 
@@ -212,7 +213,7 @@ def newton_step(
     return PlackettLuce(logits - logits.mean()), jnp.abs(gain) - rounding, objective
 
 
-def is_resolved(model: PlackettLuce, rows: Rows, prior: Array) -> Array:
+def is_resolved(model: PlackettLuce, rows: WeightedBallots, prior: Array) -> Array:
     """Whether rounding errors in the gradient leave the best logits where they are.
 
     They do not if only rows of tiny weight link two groups of items.
@@ -229,7 +230,7 @@ def is_resolved(model: PlackettLuce, rows: Rows, prior: Array) -> Array:
 
 
 def _newton_system(
-    logits: Array, odds: Array, rows: Rows, prior: Array, *, damping: float
+    logits: Array, odds: Array, rows: WeightedBallots, prior: Array, *, damping: float
 ) -> tuple[Array, Array, Callable[[Array, Array | float], Array]]:
     """The gradient, about the Hessian's diagonal, and a solver to a given tolerance."""
     floats = jnp.finfo(logits.dtype)
@@ -248,11 +249,10 @@ def _newton_system(
         return curvature(v) + prior * (v - v.mean()) + pinned
 
     def solve(slopes: Array, tolerance: Any) -> Array:
-        scaled, _ = cg(
+        scaled = conjugate_gradients(
             lambda v: scale * hessian(scale * v),
             scale * without_shift(slopes),
-            tol=tolerance,
-            maxiter=_MOST_CONJUGATE_GRADIENTS,
+            tolerance,
         )
         return scale * scaled
 
@@ -260,7 +260,7 @@ def _newton_system(
 
 
 def _derivatives(
-    odds: Array, rows: Rows
+    odds: Array, rows: WeightedBallots
 ) -> tuple[Array, Array, Callable[[Array], Array]]:
     """The gradient of the loss, about its Hessian's diagonal, and its Hessian.
 
@@ -282,7 +282,7 @@ def _derivatives(
         gathered = jnp.take_along_axis(
             values, positions.astype(jnp.uint32), 0, mode="promise_in_bounds"
         )
-        return rows.total(gathered.sum(axis=1))
+        return rows.sum(gathered.sum(axis=1))
 
     losses, upsets = from_earlier(weights), weights * passed
 
@@ -305,7 +305,7 @@ def _recurrence(factors: Array, terms: Array, *, reverse: bool = False) -> Array
     return accumulate(combine, (factors, terms), reverse=reverse)[1]
 
 
-def find_outsiders(rows: Rows) -> tuple[Array, Array]:
+def find_outsiders(rows: WeightedBallots) -> tuple[Array, Array]:
     """The items that never beat the main group, and those that never lose to it.
 
     The likelihood has a maximum only if there are none (Ford, 1957). Wins through a
@@ -318,7 +318,7 @@ def find_outsiders(rows: Rows) -> tuple[Array, Array]:
     def beaten(levels: Array, members: Array) -> Array:
         """The items that some row puts after one of `members`."""
         top = jnp.where(present & members[None], levels, n).min(axis=1, keepdims=True)
-        return rows.total((present & (levels > top)).sum(axis=0, dtype=jnp.int32))
+        return rows.sum((present & (levels > top)).sum(axis=0, dtype=jnp.int32))
 
     sides = jnp.stack([-levels, levels])
     wins, losses = jax.vmap(beaten, (0, None))(sides, jnp.ones(n, bool))

@@ -11,14 +11,9 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jaxperm._base import meshes
-from jaxperm._base.steps import (
-    ceil_div,
-    even_size,
-    map_slices,
-    sized_by_platform,
-    sum_over,
-)
-from jaxperm._base.xla import dot
+from jaxperm._base.rows import over_rows
+from jaxperm._base.steps import ceil_div, even_size, map_rows, sum_over
+from jaxperm._base.xla import dot, take_rows
 from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders, to_values
@@ -32,7 +27,6 @@ _MOST_FREQUENCIES = 2**28
 # Part of the definition of the random map, so the same on every platform.
 _PAIRS_PER_KEY = 2**12
 # Enough rows that drawing the frequencies takes little of a step's time.
-_VALUES_PER_STEP = 2**24
 _ADVICE = "Take some of the rows at a time."
 
 
@@ -179,7 +173,7 @@ def _by_rows(
 ) -> Array:
     """Gives `features` a way to compare pairs, the rows, and their flags for NaN."""
 
-    def local(rows: tuple[Orders, Array | None], shared: Any) -> Array:
+    def local(rows: tuple[Orders, Array | None], *shared: Any) -> Array:
         (orders, values), (smoothing, *rest) = rows, shared
         keys = (
             keys_of(orders) if smoothing is None else smoothing.prepare(values, orders)
@@ -194,10 +188,7 @@ def _by_rows(
         return features(compare, keys, orders.has_nan[:, None], *rest, *options)
 
     rows = jax.tree.map(lambda leaf: leaf.reshape(-1, leaf.shape[-1]), rows)
-    if mesh is not None:
-        split = meshes.row_spec(mesh)
-        local = meshes.on_shards(local, mesh, (split, jax.P()), split)
-    found = local(rows, (smoothing, *shared))
+    found = over_rows(local, mesh, rows, smoothing, *shared, by_rows=True)
     return found[: math.prod(shape)].reshape(*shape, found.shape[1])
 
 
@@ -229,7 +220,9 @@ def _random(
     phases = jax.random.uniform(phase_key, (1, half), jnp.float32, 0, 2 * math.pi)
     scale = jnp.sqrt(lam / 2 / (float(pairs) if normalize else 1))
 
-    def some_rows(rows: tuple[Array, Array]) -> Array:
+    def some_rows(numbers: Array) -> Array:
+        rows = [take_rows(a, numbers) for a in (keys, has_nan)]
+
         def some_pairs(number: Array) -> Array:
             slots = number * width + jnp.arange(width, dtype=jnp.int32)
             first, second = pair_at(slots, n)
@@ -247,7 +240,5 @@ def _random(
         waves = jnp.hstack([jnp.cos(angles), jnp.sin(angles)[:, : count - half]])
         return jnp.where(rows[1], jnp.nan, math.sqrt(2 / count) * waves)
 
-    def run(values: int) -> Array:
-        return map_slices(some_rows, (keys, has_nan), values // (width + count))
-
-    return sized_by_platform(run, _VALUES_PER_STEP, m * (width + count))
+    # Each step draws all the frequencies again.
+    return map_rows(some_rows, m, 16 * (width + count), least=2**11)

@@ -11,15 +11,8 @@ import numpy.typing as npt
 from jax import Array, lax
 
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import (
-    accelerator_values,
-    ceil_div,
-    even_size,
-    in_parts,
-    map_in_steps,
-    map_rows_by_platform,
-)
-from jaxperm._base.xla import by_platform, keep_threads, take_rows, vary_with
+from jaxperm._base.steps import by_platform, ceil_div, in_parts, map_rows, on_cpu
+from jaxperm._base.xla import keep_threads, take_rows, vary_with
 from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.partitions import Partition, as_partition, dimension
@@ -28,7 +21,6 @@ from jaxperm.fourier._partitions import branches
 
 _MOST_ITEMS = 256
 _MOST_ITEMS_TIMES_DIMENSION = 2**16
-_ENTRIES_PER_STEP = 2**19
 # On an accelerator, which would idle through a longer chain of steps.
 _MOST_SWAPS_IN_TURN = 64
 
@@ -148,13 +140,13 @@ def matrices(p: Array, partition: Partition, right: Array) -> Array:
         return multiply(products[0], jnp.broadcast_to(right, (len(samples), d, width)))
 
     stretches = ceil_div(len(steps), choose("swaps_in_turn", _MOST_SWAPS_IN_TURN))
-    if stretches == 1:
-        return map_rows_by_platform(in_turn, m, right.size, _ENTRIES_PER_STEP)
-    return by_platform(
-        lambda plan: map_in_steps(plan[0], m, even_size(m, plan[1])),
-        (in_turn, _ENTRIES_PER_STEP // right.size),
-        (in_stretches, accelerator_values() // (stretches * d * d)),
-    )
+
+    def run(is_serial: bool) -> Array:
+        if is_serial:
+            return map_rows(in_turn, m, 32 * right.size)
+        return map_rows(in_stretches, m, 16 * stretches * d * d)
+
+    return by_platform(run, lambda: on_cpu() or stretches == 1)
 
 
 def swaps(partition: Partition) -> Swaps:

@@ -11,8 +11,7 @@ from jax import Array
 
 from jaxperm._base.pytrees import pytree
 from jaxperm._inputs import checks
-from jaxperm._inputs.item_lists import ItemLists
-from jaxperm._inputs.orders import Orders
+from jaxperm._inputs.orders import Orders, by_two_keys
 from jaxperm._pairs.statistics import mark_nan
 from jaxperm._sorting.sort import sort
 
@@ -36,13 +35,13 @@ class Sides:
       dtype: the float type of the result.
     """
 
-    lists: list[ItemLists]
+    lists: list[Orders]
     faults: list[Array]
     dtype: np.dtype[Any] = dataclasses.field(metadata={"static": True})
 
     @classmethod
     def of(
-        cls, lists: list[ItemLists], *parameters: Any, num_items: int | None = None
+        cls, lists: list[Orders], *parameters: Any, num_items: int | None = None
     ) -> Self:
         """Checks the IDs. The types of `parameters` decide the result's."""
         faults = [_find_faults(side, num_items) for side in lists]
@@ -58,8 +57,11 @@ class Sides:
 
     def numbered(self) -> list[Array]:
         """Each side as `(m, k)` numbers below their total size, or -1 for padding."""
-        ids = jnp.concatenate([_as_words(side).ravel() for side in self.lists])
-        numbers = sort(_as_orders(ids), "dense")[0] if ids.size else ids
+        low, high = (
+            jnp.concatenate([side.words[k].ravel() for side in self.lists])
+            for k in (0, 1)
+        )
+        numbers = sort(by_two_keys(high, low), "dense")[0] if low.size else low
         parts = jnp.split(numbers, [math.prod(self.lists[0].shape)])
         return [
             jnp.where(listed, part.reshape(listed.shape), -1)
@@ -82,30 +84,34 @@ class Sides:
 
     def _listed(self) -> list[Array]:
         return [
-            ~side.padding & ~faults.any(axis=1, keepdims=True)
+            ~_is_padding(side) & ~faults.any(axis=1, keepdims=True)
             for side, faults in zip(self.lists, self.faults, strict=True)
         ]
 
 
 @jax.jit(static_argnums=1)
-def _find_faults(side: ItemLists, num_items: int | None) -> Array:
-    listed = ~side.padding
-    position, start = sort(
-        _as_orders(_as_words(side)), "position", "group_start_by_item"
+def _find_faults(side: Orders, num_items: int | None) -> Array:
+    listed = ~_is_padding(side)
+    low, high = (jnp.atleast_2d(word) for word in side.words)
+    position, start = sort(by_two_keys(high, low), "position", "group_start_by_item")
+    negative = (high < 0) & (
+        (side.values.dtype if side.wide is None else side.wide).kind == "i"
     )
+    too_large = jnp.zeros_like(listed)
+    if num_items is not None and num_items < 2**64:
+        most, rest = map(np.uint32, divmod(num_items, 2**32))
+        low, high = low.astype(jnp.uint32), high.astype(jnp.uint32)
+        too_large = (high > most) | (high == most) & (low >= rest)
     flags = (
-        side.negative & listed,
+        negative & listed,
         listed[:, 1:] & ~listed[:, :-1],
         listed & (position > start),
-        jnp.zeros_like(listed) if num_items is None else side.reach(num_items) & listed,
+        too_large & listed & ~negative,
     )
     return jnp.stack([flag.any(axis=1) for flag in flags], axis=1)
 
 
-def _as_words(side: ItemLists) -> Array:
-    """`(m, 2k)`, as `Orders` holds values of 64 bits."""
-    return jax.lax.collapse(jnp.stack(side.words, axis=-1), 1).view(jnp.int32)
-
-
-def _as_orders(words: Array) -> Orders:
-    return Orders(words, wide=np.dtype(np.uint64))
+def _is_padding(side: Orders) -> Array:
+    """`(m, k)`, where all bits are set: -1, or the largest of an unsigned type."""
+    bits = side.values if side.wide is None else jnp.bitwise_and(*side.words)
+    return ~jnp.atleast_2d(bits) == 0

@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxperm._base.steps import accelerator_values, even_size, map_in_steps, sum_over
-from jaxperm._base.xla import Tree, by_platform, positions_like, take_rows, vary_with
+from jaxperm._base.steps import map_rows, sum_over
+from jaxperm._base.xla import Tree, positions_like, take_rows, vary_with
 from jaxperm._inputs.orders import Orders
 from jaxperm._native import bridge
 from jaxperm._pairs.count.dispatch import count_pairs
@@ -22,7 +22,6 @@ from jaxperm.lists._numbering import Sides
 
 # `kMaxCountedLength` in _native/core/lists.h.
 MAX_COUNTED_LENGTH = 2**15
-_VALUES_PER_STEP = 2**20
 
 
 def count_overlaps(sides: Sides) -> tuple[Array, Array]:
@@ -133,18 +132,11 @@ def _map_overlaps(
 
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def some(rows: Array) -> Tree:
-        own = take_rows(lists, rows) if len(lists) else lists
+        own = take_rows(lists, rows)
         here, there = ((side >= 0).sum(axis=1, dtype=jnp.int32) for side in (a, own))
         lengths = here[None], there[:, None]
         return measure(
             jax.vmap(look_up)(own), jnp.minimum(*lengths), jnp.maximum(*lengths)
         )
 
-    if not len(lists):
-        return jax.tree.map(jnp.transpose, some(jnp.zeros(0, jnp.int32)))
-    grams = by_platform(
-        functools.partial(map_in_steps, some, len(lists)),
-        even_size(len(lists), _VALUES_PER_STEP // size),
-        even_size(len(lists), accelerator_values(8) // size),
-    )
-    return jax.tree.map(jnp.transpose, grams)
+    return jax.tree.map(jnp.transpose, map_rows(some, len(lists), 16 * size))

@@ -1,6 +1,6 @@
 """For pairs of items, Σ contrast[s] · sign(x[s, j] - x[s, i]) over the samples s.
 
-`ranks` are `(m, n)` int32.
+`ranks` are `(m, n)` int32. Each function must be called inside `on_each_platform`.
 """
 
 import math
@@ -8,16 +8,13 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxperm._base.choices import choose
 from jaxperm._base.floats import exponent, power_of_two
-from jaxperm._base.steps import accelerator_values, ceil_div, even_size
+from jaxperm._base.steps import even_size, on_cpu, step_bytes
 from jaxperm._base.xla import keep_threads, vary_with
 from jaxperm._native import bridge
-
-_TILE = 384
+from jaxperm._pairs.tiles import Tiling
 
 
 class Units(NamedTuple):
@@ -47,43 +44,43 @@ class Units(NamedTuple):
         )
 
 
-def contrasts(left: Array, right: Array, units: Units, cpu: bool) -> Array:
+def contrasts(left: Array, right: Array, units: Units) -> Array:
     """The sums, in units, for items i from `(m, a)` ranks and j from `(m, b)` ones."""
     operands = left, right, units.weights
-    if cpu and units.weights.dtype == jnp.int32:
+    if on_cpu() and units.weights.dtype == jnp.int32:
         like = jax.ShapeDtypeStruct((left.shape[1], right.shape[1]), jnp.int32)
-        sums = bridge.call("votes", [], like, _sum_over_samples, *operands, cpu=True)
-    else:
-        sums = _sum_over_samples(*operands, cpu=cpu)
+        sums = bridge.call("votes", [], like, _sum_in_turn, *operands)
+    elif on_cpu():
+        sums = _sum_in_turn(*operands)
+    else:  # An accelerator sums the terms as it makes them, and stores none.
+        sums = jax.vmap(_term)(*operands).sum(axis=0, dtype=units.weights.dtype)
     sums = sums.astype(units.size.dtype)
     return jnp.where(jnp.abs(sums) > units.noise, sums, 0)
 
 
-def _sum_over_samples(*samples: Array, cpu: bool) -> Array:
-    def term(left: Array, right: Array, weight: Array) -> Array:
-        return weight * _signs(left, right).astype(weight.dtype)
+def _term(left: Array, right: Array, weight: Array) -> Array:
+    return weight * _signs(left, right).astype(weight.dtype)
 
-    if not cpu:
-        # An accelerator sums the terms as it makes them, and stores none.
-        return jax.vmap(term)(*samples).sum(axis=0, dtype=samples[2].dtype)
+
+def _sum_in_turn(*samples: Array) -> Array:
     # One sample at a time: XLA vectorises this, but not a reduction or a longer sum.
     zeros = jnp.zeros((samples[0].shape[1], samples[1].shape[1]), samples[2].dtype)
     return lax.scan(
-        lambda total, one: (total + term(*one), None),
+        lambda total, one: (total + _term(*one), None),
         vary_with(zeros, *samples),
         samples,
     )[0]
 
 
-def row_maxima(ranks: Array, units: Units, cpu: bool) -> Array:
+def row_maxima(ranks: Array, units: Units) -> Array:
     """For each item i, the greatest sum over j, itself included."""
-    size, corners = _tiles(ranks.shape[1], cpu)
+    size, corners = _tiles(ranks.shape[1])
 
     def visit(best: Array, corner: Array) -> tuple[Array, None]:
         # The last tiles overlap their neighbours, which does not change a maximum.
         i, j = jnp.minimum(corner, len(best) - size)
         left, right = (lax.dynamic_slice_in_dim(ranks, k, size, 1) for k in (i, j))
-        sums = contrasts(left, right, units, cpu)
+        sums = contrasts(left, right, units)
         for k, found in ((i, sums.max(axis=1)), (j, -sums.min(axis=0))):
             found = jnp.maximum(found, lax.dynamic_slice_in_dim(best, k, size))
             best = lax.dynamic_update_slice_in_dim(best, found, k, 0)
@@ -96,10 +93,10 @@ def row_maxima(ranks: Array, units: Units, cpu: bool) -> Array:
     )[0]
 
 
-def total_votes(ranks: Array, units: Units, new: Array, cpu: bool) -> Array:
+def total_votes(ranks: Array, units: Units, new: Array) -> Array:
     """For `(p, n)` new ranks, Σ sign(sum) · sign(new[j] - new[i]) over i < j."""
     n = ranks.shape[1]
-    size, corners = _tiles(n, cpu)
+    size, corners = _tiles(n)
     ranks, new = (jnp.pad(a, [(0, 0), (0, -n % size)]) for a in (ranks, new))
     offsets = jnp.arange(size, dtype=jnp.int32)
 
@@ -111,9 +108,9 @@ def total_votes(ranks: Array, units: Units, new: Array, cpu: bool) -> Array:
             for k in (i, j)
         )
         first, second = (i + offsets)[:, None], (j + offsets)[None]
-        sides = jnp.sign(contrasts(left, right, units, cpu))
+        sides = jnp.sign(contrasts(left, right, units))
         sides = jnp.where((first < second) & (second < n), sides, 0)
-        if cpu:
+        if on_cpu():
             votes = lax.map(
                 lambda pair: jnp.vdot(
                     sides, _signs(*pair), precision=lax.Precision.HIGHEST
@@ -133,12 +130,11 @@ def total_votes(ranks: Array, units: Units, new: Array, cpu: bool) -> Array:
     return lax.scan(visit, zeros, corners)[0] + 0 * units.size
 
 
-def _tiles(n: int, cpu: bool) -> tuple[int, Array]:
+def _tiles(n: int) -> tuple[int, Array]:
     """The side of the square tiles that cover i ≤ j, and their first items."""
-    most = _TILE if cpu else math.isqrt(accelerator_values())
-    size = even_size(n, choose("vote_tile", most))
-    corners = np.stack(np.triu_indices(ceil_div(n, size)), axis=1) * size
-    return size, jnp.asarray(corners, jnp.int32)
+    size = even_size(n, math.isqrt(step_bytes() // (112 if on_cpu() else 16)))
+    strips = Tiling(1, (n, n), (size, size), symmetric=True).strips()
+    return size, size * jnp.stack(strips, axis=1)
 
 
 def _signs(left: Array, right: Array) -> Array:

@@ -165,7 +165,7 @@ def _ridge(
 
 
 def _solve(gram: Array, labels: Labels, l2: Array, intercept: bool) -> KernelExpansion:
-    y, weight = labels
+    y, weight = labels.y, labels.weights
     means, level = dot(weight, gram), dot(weight, y)
     if intercept:
         gram = gram - means[None] - (means - dot(weight, means))[:, None]

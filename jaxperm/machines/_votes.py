@@ -1,7 +1,6 @@
 """Classifiers in which pairs of items vote by their order."""
 
 import dataclasses
-import functools
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +8,8 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxperm._base.pytrees import pytree
-from jaxperm._base.xla import by_platform, dot, vary_with
+from jaxperm._base.steps import on_each_platform
+from jaxperm._base.xla import dot, vary_with
 from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.labels import Labels, as_labels, without_nan
@@ -161,7 +161,7 @@ def _checked(model: TopPairs) -> TopPairs:
     return TopPairs(pairs, scores, model.num_items)
 
 
-def _training_set(rows: doors.Rows) -> AllPairs:
+def _training_set(rows: doors.TrainingData) -> AllPairs:
     x, dtype = rows.x, checks.float_dtype(rows.x)
     advice = "Every pair of items is scored, so keep those that vary most."
     limits.check(x.shape[1], limits.MOST_ITEMS_SQUARED, "`x` has", "items", advice)
@@ -215,13 +215,11 @@ def _choose_pairs(
 ) -> tuple[Array, Array]:
     """The pairs, and their sums in units. Equal sums go to the larger shift."""
     units = Units(weights, jnp.ones_like(noise), noise)
-    return by_platform(
-        functools.partial(_lazy_greedy, ranks, units, shift, k, disjoint), True, False
-    )
+    return on_each_platform(lambda: _lazy_greedy(ranks, units, shift, k, disjoint))
 
 
 def _lazy_greedy(
-    ranks: Array, units: Units, shift: Array, k: int, disjoint: bool, cpu: bool
+    ranks: Array, units: Units, shift: Array, k: int, disjoint: bool
 ) -> tuple[Array, Array]:
     """Each item keeps an upper bound on its best pair."""
     State = tuple[Array, Array, Array, Array, Array]
@@ -238,7 +236,7 @@ def _lazy_greedy(
         i = best(bounds, second_bounds)
         taken = pairs if disjoint else jnp.where(pairs[:, 0] == i, pairs[:, 1], n)
         free = jnp.ones(n, bool).at[taken].set(False, mode="drop")
-        row = contrasts(ranks[:, i, None], ranks, units, cpu)[0]
+        row = contrasts(ranks[:, i, None], ranks, units)[0]
         allowed = free & free[i] & ((row > 0) | (row == 0) & (item > i))
         row, second = jnp.where(allowed, row, -jnp.inf), shift - shift[i]
         j = best(row, second)
@@ -255,7 +253,7 @@ def _lazy_greedy(
         )
 
     blank = jnp.full((k, 2), n, jnp.int32), jnp.zeros(k, shift.dtype)
-    bounds = row_maxima(ranks, units, cpu), shift.max() - shift
+    bounds = row_maxima(ranks, units), shift.max() - shift
     _, pairs, scores, _, _ = lax.while_loop(
         lambda state: state[0] < k,
         step,
@@ -275,8 +273,6 @@ def _vote(model: TopPairs | AllPairs, groups: TiedGroups, dtype: DTypeLike) -> A
     else:
         ranks = model.ranks.astype(jnp.int32)
         units = Units.of(lax.stop_gradient(model.contrast.astype(dtype)))
-        votes = by_platform(
-            functools.partial(total_votes, ranks, units, new), True, False
-        )
+        votes = on_each_platform(lambda: total_votes(ranks, units, new))
         votes /= float(num_pairs(model.num_items))
     return jnp.where(groups.has_nan, jnp.nan, votes.reshape(groups.present.shape))

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from tqdm.auto import tqdm
 
 from jaxperm import FitResult
-from jaxperm.sklearn._core import checks
+from jaxperm._inputs import checks
 from jaxperm.sklearn._rows import TrainingRows, labelled_rows
 from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples
 from jaxperm.sklearn._scoring import ScoringClassifier

@@ -15,22 +15,18 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
 
-from jaxperm.crosses import Encoding, Progress, encode
-from jaxperm.sklearn._core import (
+from jaxperm._inputs import checks, limits
+from jaxperm._inputs.codes import distinct_cells, find_cells
+from jaxperm._inputs.tables import Table, refuse_unreadable
+from jaxperm.crosses import Encoding, Progress, encode, select
+from jaxperm.crosses._data.encode import as_weighted_table, names_not_to_bin
+from jaxperm.crosses._search.beam import check_pairs_of_columns
+from jaxperm.crosses._search.identifiers import has_telling_levels
+from jaxperm.crosses._search.several import (
     MOST_CLASSES,
     Criterion,
     FoldedRows,
-    Table,
-    as_weighted_table,
-    check_pairs_of_columns,
-    checks,
-    choose_crosses,
-    distinct_cells,
-    find_cells,
-    has_telling_levels,
-    limits,
-    names_not_to_bin,
-    refuse_unreadable,
+    stratified_folds,
 )
 from jaxperm.sklearn._migrations import MigratingEstimator
 from jaxperm.sklearn._rows import as_targets
@@ -40,22 +36,17 @@ from jaxperm.sklearn._samples import Values, fitting, has_names
 class CrossFeatures(TransformerMixin, MigratingEstimator):
     """The one-hot columns of a table, and the crosses that add most to a linear model.
 
-    Crosses are chosen one after another. Logistic models of the columns and the
-    crosses so far are fitted, each with one fold held out. A candidate is worth the
-    held-out log loss that one ridge-damped Newton step on its cells would save. Each
-    round tries all pairs, and grows the best of them. It stops early when no cross
-    gains more than chance would among so many.
-
-    A round costs O(m·d²), times the number of folds and of classes beyond two.
+    It encodes a raw table, and gives the codes to `crosses.select`, which has the
+    method and its cost. That stops early when no cross gains more than chance would.
 
     Args:
       n_crosses: the most crosses. With 0, the result is the one-hot columns alone.
       max_order: the most columns in a cross.
-      objective: `"gain"` is the method above. With `"heldout"`, `"joint"` or
-        `"naive_bayes"` and two classes, crosses are ranked by their own AUC, as in
-        `crosses.search`.
-      alpha: the ridge penalty of those models, against their summed log loss. It is
-        1/C in `LogisticRegression`.
+      objective: `"gain"` ranks crosses by the held-out log loss that they save.
+        With `"heldout"`, `"joint"` or `"naive_bayes"` and two classes, they are ranked
+        by their own AUC, as in `crosses.search`.
+      alpha: the ridge penalty, `l2` in `crosses.select`, and 1/C in
+        `LogisticRegression`.
       folds: the number of stratified folds.
       categorical: the names of numeric columns not to bin, as in `crosses.encode`.
       detect_ids: whether to decide, for each other column of numbers, if its levels
@@ -228,9 +219,8 @@ class CrossFeatures(TransformerMixin, MigratingEstimator):
         check_classification_targets(y)
         shuffled = check_random_state(self.random_state).permutation(counted.sum())
         objective = self.objective if self.n_crosses else "gain"
-        return FoldedRows.of(
-            y[counted], weights[counted], shuffled, self.folds, objective
-        )
+        fold = stratified_folds(y[counted], shuffled, self.folds)
+        return FoldedRows.of(y[counted], weights[counted], fold, objective)
 
     def _find_ids(
         self, table: Table, encoding: Encoding, counted: Values, rows: FoldedRows
@@ -256,13 +246,15 @@ class CrossFeatures(TransformerMixin, MigratingEstimator):
             )
             bar.update(0)
 
-        crosses = choose_crosses(
+        crosses = select(
             codes,
-            rows,
-            count=self.n_crosses,
+            rows.labels,
+            self.n_crosses,
             max_order=self.max_order,
             objective=self.objective,
             l2=self.alpha,
+            folds=rows.fold,
+            sample_weight=rows.weights,
             callback=show,
         )
         bar = tqdm(

@@ -4,8 +4,10 @@ import functools
 from typing import Any
 
 from jaxperm import FitResult, learned_kendall
+from jaxperm._inputs import checks
+from jaxperm._learning.losses import Loss
+from jaxperm._learning.options import Schedule
 from jaxperm.sklearn._bilinear import OneVersusRest, Optimizer
-from jaxperm.sklearn._core import Loss, Schedule, checks
 from jaxperm.sklearn._rows import TrainingRows, map_rows
 from jaxperm.sklearn._samples import Values
 

@@ -6,7 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 
 from jaxperm import quantile_normalize, quantiles
-from jaxperm.sklearn._core import ArrayLike, Ties, checks
+from jaxperm._inputs import checks
+from jaxperm._inputs.checks import ArrayLike
+from jaxperm._orders.normalize import Ties
 from jaxperm.sklearn._rows import TrainingRows, map_rows
 from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples
 

@@ -10,7 +10,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 
 import jaxperm
-from jaxperm.sklearn._core import blocks, check_landmarks, checks, limits, whitening
+from jaxperm._inputs import checks, limits
+from jaxperm._pairs.blocks import blocks
+from jaxperm.features._nystrom import check_landmarks, whitening
 from jaxperm.sklearn._migrations import MigratingEstimator
 from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples
 

@@ -8,13 +8,9 @@ from jax import Array
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from jaxperm.sklearn._core import (
-    checks,
-    doors,
-    is_present,
-    lacks_a_class,
-    refuse_unreadable,
-)
+from jaxperm._inputs import checks, doors
+from jaxperm._inputs.labels import lacks_a_class
+from jaxperm._inputs.tables import is_present, refuse_unreadable
 from jaxperm.sklearn._samples import Values
 
 # Padding up to both of these limits takes far less time than one compilation.

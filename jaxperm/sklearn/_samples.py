@@ -9,15 +9,9 @@ import numpy.typing as npt
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxperm.sklearn._core import (
-    Table,
-    alignment,
-    as_numbers,
-    as_table,
-    may_be_rounded,
-    refuse_unreadable,
-    times_as_numbers,
-)
+from jaxperm._inputs import alignment
+from jaxperm._inputs.table_rows import as_numbers, may_be_rounded, times_as_numbers
+from jaxperm._inputs.tables import Table, as_table, refuse_unreadable
 
 Values: TypeAlias = npt.NDArray[Any]
 

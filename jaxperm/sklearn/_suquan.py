@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from jaxperm import FitResult, suquan
+from jaxperm._learning.losses import Loss
 from jaxperm.sklearn._bilinear import OneVersusRest, Optimizer, fit_each
-from jaxperm.sklearn._core import Loss
 from jaxperm.sklearn._migrations import MigratingEstimator
 from jaxperm.sklearn._rows import TrainingRows, map_rows, real_rows
 from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples

@@ -7,7 +7,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from jaxperm import machines
-from jaxperm.sklearn._core import checks, limits
+from jaxperm._inputs import checks, limits
 from jaxperm.sklearn._rows import TrainingRows, labelled_rows
 from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples
 from jaxperm.sklearn._scoring import ScoringClassifier

@@ -6,7 +6,6 @@ from typing import Literal
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import gammaln
 
 from jaxperm._pairs.correlations import Moments
 from jaxperm.stats import _exact, _tails
@@ -89,7 +88,8 @@ class Test:
         if not self.is_rho:
             # At any size, 1 order has no inversion and n have at most one.
             few = (
-                jnp.where(d < 0, -jnp.inf, -gammaln(items + 1 - d)) for d in distances
+                jnp.where(d < 0, -jnp.inf, -_tails.log_factorial(items - d))
+                for d in distances
             )
             is_extreme = (minority >= 0) & (minority <= 1)
             log_p = jnp.where(is_extreme, self._from_tails(z, *few), log_p)

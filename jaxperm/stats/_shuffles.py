@@ -1,6 +1,5 @@
 """Permutation tests on Grams: of two groups, and of independence."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,8 +9,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxperm._base.batches import bounded_under_vmap
-from jaxperm._base.steps import accelerator_values, even_size, map_in_steps
-from jaxperm._base.xla import by_platform, dot, take_rows
+from jaxperm._base.steps import map_rows
+from jaxperm._base.xla import dot, take_rows
 from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.labels import as_classes
@@ -19,7 +18,6 @@ from jaxperm._inputs.scales import exponent_of, scaled_down
 from jaxperm._sorting.sort import argsort
 
 _MOST_SHUFFLES = 2**24 - 1
-_VALUES_PER_STEP = 2**19
 # Shares of a centred entry's size. To count shuffles as tied within the first costs a
 # test no power. Within the second it is worth a little, where rounding can explain it.
 _HARMLESS_ERROR, _LARGEST_ERROR = 1e-4, 1e-2
@@ -154,7 +152,7 @@ def _as_gram(
     name: str,
     y: ArrayLike | None = None,
     per_row: dict[str, Any] | None = None,
-) -> tuple[doors.Rows, Array]:
+) -> tuple[doors.TrainingData, Array]:
     advice = "Test some of them."
     rows, bad = doors.gram(value, y, name=name, advice=advice, per_row=per_row)
     if len(rows.x) < 4:
@@ -216,7 +214,7 @@ def _run(
     test: Callable[..., Array], arguments: list[Any], bad: list[Array], count: int
 ) -> PermutationResult:
     m = len(arguments[0].gram)
-    size = m * max(m, min(count * m, _VALUES_PER_STEP // m))
+    size = m * max(m, min(count * m, 2**19 // m))
     results = bounded_under_vmap(lambda *_: size)(test)(*arguments, count)
     return PermutationResult(*jnp.where(jnp.stack(bad).any(), jnp.nan, results))
 
@@ -279,11 +277,7 @@ def _shuffle_test(
         return lax.stop_gradient(statistics(argsort(jax.vmap(bits)(numbers))))
 
     (observed,) = statistics(jnp.arange(m, dtype=jnp.int32)[None])
-    null = by_platform(
-        functools.partial(map_in_steps, shuffled, count),
-        even_size(count, max(_VALUES_PER_STEP // size, 64 if size == m else 1)),
-        even_size(count, accelerator_values(8) // size),
-    )
+    null = map_rows(shuffled, count, 32 * size, least=64 if size == m else 1)
     rounding += 32 * jnp.finfo(observed.dtype).eps * jnp.abs(observed)
     larger = (null >= observed - rounding).sum(dtype=jnp.int32)
     # XLA would multiply by the reciprocal of a constant, and 10/1000 could exceed 0.01.

@@ -29,6 +29,15 @@ def log_normal_tail(z: Array, factor: Array | float) -> Array:
     return jnp.log(factor * rest) - jnp.where(is_far, z * z / 2, 0)
 
 
+def log_factorial(k: Array) -> Array:
+    """log k!, by Stirling's series. JAX's `gammaln` reads bits that a TPU lacks."""
+    x, small = k + 1, [math.lgamma(j + 1) for j in range(20)]
+    series = 1 / 12 - (1 / 360 - (1 / 1260 - 1 / (1680 * x * x)) / (x * x)) / (x * x)
+    large = (x - 0.5) * jnp.log(x) - x + math.log(2 * math.pi) / 2 + series / x
+    listed = jnp.asarray(small, k.dtype)[k.astype(jnp.int32).clip(0, len(small) - 1)]
+    return jnp.where(k < len(small), listed, large)
+
+
 def log_correlation_tail(r: Array, items: Array) -> Array:
     """log P(R ≥ |r|), where R √((items - 2)/(1 - R²)) has Student's distribution.
 

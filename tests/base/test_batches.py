@@ -105,7 +105,7 @@ def test_steps_give_the_gram_and_its_derivatives(rng, force):
         return kernel(x, y), *jax.jvp(jax.grad(loss), [x], [change])
 
     expected = derivatives(SMOOTHED)
-    force(mapped_rows=3)
+    force(step_size=3)
     for found, wanted in zip(derivatives(nested(SMOOTHED)), expected, strict=True):
         assert_allclose(found, wanted, atol=2e-5)
 
@@ -119,7 +119,7 @@ def test_steps_give_each_pairs_own_gradient(rng, force):
     )
     u = weights.hyperbolic(6)
     expected = [gradient(u, *pair) for pair in zip(x, y, strict=True)]
-    force(mapped_rows=2)
+    force(step_size=2)
     assert_allclose(jax.vmap(gradient, (None, 0, 1))(u, x, y.T), expected, atol=1e-6)
 
 
@@ -127,7 +127,7 @@ def test_steps_over_sharded_rows(rng, force, mesh):
     x = rng.normal(size=(16, 6)).astype(np.float32)
     expected = np.diag(SMOOTHED(x, -(x**2)))
     paired = jax.vmap(lambda x: SMOOTHED(x, -(x**2)))
-    force(mapped_rows=3)
+    force(step_size=3)
     by_shard = jax.shard_map(paired, mesh=mesh, in_specs=P("rows"), out_specs=P("rows"))
     rows = jax.device_put(x, NamedSharding(mesh, P("rows")))
     for function in (paired, by_shard):

@@ -30,7 +30,7 @@ def test_the_source_of_a_public_class_can_be_read(name):
 
 def test_a_private_name_is_noticed():
     with pytest.raises(AssertionError, match="labels"):
-        round_trip([Labels(1, 1)])
+        round_trip([Labels(1, 1, 1)])
 
 
 @pytest.mark.slow

@@ -26,8 +26,8 @@ from jaxperm import learned_kendall, suquan, weights
 from jaxperm.crosses._data.columns import Columns
 from jaxperm.crosses._metrics.rows import LabelledRows
 from jaxperm.crosses._search import counting
-from tests.devices import table
-from tests.devices.table import SCALAR, Case, case, integer, keywords, real
+from tests.registry import calls
+from tests.registry.calls import CALLS, KEY, SCALAR, add, flags, integer, real, several
 
 # NVIDIA's figures for the card, in the fields of XLA's `GpuTargetConfigProto`.
 CARD = {
@@ -65,72 +65,65 @@ CPU_CALLS = "jaxperm|callback|lapack|onednn|ynn"
 COUNTED = "(kendall|mallows|concordant_pairs|partial_kendall) .*int8"
 
 
-def add_large_cases():
+def add_large_calls():
     for m, n in [(10_000, 64), (10_000, 1000), (2000, 2048)]:
-        case("kendall", real(m, n), label=f"{m}x{n} int8")
+        add("kendall", f"{m}x{n} int8", x=real(m, n))
     for m, n in [(200, 12_600), (64, 40_000)]:
-        case("kendall", real(m, n), label=f"{m}x{n}")
-    case("kendall", real(10**6), real(10**6), label="a pair of a million")
+        add("kendall", f"{m}x{n}", x=real(m, n))
+    add("kendall", "a pair of a million", x=real(10**6), y=real(10**6))
     for m, n in [(10_000, 64), (2000, 2048), (200, 12_600)]:
         x, size = real(m, n), f"{m}x{n}"
-        units = " int8" if m > n // 2 else ""
-        case("mallows", x, SCALAR, call=keywords("lam"), label=size + units)
-        weighted = partial(case, "weighted_kendall", x)
-        weighted(real(n), call=table.weighted(weights.multiplicative), label=size)
-        weighted(real(n, n), call=keywords("weights"), label=f"{size} dense")
-    x = real(2000, 2048)
-    case("concordant_pairs", x, label="large int8")
-    case("partial_kendall", x, label="large int8")
-    case("partial_kendall", x, missing="interleave", label="large, interleaved")
-    case("kendall", x, SCALAR, call=keywords("smoothing"), label="large, smoothed")
-    case("adjacency_kernel", x, label="large")
-    case("quantile_normalize", real(2000, 12_600), real(12_600), label="large")
+        add("mallows", size + " int8" * (m > n // 2), x=x, lam=SCALAR)
+        add("weighted_kendall", size, x=x, weights=real(n, make=weights.multiplicative))
+        add("weighted_kendall", f"{size} dense", x=x, weights=real(n, n))
+    x, genes = real(2000, 2048), real(2000, 12_600)
+    add("concordant_pairs", "large int8", x=x)
+    add("partial_kendall", "large int8", x=x)
+    add("partial_kendall", "large, interleaved", x=x, missing="interleave")
+    add("kendall", "large, smoothed", x=x, smoothing=SCALAR)
+    add("adjacency_kernel", "large", x=x)
+    add("quantile_normalize", "large", x=genes, target=real(12_600))
 
-    def fit(name, m, n, **options):
-        label = f"{m}x{n} {options.get('method', '')}"
-        labels = [integer(m)] if "method" in options else []
-        case(name, real(m, n), *labels, differentiable=False, label=label, **options)
-
-    fit("suquan.fit", 50_000, 1024, method="joint")
-    fit("suquan.fit", 2000, 12_600, method="spav")
-    fit("suquan.fit", 2000, 12_600, method="svd")
-    fit("learned_kendall.fit", 10_000, 64, method="alternating")
-    fit("learned_kendall.fit", 10_000, 256, method="alternating")
-    fit("distributions.fit_plackett_luce", 2000, 2000)
-    params = learned_kendall.Params(real(1024, 1024), real(1024, 1024), SCALAR)
-    case("learned_kendall.predict", params, real(10_000, 1024), label="large")
-    case("learned_kendall.kernel", params, real(1000, 1024), label="large")
-    params = suquan.Params(real(12_600), real(12_600), SCALAR)
-    case("suquan.predict", params, real(2000, 12_600), label="large")
-    genes = real(200, 12_600), integer(200)
-    case("machines.top_scoring_pairs", *genes, k=9, label="large")
-    case(
-        "machines.predict",
-        *genes,
-        label="large",
-        call=lambda f, x, y: f(jaxperm.machines.majority_vote(x, y), x),
-    )
-    case("fourier.transform", real(362_880), label="9!")
-    case("fourier.irrep", integer(100, 100), partition=(99, 1), label="large")
-    rows = integer(10**6, 20), integer(10**6), table.flags(20)
-    case("crosses.cross_auc", *rows, folds=5, label="large")
+    for name, m, n, method in [
+        ("suquan", 50_000, 1024, "joint"),
+        ("suquan", 2000, 12_600, "spav"),
+        ("suquan", 2000, 12_600, "svd"),
+        ("learned_kendall", 10_000, 64, "alternating"),
+        ("learned_kendall", 10_000, 256, "alternating"),
+    ]:
+        rows = {"x": real(m, n), "y": integer(m)}
+        add(f"{name}.fit", f"{m}x{n} {method}", **rows, method=method, gradient=False)
+    add("distributions.fit_plackett_luce", "large", x=real(2000, 2000), gradient=False)
+    params = several(learned_kendall.Params, *[real(1024, 1024)] * 2, SCALAR)
+    add("learned_kendall.predict", "large", params=params, x=real(10_000, 1024))
+    add("learned_kendall.kernel", "large", params=params, x=real(1000, 1024))
+    params = several(suquan.Params, *[real(12_600)] * 2, SCALAR)
+    add("suquan.predict", "large", params=params, x=genes)
+    x, y = real(200, 12_600), integer(200)
+    add("machines.top_scoring_pairs", "large", x=x, y=y, k=9)
+    votes = several(lambda *both: both, x, y)
+    votes = votes.but(make=lambda both: jaxperm.machines.majority_vote(*both))
+    add("machines.predict", "large", x=x, model=votes)
+    add("fourier.transform", "9!", values=real(362_880))
+    add("fourier.irrep", "large", p=integer(100, 100), partition=(99, 1))
+    rows = {"codes": integer(10**6, 20), "y": integer(10**6), "columns": flags(20)}
+    add("crosses.cross_auc", "large", **rows, folds=5)
     for m, n in [(10**6, 20), (1000, 2000)]:
-        case("consensus.preferences", real(m, n), label=f"{m}x{n}")
-    case(
-        "distributions.Mallows",
-        real(2000),
-        SCALAR,
-        call=lambda f, *fields: f(*fields).sample(jax.random.key(0), 10_000),
-        label="large",
-    )
-    case(
-        "features.random_mallows",
-        real(200_000, 50),
-        call=table.with_a_key,
-        lam=1,
-        num_features=4096,
-        label="large",
-    )
+        add("consensus.preferences", f"{m}x{n}", x=real(m, n))
+    model = {"center": real(2000), "lam": SCALAR, "key": KEY}
+    add("distributions.Mallows.sample", "large", **model, shape=10_000)
+    random = {"key": KEY, "lam": 1, "num_features": 4096}
+    add("features.random_mallows", "large", x=real(200_000, 50), **random)
+
+
+def programs():
+    """By name, a function, the shapes of its arguments, and its number of cards."""
+    add_large_calls()
+    found = {
+        key: (call.with_gradient, call.shapes, 4 if "mesh" in call.arguments else 1)
+        for key, call in CALLS.items()
+        if not call.is_host
+    }
 
     # `search` is a host driver, and this is the program that it runs.
     def score(codes, cells, group):
@@ -141,8 +134,8 @@ def add_large_cases():
             rows, columns, cells, 32, places, jnp.int32(64), 1024, False, None
         )
 
-    arguments = integer(64, 10**6), integer(10**6), integer(10**6)
-    table.CASES.append(Case("crosses.search", "a batch", score, arguments, False))
+    shapes = [a.shape for a in (integer(64, 10**6), integer(10**6), integer(10**6))]
+    return found | {"crosses.search a batch": (score, shapes, 1)}
 
 
 @functools.cache
@@ -158,8 +151,10 @@ def faults_of(text, temporary, held, counted):
         yield f"it needs {temporary / 1e9:.1f} GB of temporary memory"
     if (most := longest_loop(text)) > MOST_TRIPS:
         yield f"a loop has {most} trips"
-    if calls := re.findall(rf'custom_call_target="([^"]*(?:{CPU_CALLS})[^"]*)"', text):
-        yield f"it calls {calls[0]}"
+    if targets := re.findall(
+        rf'custom_call_target="([^"]*(?:{CPU_CALLS})[^"]*)"', text
+    ):
+        yield f"it calls {targets[0]}"
     if counted and (types := set(product_types(text))) != {"s8"}:
         yield f"its products are of {sorted(types)}, not of int8"
 
@@ -178,16 +173,11 @@ def product_types(text):
     return [types.get(operand, "?") for operand in operands]
 
 
-def check(case):
+def check(name, function, shapes, count):
     """A line of the report, and the faults."""
-    name = f"{case.name} {case.label}".strip()
-    on_a_mesh = case.name.startswith("distributed.") or case.label == "on a mesh"
-    function = (
-        table.with_gradient(case.function) if case.differentiable else case.function
-    )
-    everywhere = jax.sharding.NamedSharding(cards(4 if on_a_mesh else 1), jax.P())
+    everywhere = jax.sharding.NamedSharding(cards(count), jax.P())
     try:
-        lowered = jax.jit(function, in_shardings=everywhere).lower(*case.arguments)
+        lowered = jax.jit(function, in_shardings=everywhere).lower(*shapes)
         program = lowered.compile({"xla_gpu_autotune_level": 0})
     except Exception as error:
         return name, [f"it does not compile: {str(error)[:500]}"]
@@ -198,8 +188,8 @@ def check(case):
     return line, [*faults_of(text, temporary, held, counted)]
 
 
-def check_number(number):
-    return check(table.CASES[number])
+def check_by_name(name):
+    return check(name, *PROGRAMS[name])
 
 
 def check_the_checks():
@@ -217,28 +207,24 @@ def check_the_checks():
         ("temporary memory", lambda x: jnp.sort(x[:, None] * x)[0], real(40_000)),
         ("jaxperm_sort", for_cpu, real(4)),
     ]:
-        _, faults = check(Case("kendall", "int8", function, (x,), False))
+        _, faults = check("kendall int8", function, [x.shape], 1)
         if not any(words in fault for fault in faults):
             sys.exit(f"The check for '{words}' found only {faults}.")
 
 
-table.four_devices = partial(cards, 4)
-add_large_cases()
+calls.four_devices = partial(cards, 4)
+PROGRAMS = programs()
 
 if __name__ == "__main__":
     if jaxperm.cpu_backend() == "jax":
         sys.exit("Without the native library, no call to it could be noticed.")
     check_the_checks()
     pattern, failed = "".join(sys.argv[1:]), 0
-    numbers = [
-        k
-        for k, c in enumerate(table.CASES)
-        if re.search(pattern, f"{c.name} {c.label}")
-    ]
+    names = [name for name in PROGRAMS if re.search(pattern, name)]
     workers = min(len(os.sched_getaffinity(0)), 4)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        for line, faults in pool.map(check_number, numbers):
+        for line, faults in pool.map(check_by_name, names):
             print(line, *(f"\n  FAILED: {fault}" for fault in faults), flush=True)
             failed += bool(faults)
-    print(f"{len(numbers) - failed} passed, {failed} failed")
-    sys.exit(failed > 0 or not numbers)
+    print(f"{len(names) - failed} passed, {failed} failed")
+    sys.exit(failed > 0 or not names)

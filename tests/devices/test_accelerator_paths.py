@@ -9,8 +9,9 @@ import pytest
 
 import jaxperm
 from jaxperm import machines, weights
-from jaxperm._base import choices, floats
+from jaxperm._base import floats
 from jaxperm._pairs import windows
+from tests import paths
 from tests.reference import crosses, fourier
 from tests.reference import orders as reference
 
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(autouse=True, scope="module")
 def _as_on_an_accelerator():
-    with choices.force(backend="jax", platform="accelerator"):
+    with paths.force(backend="jax", platform="accelerator"):
         yield
 
 
@@ -34,7 +35,7 @@ def test_one_long_pair(rng):
 
 
 def test_merge_network_in_several_large_steps(force, rng):
-    force(count="merge", merge_keys=100 * 23)
+    force(count="merge", step_bytes=16 * 100 * 23)
     x = rng.integers(0, 15, (17, 23))
     expected = reference.gram(reference.discordant_pairs, x)
     np.testing.assert_array_equal(jaxperm.discordant_pairs(x), expected)
@@ -80,7 +81,7 @@ def test_loss(rng):
 
 @pytest.mark.parametrize(("algorithm", "n"), [("buckets", 37), ("halving", 13)])
 def test_dominance_sums_in_large_tiles(algorithm, n, force, rng):
-    force(dominance=algorithm, dominance_items=50 * n)
+    force(dominance=algorithm, step_bytes=256 * 50 * n)
     x, y = rng.integers(0, 20, (3, n)), rng.integers(0, 20, (60, n))
     close(
         jaxperm.average_kendall(x, y), reference.gram(reference.average_kendall, x, y)
@@ -97,7 +98,7 @@ def test_partial_rankings_and_positions_in_steps(force, rng):
 
 
 def test_votes_sum_over_all_samples_at_once(force, rng):
-    force(vote_tile=4)
+    force(step_bytes=16 * 4**2)
     x, y = rng.integers(0, 5, (12, 9)), np.arange(12) % 2
     signs = np.sign(x[:, None, :] - x[:, :, None])
     scores = (signs[y == 1].sum(axis=0) - signs[y == 0].sum(axis=0)) / 12
@@ -117,7 +118,7 @@ def test_an_irrep_in_stretches_of_swaps(force, rng):
 
 
 def test_a_search_scores_several_candidates_at_once(force, rng):
-    force(accelerator_bytes=2**20)
+    force(step_bytes=2**20)
     codes = rng.integers(0, [3, 2, 9, 4, 2, 3, 5], (101, 7))
     y = (codes[:, 0] + codes[:, 6] + rng.integers(0, 2, 101)) > 3
     found = jaxperm.crosses.search(codes, y, 2, objective="joint")
@@ -127,7 +128,7 @@ def test_a_search_scores_several_candidates_at_once(force, rng):
 
 
 def test_a_learned_kernel_a_few_items_at_a_time(force, rng):
-    force(accelerator_bytes=16 * 2**17)
+    force(step_bytes=16 * 2**17)
     u, x = rng.normal(size=(101, 101)), rng.random((9, 101)).argsort()
     rows = u[x[:, :, None], x[:, None]].reshape(9, -1)
     params = jaxperm.learned_kendall.Params(u, u, 0.0)

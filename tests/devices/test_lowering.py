@@ -1,8 +1,5 @@
 """Every jittable function and its gradient, lowered for GPUs and TPUs."""
 
-import importlib
-import inspect
-import pkgutil
 import re
 
 import jax
@@ -10,24 +7,13 @@ import jax.numpy as jnp
 import pytest
 
 import jaxperm
-from tests.devices.table import CASES, HOST, real, with_gradient
+from tests.registry import LARGE
 
 pytestmark = pytest.mark.sweep
 
-# These hold nothing jittable, and need packages that the core does not.
-EXTRAS = {"plot", "sklearn"}
 
-
-def public_names(module=jaxperm):
-    prefix = f"{module.__name__}.".removeprefix("jaxperm.")
-    members = {name: getattr(module, name) for name in module.__all__}
-    for found in pkgutil.iter_modules(getattr(module, "__path__", [])):
-        if not found.name.startswith("_") and found.name not in {*members, *EXTRAS}:
-            members[found.name] = importlib.import_module(
-                f"{module.__name__}.{found.name}"
-            )
-    for name, member in members.items():
-        yield from public_names(member) if inspect.ismodule(member) else [prefix + name]
+def real(*shape):
+    return jax.ShapeDtypeStruct(shape, jnp.float32)
 
 
 def lowered(function, *arguments):
@@ -44,14 +30,9 @@ def inexact_products(module):
     return [line for line in products if not re.search(exact, line)]
 
 
-def test_every_public_name_is_listed():
-    assert set(public_names()) == {case.name for case in CASES} | HOST
-
-
-@pytest.mark.parametrize("case", CASES, ids=lambda c: f"{c.name} {c.label}".strip())
-def test_lowers_with_exact_products(case):
-    function = with_gradient(case.function) if case.differentiable else case.function
-    module = lowered(function, *case.arguments)
+@pytest.mark.parametrize("call", LARGE.values(), ids=LARGE)
+def test_lowers_with_exact_products(call):
+    module = lowered(call.with_gradient, *call.shapes)
     assert not re.search(r"custom_call @\w*callback|[<x]f64>", module)
     assert not inexact_products(module)
 
@@ -76,21 +57,13 @@ def test_a_large_gram_fills_the_matrix_units():
         assert rows % 16 == columns % 16 == slots % 128 == 0
 
 
-# These call JAX's special functions or its conjugate gradients, which read the bits.
-OF_JAX = "kendall_test|gaussian|plackett_luce"
-
-
-@pytest.mark.parametrize(
-    "case",
-    [case for case in CASES if not re.search(OF_JAX, case.name + case.label)],
-    ids=lambda c: f"{c.name} {c.label}".strip(),
-)
-def test_a_tpu_is_never_asked_for_the_bits_of_a_float64(case):
+@pytest.mark.parametrize("call", LARGE.values(), ids=LARGE)
+def test_a_tpu_is_never_asked_for_the_bits_of_a_float64(call):
     def wide(leaf):
         return leaf.update(dtype=float) if leaf.dtype == jnp.float32 else leaf
 
     with jax.enable_x64():
-        export = jax.export.export(jax.jit(case.function), platforms=["tpu"])
-        module = export(*jax.tree.map(wide, case.arguments)).mlir_module()
+        export = jax.export.export(jax.jit(call.traced), platforms=["tpu"])
+        module = export(*jax.tree.map(wide, call.shapes)).mlir_module()
     # JAX's own random floats are made from bits, so only the other way is checked.
     assert not re.search(r"bitcast_convert.*f64>\) ->", module)

@@ -12,16 +12,17 @@ from jax.sharding import PartitionSpec as P
 
 import jaxperm
 from jaxperm._base import meshes
+from jaxperm._base.rows import over_rows
 from jaxperm._inputs import doors
-from tests.devices.table import CASES
 from tests.distributed.test_gram import KERNELS, U, close, counts, samples
 from tests.reference import orders as reference
+from tests.registry import LARGE
 
 pytestmark = pytest.mark.slow
 
 
 def is_plain(case):
-    return not case.name.startswith("distributed.") and case.label != "on a mesh"
+    return not case.name.startswith("distributed.") and "mesh" not in case.arguments
 
 
 def put(x, mesh, *spec):
@@ -40,17 +41,17 @@ def test_every_function_refuses_a_split_over_explicit_axes(explicit_mesh):
     split = NamedSharding(explicit_mesh, P("hosts"))
     cases = [
         case
-        for case in CASES
+        for case in LARGE.values()
         if is_plain(case)
-        and case.arguments
-        and getattr(case.arguments[0], "shape", ())
-        and case.arguments[0].shape[0] % 2 == 0
+        and case.shapes
+        and getattr(case.shapes[0], "shape", ())
+        and case.shapes[0].shape[0] % 2 == 0
     ]
     assert cases
     for case in cases:
-        first, *rest = case.arguments
+        first, *rest = case.shapes
         with pytest.raises(ValueError, match=r"jaxperm\.distributed"):
-            jax.eval_shape(case.function, first.update(sharding=split), *rest)
+            jax.eval_shape(case.traced, first.update(sharding=split), *rest)
 
 
 def test_replicated_on_explicit_axes(explicit_mesh, rng):
@@ -87,10 +88,10 @@ def test_every_method_traces_inside_a_users_shard_map(m, n, mesh):
 def test_every_function_traces_inside_a_users_shard_map(mesh):
     def on_varying(case, first, *rest):
         vary = partial(jax.lax.pcast, axis_name="rows", to="varying")
-        case.function(jax.tree.map(vary, first), *rest)
+        case.traced(jax.tree.map(vary, first), *rest)
 
-    for case in CASES:
-        if case.arguments and is_plain(case):
+    for case in LARGE.values():
+        if case.shapes and is_plain(case):
             check = not re.search("fit|greedy|kmeans", case.name)
             mapped = jax.shard_map(
                 partial(on_varying, case),
@@ -99,7 +100,7 @@ def test_every_function_traces_inside_a_users_shard_map(mesh):
                 out_specs=None,
                 check_vma=check,
             )
-            jax.make_jaxpr(mapped)(*case.arguments)
+            jax.make_jaxpr(mapped)(*case.shapes)
 
 
 @pytest.mark.parametrize("label", ["weighted", "normalize"])
@@ -123,7 +124,7 @@ def total(x, mesh):
         def local(rows):
             return jax.lax.psum(rows.sum(axis=0), mesh.axis_names)
 
-        return jax.jit(meshes.on_shards(local, mesh, meshes.row_spec(mesh), P()))(rows)
+        return jax.jit(partial(over_rows, local, mesh))(rows)
 
     return meshes.call(on_mesh, mesh, x)
 

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxperm
 from jaxperm import fourier, measures
 from jaxperm.fourier import spectral_kernel, spectrum
-from tests.kernels.catalogue import assert_close
 from tests.reference import fourier as reference
 from tests.reference import orders
+from tests.registry.kernels import assert_close
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

@@ -17,9 +17,8 @@ from scipy import sparse
 
 import jaxperm
 from jaxperm import sklearn as estimators
-from tests.devices.table import HOST
-from tests.inputs.calls import CALLS, ROWS, Y
-from tests.test_api import PUBLIC
+from tests.registry import SMALL
+from tests.registry.calls import ROWS, Y
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -100,60 +99,39 @@ def assert_same(found, expected, label):
         assert_allclose(a, b, rtol=1e-4, atol=1e-5, err_msg=label)
 
 
-def test_every_function_that_takes_data_has_a_call():
-    functions = {
-        name.removeprefix("jaxperm.")
-        for name, member in PUBLIC.items()
-        if not isinstance(member, type) and ".plot." not in name
-    }
-    assert functions - {name.split()[0] for name in CALLS} == {
-        "cpu_backend",
-        "crosses.greedy",
-        "datasets.fetch",
-        "datasets.read_preflib",
-        "fourier.partitions",
-        "local_search",
-        "fourier.spectrum",
-        *(f"quantiles.{n}" for n in ("cauchy", "exponential", "gaussian", "uniform")),
-        *(f"weights.{n}" for n in ("hyperbolic", "logarithmic", "top_k")),
-    }
+WITH_DATA = {key: c for key, c in SMALL.items() if c.kind not in ("scalar", "pytree")}
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+@pytest.mark.parametrize("call", WITH_DATA.values(), ids=WITH_DATA)
 def test_each_container_gives_the_clean_result_or_its_cause(call):
-    x, *rest = call.arguments
-    expected = call.function(x, *rest)
-    on_device = jax.device_put(call.arguments)
-    with jax.transfer_guard("disallow"):
-        found = call.function(*on_device)
-    assert_same(found, expected, "JAX")
+    x, *rest = call.values
+    expected = call(x, *rest)
     for label, wrap in SAME_VALUES.items():
-        assert_same(call.function(wrap(x), *rest), expected, label)
+        assert_same(call(wrap(x), *rest), expected, label)
     for advice, wrap in UNREADABLE.items():
         with pytest.raises(TypeError, match=advice):
-            call.function(wrap(x), *rest)
+            call(wrap(x), *rest)
     if call.kind == "order":
         for label in ("words", "falling categories", "Polars, Enum", "dates in a zone"):
-            assert_same(call.function(SAME_ORDER[label](x), *rest), expected, label)
+            assert_same(call(SAME_ORDER[label](x), *rest), expected, label)
     elif call.kind != "table":
         with pytest.raises(TypeError, match="holds text"):
-            call.function(pandas(x.astype(str)), *rest)
+            call(pandas(x.astype(str)), *rest)
 
 
 @pytest.mark.sweep
-# A mesh says where its result goes, and a host driver gives NumPy arrays.
-@pytest.mark.parametrize(
-    "name", [n for n in CALLS if n.split()[0] not in {*HOST, "distributed.gram"}]
-)
-def test_results_stay_on_the_device_of_their_input(name):
-    call, second = CALLS[name], jax.devices()[1]
-    x, *rest = call.arguments
-    for arguments in (
-        [jax.device_put(x, second), *rest],
-        jax.device_put(call.arguments, second),
-    ):
-        for leaf in jax.tree.leaves(call.function(*arguments)):
+@pytest.mark.parametrize("call", SMALL.values(), ids=SMALL)
+def test_jax_arrays_give_the_same_on_their_own_device(call):
+    (x, *rest), second = call.values, jax.devices()[1]
+    on_second = jax.device_put(call.values, second)
+    with jax.transfer_guard("disallow"), jax.transfer_guard_device_to_device("allow"):
+        found = call(*on_second)
+    assert_same(found, call(x, *rest), "JAX")
+    # A mesh says where its result goes, a host driver gives NumPy arrays, and a
+    # function hides its arrays.
+    if not (call.is_host or "mesh" in call.arguments or call.kind == "scalar"):
+        for leaf in jax.tree.leaves([found, call(on_second[0], *rest)]):
             assert leaf.devices() == {second}
 
 

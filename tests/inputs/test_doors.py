@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxperm
 from jaxperm import crosses, learned_kendall, machines, quantiles, suquan
 from jaxperm.sklearn import CrossFeatures, QuantileNormalizer, TopScoringPairsClassifier
-from tests.inputs.calls import CALLS, COLUMN, ROWS, SQUARE, WEIGHT, Y
+from tests.registry import SMALL
+from tests.registry.calls import COLUMN, ROWS, SQUARE, WEIGHT, Y
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -123,17 +124,15 @@ def test_arrow_columns_in_another_order_are_refused(make):
 
 ON_SAMPLES = {
     name: call
-    for name, call in CALLS.items()
-    if call.kind in ("order", "values") and call.arguments[0] is ROWS
-    # Its factors are no samples.
-    if name != "weights.low_rank"
+    for name, call in SMALL.items()
+    if call.kind in ("order", "values") and call.values[0] is ROWS
 }
 
 
 @pytest.mark.parametrize("call", ON_SAMPLES.values(), ids=ON_SAMPLES)
 def test_a_column_is_not_taken_for_samples_of_one_item(call):
     with pytest.raises(ValueError, match=r"for a column, pass `\w+\[\.\.\., 0\]`"):
-        call.function(ROWS[:, :1], *call.arguments[1:])
+        call(ROWS[:, :1], *call.values[1:])
 
 
 ON_GRAMS = {

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 
 import jaxperm
-from tests.kernels.catalogue import DEFINITIONS, KERNELS, assert_close
+from tests.registry.kernels import DEFINITIONS, KERNELS, assert_close
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxperm
 from jaxperm import crosses, learned_kendall, quantiles, suquan
 from jaxperm.sklearn import QuantileNormalizer
-from tests.inputs.calls import COLUMN, ROWS, WEIGHT, Y
+from tests.registry.calls import COLUMN, ROWS, WEIGHT, Y
 
 LONG = 2_000_000
 

@@ -8,8 +8,8 @@ from scipy import stats
 
 import jaxperm
 from tests.derivatives import assert_derivatives
-from tests.kernels.catalogue import DEFINITIONS, assert_close
 from tests.reference import orders as reference
+from tests.registry.kernels import DEFINITIONS, assert_close
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

@@ -6,8 +6,8 @@ from hypothesis.extra.numpy import arrays
 
 from jaxperm import kendall_loss, weights
 from tests.derivatives import assert_derivatives
-from tests.kernels.catalogue import assert_close
 from tests.reference import orders as reference
+from tests.registry.kernels import assert_close
 from tests.strategies import scores, seeds
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxperm
 from jaxperm import weights
 from tests.derivatives import assert_derivatives
-from tests.kernels.catalogue import CASES, N, assert_close
 from tests.reference import orders as reference
+from tests.registry.kernels import CASES, N, assert_close
 from tests.strategies import with_holes
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

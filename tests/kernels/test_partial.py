@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 
 from jaxperm import partial_kendall
-from tests.kernels.catalogue import PARTIAL, assert_close
 from tests.reference import orders as reference
+from tests.registry.kernels import PARTIAL, assert_close
 from tests.strategies import permutations, scores
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -4,9 +4,9 @@ import pytest
 from scipy import stats
 
 import jaxperm
-from tests.kernels.catalogue import assert_close
 from tests.reference import orders as reference
 from tests.reference.rankings import all_rankings
+from tests.registry.kernels import assert_close
 
 
 @pytest.mark.slow

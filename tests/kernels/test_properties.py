@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import jaxperm
 from tests import paths
-from tests.kernels.catalogue import (
+from tests.reference import orders as reference
+from tests.registry.kernels import (
     CASES,
     DEFINITIONS,
     DISTANCES,
@@ -26,7 +27,6 @@ from tests.kernels.catalogue import (
     assert_close,
     cases,
 )
-from tests.reference import orders as reference
 from tests.strategies import item_lists, permutations, scores, seeds, with_holes
 from tests.test_api import PUBLIC
 

@@ -7,9 +7,9 @@ from hypothesis import given
 import jaxperm
 from jaxperm import weighted_kendall, weights
 from tests.derivatives import assert_derivatives
-from tests.kernels.catalogue import WEIGHTS, N, assert_close, every_kind_of_weights
 from tests.paths import SUMS
 from tests.reference import orders as reference
+from tests.registry.kernels import WEIGHTS, N, assert_close, every_kind_of_weights
 from tests.strategies import scores, seeds
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -7,7 +7,7 @@ import optax
 import pytest
 
 from jaxperm import suquan
-from tests.inputs.calls import ROWS, Y
+from tests.registry.calls import ROWS, Y
 
 pytestmark = pytest.mark.slow
 

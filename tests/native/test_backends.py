@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import jaxperm
-from jaxperm._base import choices
 from tests import paths
 from tests.derivatives import assert_derivatives
 from tests.reference import orders as reference
@@ -85,7 +84,7 @@ def test_lengths_around_each_vector_width(n, native, rng):
     weighted = np.tensordot(embedded, embedded, [(1, 2), (1, 2)])
     weights = jaxperm.weights.multiplicative(u)
     for name in paths.NATIVE:
-        with choices.force(backend=name):
+        with paths.force(backend=name):
             assert_array_equal(jaxperm.rank(x), stats.rankdata(x, axis=1) - 1)
             for actual, wanted in zip(counts(x), expected, strict=True):
                 assert_array_equal(actual, wanted)
@@ -98,7 +97,7 @@ def test_all_back_ends_agree(native, rng):
     x = tie_patterns(rng, 1001)
     results = []
     for name in paths.BACKENDS:
-        with choices.force(backend=name):
+        with paths.force(backend=name):
             tau = jaxperm.kendall(x), jaxperm.kendall(x, variant="a")
             results.append((jaxperm.kendall_distance(x), np.array(tau)))
     for distance, tau in results[1:]:

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import jaxperm
-from jaxperm._base import choices
 from jaxperm._native import bridge
+from tests import paths
 from tests.reference import learning, orders
 
 pytestmark = pytest.mark.usefixtures("native", "quick_compiles")
@@ -25,7 +25,7 @@ X = np.random.default_rng(0).integers(0, 7, (4, 3, N)).astype(np.float32)
 
 @pytest.fixture(autouse=True, scope="module")
 def _no_products():
-    with choices.force(dominance="native"):
+    with paths.force(dominance="native"):
         yield
 
 

@@ -9,8 +9,8 @@ from scipy import spatial, stats
 
 import jaxperm
 from tests.derivatives import assert_derivatives
-from tests.kernels.catalogue import DEFINITIONS, KERNELS, WEIGHTS, N, assert_close
 from tests.reference import orders as reference
+from tests.registry.kernels import DEFINITIONS, KERNELS, WEIGHTS, N, assert_close
 from tests.strategies import permutations, scores, seeds
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")

@@ -51,7 +51,6 @@ def with_every_kind_of_tie(rng, m, n):
 @pytest.mark.parametrize("path", COUNTS)
 def test_every_algorithm_is_exact(path, force, rng):
     force(**COUNTS[path])
-    # One test for all, since forcing an algorithm empties the caches.
     shapes = [(133, None, 19), (17, 66, 66), (2, 1, 259)]
     # The accelerators' variants have long pairs of their own in tests/devices.
     for shape in shapes[:2] if "accelerator" in path else shapes:

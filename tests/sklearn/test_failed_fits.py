@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from jaxperm import sklearn as estimators
-from tests.inputs.calls import ROWS, Y
+from tests.registry.calls import ROWS, Y
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from jaxperm._base import choices
 from jaxperm.stats import kendall_test, spearman_test
+from tests import paths
 from tests.paths import BACKENDS
 
 pytestmark = pytest.mark.parametrize("test", [kendall_test, spearman_test])
@@ -129,7 +129,7 @@ def test_omitted_items_and_pure_jax_leave_the_same_pvalue(test, rng):
     holes = np.hstack([x, rng.integers(0, 3, (len(x), 30))])
     holes[::2, N:] = np.nan
     for backend in {BACKENDS[0], "jax"}:
-        with choices.force(backend=backend):
+        with paths.force(backend=backend):
             assert_allclose(test(x).pvalue, expected, 2e-3)
             found = test(holes[::2], holes[1::2], missing="omit").pvalue
             assert_allclose(found, expected[::2, 1::2], 2e-3)

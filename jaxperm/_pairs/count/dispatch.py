@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import accelerator_values, even_size, map_in_steps
-from jaxperm._base.xla import by_platform, take_rows, vary_with
+from jaxperm._base.steps import map_rows, on_each_platform
+from jaxperm._base.xla import take_rows, vary_with
 from jaxperm._inputs.orders import Orders
 from jaxperm._native import bridge
 from jaxperm._pairs import estimates, statistics
@@ -94,28 +94,17 @@ def counts_in_jax(x: Orders, y: Orders | None, untied: bool) -> Counts:
         zeros = left[:, :, None] + right[:, None]
         return Counts(zeros, zeros, left, right)
     sides = x if y is None else vary_with(x, y.values), y and vary_with(y, x.values)
-    return by_platform(functools.partial(_run, *sides, untied), True, False)
-
-
-def _run(x: Orders, y: Orders | None, untied: bool, cpu: bool) -> Counts:
-    batch, m, n = x.shape
-    p = None if y is None else y.shape[1]
-    # A long batch goes through in parts, whose working arrays stay in cache.
-    size = even_size(
-        batch, (2**18 if cpu else accelerator_values()) // ((m + (p or 0)) * n)
-    )
-    fastest = (
-        "signs" if estimates.signs_beat_merges(size, m, p, n, cpu=cpu) else "merge"
-    )
-    algorithm = {"signs": signs.count, "merge": merge.count}[choose("count", fastest)]
-    if size == batch:
-        return algorithm(x, y, untied, cpu)
 
     def part(grams: Array) -> Counts:
-        left, right = jax.tree.map(lambda leaf: take_rows(leaf, grams), (x, y))
-        return algorithm(left, right, untied, cpu)
+        left, right = sides
+        if len(grams) < batch:
+            left, right = jax.tree.map(lambda leaf: take_rows(leaf, grams), sides)
+        by_signs = estimates.signs_beat_merges(len(grams), m, p if y else None, n)
+        method = choose("count", "signs" if by_signs else "merge")
+        return {"signs": signs.count, "merge": merge.count}[method](left, right, untied)
 
-    return map_in_steps(part, batch, size)
+    gram_bytes = 64 * n * (m if y is None else m + p)
+    return on_each_platform(lambda: map_rows(part, batch, gram_bytes))
 
 
 @functools.cache

@@ -7,11 +7,11 @@ broken by item number. The score that this adds, the tie correction, is then sub
 import math
 from typing import NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxperm._base.choices import choose
-from jaxperm._base.steps import accelerator_values, even_size
+from jaxperm._base.steps import even_size, map_in_steps, on_cpu, step_bytes
 from jaxperm._base.xla import gather_rows, positions_like, take_rows
 from jaxperm._inputs.orders import Orders
 from jaxperm._pairs.count import digits, network
@@ -45,17 +45,17 @@ class _Ranked(NamedTuple):
     untied: Array
 
 
-def count(x: Orders, y: Orders | None, untied: bool, cpu: bool) -> digits.Counts:
+def count(x: Orders, y: Orders | None, untied: bool) -> digits.Counts:
     """Counts pairs for x `(b, m, n)` and y `(b, p, n)`."""
     n = x.shape[-1]
-    tiling, tiles_per_step = _plan_for_cpu(x, y) if cpu else _plan(x, y)
+    tiling, tiles_per_step = _plan_for_cpu(x, y) if on_cpu() else _plan(x, y)
     left = _rank(tiling.split(x, 0), untied)
     right = left if y is None else _rank(tiling.split(y, 1), untied)
 
     def step(tiles: Array) -> list[Array]:
         rows, columns = tiling.strips(tiles)
         inversions, tie_correction, joint_ties = _count_tiles(
-            left, right, rows, columns, untied, cpu
+            left, right, rows, columns, untied
         )
         x_untied, y_untied = (
             left.untied[rows][:, :, None],
@@ -69,7 +69,8 @@ def count(x: Orders, y: Orders | None, untied: bool, cpu: bool) -> digits.Counts
             counts.append(x_untied + y_untied - all_pairs + joint_ties)
         return counts
 
-    grams = tiling.map(step, tiles_per_step)
+    tiles = map_in_steps(step, tiling.num_tiles, tiles_per_step)
+    grams = jax.tree.map(tiling.assemble, tiles)
     return digits.Counts(
         score=grams[0],
         untied=grams[1] if untied else None,
@@ -80,7 +81,7 @@ def count(x: Orders, y: Orders | None, untied: bool, cpu: bool) -> digits.Counts
 
 def _plan(x: Orders, y: Orders | None) -> tuple[Tiling, int]:
     """A tiling, and how many of its tiles a device has room for side by side."""
-    lanes = max(choose("merge_keys", accelerator_values()) // x.shape[-1], 1)
+    lanes = max(step_bytes() // (16 * x.shape[-1]), 1)
     # A tile shares each look-up of x's order among a row of y's samples.
     tiling = Tiling.of(x, y, lambda m: max(min(m // 8, 32, math.isqrt(lanes)), 1))
     return tiling, even_size(tiling.num_tiles, lanes // math.prod(tiling.tile))
@@ -120,7 +121,7 @@ def _rank(orders: Orders, break_ties: bool) -> _Ranked:
 
 
 def _count_tiles(
-    x: _Ranked, y: _Ranked, rows: Array, columns: Array, joint: bool, cpu: bool
+    x: _Ranked, y: _Ranked, rows: Array, columns: Array, joint: bool
 ) -> tuple[Array, Array, Array]:
     """Three `(tiles, *tile, digits)` counts, with x's ties broken by item number.
 
@@ -150,9 +151,7 @@ def _count_tiles(
         near = lax.cond(
             short & (longest > 0), compare_neighbours, lambda _: (zero, zero), ranks
         )
-        return runs.at[number].set(
-            network.inversions(ranks, cpu=cpu).reshape(shape)
-        ), near
+        return runs.at[number].set(network.inversions(ranks).reshape(shape)), near
 
     # Reversing x's tied groups changes the inversions by the tie correction. With y's
     # ties broken too, they change by that plus the joint ties.

@@ -23,7 +23,7 @@ def key_dtype(n: int) -> DTypeLike:
     return jnp.uint16 if n <= 2**15 else jnp.uint32
 
 
-def inversions(ranks: Array, *, cpu: bool) -> Array:
+def inversions(ranks: Array) -> Array:
     """For each column of `(n, lanes)` ranks, the i < j with ranks[i] > ranks[j]."""
     n = len(ranks)
     keys = ranks.astype(key_dtype(n)) << 1
@@ -39,7 +39,7 @@ def inversions(ranks: Array, *, cpu: bool) -> Array:
 
         def two_stages(step: Array, keys: Array) -> Array:
             # XLA fuses the two into one pass. A stage past the last has mask 0.
-            step = keep_threads(step) if cpu else step
+            step = keep_threads(step)
             return _stage(_stage(keys, mask(2 * step)), mask(2 * step + 1))
 
         keys = lax.fori_loop(jnp.int32(0), level // 2 + 1, two_stages, keys)

@@ -3,22 +3,20 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxperm._base.steps import accelerator_values
+from jaxperm._base.steps import on_cpu, step_bytes
 from jaxperm._inputs.orders import Orders
 from jaxperm._pairs import products
 from jaxperm._pairs.count import digits
 from jaxperm._sorting.sort import keys_of
 
 
-def count(x: Orders, y: Orders | None, untied: bool, cpu: bool) -> digits.Counts:
+def count(x: Orders, y: Orders | None, untied: bool) -> digits.Counts:
     """Counts pairs for x `(b, m, n)` and y `(b, p, n)`, with 2 ≤ n ≤ 2**15."""
-    keys, window = (
-        (keys_of(x), y and keys_of(y)),
-        2**20 if cpu else accelerator_values(4),
-    )
+    keys = keys_of(x), y and keys_of(y)
+    window = step_bytes() // (16 if on_cpu() else 4)
 
     def sums(embed: products.Embed) -> list[Array]:
-        parts = products.gram(embed, *keys, window=window, most_slots=window, cpu=cpu)
+        parts = products.gram(embed, *keys, window=window, most_slots=window)
         return [part[..., None] for part in parts]
 
     score, x_untied, y_untied = sums(lambda a, b: [sign(a, b)])

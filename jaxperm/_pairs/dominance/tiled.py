@@ -9,8 +9,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import accelerator_values, even_size, sum_over
-from jaxperm._base.xla import by_platform
+from jaxperm._base.steps import (
+    by_platform,
+    even_size,
+    map_in_steps,
+    on_cpu,
+    step_bytes,
+    sum_over,
+)
 from jaxperm._inputs.orders import Orders
 from jaxperm._pairs import estimates, products
 from jaxperm._pairs.dominance import buckets, halving
@@ -23,9 +29,7 @@ from jaxperm._sorting.sort import sort, starts
 _MOST_ITEMS_FOR_BUCKETS = 2**19
 _MOST_LANES = 32
 _ITEMS_PER_TILE = 2**21
-ITEMS_PER_STEP = 2**17
 _ACCELERATOR_LANES = 128
-BYTES_PER_ITEM = 256
 
 
 class _Plan(NamedTuple):
@@ -40,28 +44,28 @@ def gram(sides: list[WeightFactors], minimum: bool) -> Array:
     (m, n), passes = x.shape, len(sides[0].left) * len(sides[-1].left)
     batches = jax.tree.map(lambda leaf: leaf[None], (x, y))
 
-    def plan(cpu: bool) -> _Plan | None:
+    def plan() -> _Plan | None:
         shape = m, y.shape[0] if y else None, n
         fastest = "buckets" if n <= _MOST_ITEMS_FOR_BUCKETS else "halving"
-        if not minimum and estimates.prefers_products(*shape, passes=passes, cpu=cpu):
+        if not minimum and estimates.prefers_products(*shape, passes=passes):
             fastest = "products"
         if (algorithm := choose("dominance", fastest)) == "products" and not minimum:
             return None
-        return _plan(*batches, by_halving=algorithm == "halving", cpu=cpu)
+        return _plan(*batches, by_halving=algorithm == "halving")
 
-    def run(plan: _Plan | None, cpu: bool | None = None) -> Array:
+    def run(plan: _Plan | None) -> Array:
         if plan is None:
-            return _by_products(sides, cpu)
+            return _by_products(sides)
         return _by_tiles(sides, minimum, plan)
 
-    if plan(True) == plan(False):
-        sums = run(plan(True))
-    else:
-        sums = by_platform(lambda cpu: run(plan(cpu), cpu), True, False)
-    return mark_nan(sums, x.has_nan, (y or x).has_nan)
+    return mark_nan(by_platform(run, plan), x.has_nan, (y or x).has_nan)
 
 
-def _by_products(sides: list[WeightFactors], cpu: bool | None) -> Array:
+def items_per_step() -> int:
+    return step_bytes() // (128 if on_cpu() else 256)
+
+
+def _by_products(sides: list[WeightFactors]) -> Array:
     def describe(side: WeightFactors) -> tuple[Array, list[Array], list[Array]]:
         start = starts(side.orders)
         return start, list(side.left[:, start]), list(side.right[:, start])
@@ -72,14 +76,12 @@ def _by_products(sides: list[WeightFactors], cpu: bool | None) -> Array:
 
     x, *y = map(describe, sides)
     return products.gram(
-        lambda a, b: [ordered(a, b), ordered(b, a)], x, y[0] if y else None, cpu=cpu
+        lambda a, b: [ordered(a, b), ordered(b, a)], x, y[0] if y else None
     ).gram
 
 
-def _plan(x: Orders, y: Orders | None, *, by_halving: bool, cpu: bool) -> _Plan:
-    n = x.shape[-1]
-    items = ITEMS_PER_STEP if cpu else accelerator_values(BYTES_PER_ITEM)
-    items = choose("dominance_items", items)
+def _plan(x: Orders, y: Orders | None, *, by_halving: bool) -> _Plan:
+    n, items, cpu = x.shape[-1], items_per_step(), on_cpu()
     if by_halving:
         most = 1 if cpu else math.isqrt(items // n)
     elif cpu:
@@ -109,7 +111,6 @@ def _by_tiles(sides: list[WeightFactors], minimum: bool, plan: _Plan) -> Array:
         earlier, later = (weights[factor][start] for weights in sides[k][1:])
         return WeightedSamples(items, position, start, earlier, later)
 
-    @functools.partial(jax.checkpoint, prevent_cse=False)
     def step(tiles: Array) -> Array:
         row, column = tiling.strips(tiles[0])
 
@@ -125,4 +126,4 @@ def _by_tiles(sides: list[WeightFactors], minimum: bool, plan: _Plan) -> Array:
         terms = len(sides[0].left) * len(sides[-1].left)
         return sum_over(term, jnp.arange(terms, dtype=jnp.int32))[None]
 
-    return tiling.map(step, 1)[0]
+    return tiling.assemble(map_in_steps(step, tiling.num_tiles, 1))[0]

@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpy.typing as npt
 from jax import Array
 from jax.typing import DTypeLike
 
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import AnyArray, ArrayLike, is_traced, on_host
-from jaxperm._inputs.labels import Classes, as_classes
 from jaxperm._inputs.scales import exponent_of, scaled_down
 
 
@@ -35,24 +33,23 @@ def as_codes(value: ArrayLike, name: str = "codes") -> AnyArray:
     return codes.astype(np.uint8) if codes.dtype == bool else codes
 
 
-def as_labelled_codes(
+def as_rows(
     codes: ArrayLike,
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     folds: ArrayLike | None = None,
-) -> tuple[AnyArray, Classes]:
-    rows = doors.labelled_rows(
+) -> doors.TrainingData:
+    return doors.labelled_rows(
         codes, y, sample_weight, name="codes", read=as_codes, per_row={"folds": folds}
     )
-    return rows.x, as_classes(rows)
 
 
-def as_host_table(
+def as_host_rows(
     codes: ArrayLike,
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     folds: ArrayLike | None = None,
-) -> tuple[npt.NDArray[Any], Classes]:
+) -> doors.TrainingData:
     """The data of a function that runs on the host."""
     data: Any = codes, y, sample_weight
     if is_traced(*data):
@@ -61,8 +58,7 @@ def as_host_table(
             "the host. Under `jit`, use `greedy` with `cross_auc` or `naive_bayes_auc`."
         )
     codes, y, sample_weight = (on_host(a) if isinstance(a, Array) else a for a in data)
-    table, classes = as_labelled_codes(codes, y, sample_weight, folds)
-    return np.asarray(table), classes
+    return as_rows(codes, y, sample_weight, folds)
 
 
 def as_columns(value: ArrayLike, name: str, count: int) -> AnyArray:

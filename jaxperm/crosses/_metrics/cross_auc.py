@@ -9,7 +9,8 @@ from jaxperm._base.xla import vary_with
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.codes import number_cells, without_gaps
-from jaxperm.crosses._data.arguments import as_columns, as_labelled_codes
+from jaxperm._inputs.labels import as_classes
+from jaxperm.crosses._data.arguments import as_columns, as_rows
 from jaxperm.crosses._metrics.cells import number_pairs, table_size
 from jaxperm.crosses._metrics.rows import LabelledRows
 
@@ -56,7 +57,8 @@ def cross_auc(
       1.0
     """
     given = codes
-    codes, classes = as_labelled_codes(codes, y, sample_weight, folds)
+    data = as_rows(codes, y, sample_weight, folds)
+    codes, classes = data.x, as_classes(data)
     columns = as_columns(columns, "columns", codes.shape[1])
     rows = checks.to_device_of(LabelledRows.of(classes, folds, key, prior), given)
     if not checks.is_traced(codes, columns):

@@ -9,7 +9,8 @@ import numpy.typing as npt
 
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.codes import distinct_cells, find_cells
-from jaxperm.crosses._data.arguments import as_codes, as_columns, as_host_table
+from jaxperm._inputs.labels import as_classes
+from jaxperm.crosses._data.arguments import as_codes, as_columns, as_host_rows
 from jaxperm.crosses._metrics.auc import log_likelihood_ratio
 from jaxperm.crosses._metrics.rows import HELD_OUT_PRIOR
 
@@ -78,7 +79,8 @@ def fit_cross(
       >>> print(cross.transform([[1, 0], [7, 0]]), cross.score([[1, 0], [7, 0]]))
       [2 4] [inf  0.]
     """
-    table, classes = as_host_table(codes, y, sample_weight)
+    data = as_host_rows(codes, y, sample_weight)
+    table, classes = data.x, as_classes(data)
     chosen = np.asarray(as_columns(columns, "columns", table.shape[1]))
     cells, numbers = distinct_cells(table[:, chosen][classes.counted])
     weights = None if classes.weights is None else classes.weights[classes.counted]

@@ -9,10 +9,11 @@ from jaxperm._base.sums import Axes, tally
 from jaxperm._base.xla import vary_with
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
+from jaxperm._inputs.labels import as_classes
 from jaxperm.crosses._data.arguments import (
     as_columns,
     as_distributions,
-    as_labelled_codes,
+    as_rows,
 )
 from jaxperm.crosses._metrics.auc import to_probabilities
 from jaxperm.crosses._metrics.rows import LabelledRows
@@ -52,7 +53,8 @@ def class_conditionals(
       [[0.5 0.5 0. ]] [[0. 0. 1.]]
     """
     given = codes
-    codes, classes = as_labelled_codes(codes, y, sample_weight)
+    data = as_rows(codes, y, sample_weight)
+    codes, classes = data.x, as_classes(data)
     if num_levels is None and checks.is_traced(codes):
         raise TypeError(
             "`num_levels` is needed when `codes` is traced, as under `jit`."

@@ -1,6 +1,5 @@
 """Scores crosses from the rows: one compiled loop over a batch of candidate columns."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -9,13 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh
-from jax.sharding import PartitionSpec as P
 
 from jaxperm._base import meshes
 from jaxperm._base.choices import choose
-from jaxperm._base.steps import accelerator_values, even_size
+from jaxperm._base.rows import over_rows
+from jaxperm._base.steps import by_platform, on_cpu, step_size
 from jaxperm._base.sums import Axes, tally
-from jaxperm._base.xla import by_platform
 from jaxperm._native import bridge
 from jaxperm.crosses._data.columns import Columns
 from jaxperm.crosses._metrics.cells import (
@@ -134,7 +132,9 @@ def map_first(
     # Traced once, though it is asked for its shapes first.
     function = jax.jit(function)
     shapes = jax.eval_shape(function, batch[0])
-    blank = jax.tree.map(lambda s: jnp.zeros((len(batch), *s.shape), s.dtype), shapes)
+    blank = jax.tree.map(
+        lambda like: jnp.zeros_like(like, shape=(len(batch), *like.shape)), shapes
+    )
 
     def run(size: int) -> Any:
         def step(i: Array, results: Any) -> Any:
@@ -150,29 +150,31 @@ def map_first(
             jnp.int32(0), -(-count.astype(jnp.int32) // size), step, blank
         )
 
-    most = 1 if values_each is None else accelerator_values() // values_each
-    return by_platform(run, 1, even_size(len(batch), most))
+    def size() -> int:
+        if on_cpu() or values_each is None:
+            return 1
+        return step_size(len(batch), 16 * values_each)
+
+    return by_platform(run, size)
 
 
-def over_rows(
+def over_columns(
     function: Callable[..., Any],
     mesh: Mesh | None,
     by_row: Any,
     columns: Columns,
-    *rest: Any,
-    out_specs: Any = None,
+    *shared: Any,
+    by_rows: bool = False,
 ) -> Any:
-    """`function(axes, by_row, columns, *rest)` on each shard of the rows."""
-    if mesh is None:
-        return function((), by_row, columns, *rest)
-    specs = (
-        jax.tree.map(lambda leaf: meshes.row_spec(mesh) if leaf.ndim else P(), by_row),
-        Columns(P(None, mesh.axis_names), P(), P()),  # type: ignore[arg-type]
-        *[P()] * len(rest),
-    )
-    local = functools.partial(function, mesh.axis_names)
-    out_specs = P() if out_specs is None else out_specs
-    return meshes.on_shards(local, mesh, specs, out_specs)(by_row, columns, *rest)
+    """`over_rows` for `function(axes, by_row, columns, *shared)`."""
+    axes = () if mesh is None else mesh.axis_names
+
+    def local(own: Any, *shared: Any) -> Any:
+        stores = tuple(store.T for store in own[1])
+        return function(axes, own[0], Columns(stores, *shared[:2]), *shared[2:])
+
+    rows = by_row, [store.T for store in columns.stores]
+    return over_rows(local, mesh, rows, *columns[1:], *shared, by_rows=by_rows)
 
 
 def _all_rows(tree: Any, axes: Axes) -> Any:
@@ -239,12 +241,13 @@ def _score(
 
         def one_each(chosen: Array) -> Array:
             codes = lax.all_to_all(lax.map(columns.take, chosen), axes, 0, 0).ravel()
-            return lax.all_gather(value(whole_evaluator, all_cells, codes, ()), axes)
+            own = value(whole_evaluator, all_cells, codes, ())
+            return lax.all_gather(own, axes, to="invarying")
 
         rounds = jnp.pad(batch, (0, -BATCH % devices), "edge").reshape(-1, devices)
         return map_first(one_each, rounds, -(-count // devices), None).ravel()
 
-    return over_rows(local, mesh, (evaluator, cells), columns, total, batch, count)
+    return over_columns(local, mesh, (evaluator, cells), columns, total, batch, count)
 
 
 def _counts_at_once(rows: LabelledRows, size: int) -> bool:
@@ -314,16 +317,14 @@ def _extend(
 ) -> tuple[Array, Array]:
     def local(
         axes: Axes, cells: Array, columns: Columns, total: Array, column: Array
-    ) -> tuple[Array, Array]:
+    ) -> Array:
         codes = columns.take(column)
         if size is not None:
-            numbers = renumber(codes * total + cells, size, axes)
-        elif not axes:
-            numbers = number_pairs(cells, codes)
-        else:
-            numbers = number_pairs(*_all_rows((cells, codes), axes))
-            numbers = numbers.reshape(-1, len(cells))[lax.axis_index(axes)]
-        return numbers, lax.pmax(numbers.max(), axes) + 1
+            return renumber(codes * total + cells, size, axes)
+        if not axes:
+            return number_pairs(cells, codes)
+        numbers = number_pairs(*_all_rows((cells, codes), axes))
+        return numbers.reshape(-1, len(cells))[lax.axis_index(axes)]
 
-    specs = mesh and (meshes.row_spec(mesh), P())
-    return over_rows(local, mesh, cells, columns, total, column, out_specs=specs)
+    numbers = over_columns(local, mesh, cells, columns, total, column, by_rows=True)
+    return numbers, numbers.max() + 1

@@ -65,7 +65,7 @@ class Residuals(NamedTuple):
         test = lax.psum(
             _sum_by(cells * folds + self.fold, self.test, size * folds), axes
         )
-        step = _newton_step(train[..., 0], train[..., 1] + self.l2)
+        step = newton_step(train[..., 0], train[..., 1], 0, self.l2)
         test = test.reshape(train.shape)
         return (step * (test[..., 0] - step * test[..., 1] / 2)).sum()
 
@@ -148,9 +148,10 @@ def _sum_by(cells: Array, values: Array, size: int) -> Array:
     return table.at[cells].add(values, wrap_negative_indices=False)
 
 
-def _newton_step(slope: Array, curvature: Array) -> Array:
-    step = slope / jnp.maximum(curvature, jnp.finfo(slope.dtype).tiny)
-    return step.clip(-_LONGEST_STEP, _LONGEST_STEP)
+def newton_step(slope: Any, curvature: Any, weights: Any, l2: Any) -> Any:
+    """The change in each cell's weight under a ridge penalty, in NumPy or in JAX."""
+    curvature = (curvature + l2).clip(min=np.finfo(slope.dtype).tiny)
+    return ((slope - l2 * weights) / curvature).clip(-_LONGEST_STEP, _LONGEST_STEP)
 
 
 @jax.jit(donate_argnums=1)
@@ -158,7 +159,7 @@ def _refit(
     rows: FoldRows, logits: Array, cells: Array, weights: Array, l2: Array
 ) -> tuple[Array, Array]:
     sums = _sum_by(cells, rows.slopes(logits) * rows.train[..., None], len(weights))
-    step = _newton_step(sums[..., 0] - l2 * weights, sums[..., 1] + l2)
+    step = newton_step(sums[..., 0], sums[..., 1], weights, l2)
     return logits + step[cells], weights + step
 
 

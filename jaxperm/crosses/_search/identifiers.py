@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from jaxperm.crosses._search.gain import newton_step
 from jaxperm.crosses._search.several import FoldedRows
 
 # In nats of held-out log loss: a likelihood ratio of 20.
@@ -37,8 +38,8 @@ def _held_out_gain(cells: npt.NDArray[Any], rows: FoldedRows, l2: float) -> floa
         base, shift = np.log(odds)[:, None], np.zeros(shape)
         for _ in range(_NEWTON_STEPS):
             chance = 1 / (1 + np.exp(-base - shift))
-            slope = hits - fitted * chance - l2 * shift
-            shift += np.clip(slope / (fitted * chance * (1 - chance) + l2), -1, 1)
+            curvature = fitted * chance * (1 - chance)
+            shift += newton_step(hits - fitted * chance, curvature, shift, l2)
         cost = np.logaddexp(0, base + shift) - np.logaddexp(0, base)
         gain += float((tested_hits * shift - tested * cost).sum())
     return gain

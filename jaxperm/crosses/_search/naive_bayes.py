@@ -22,7 +22,7 @@ from jaxperm.crosses._naive_bayes.product import (
     with_rounding_margin,
 )
 from jaxperm.crosses._search.beam import Numbers, Values
-from jaxperm.crosses._search.counting import BATCH, map_first, over_rows, padded
+from jaxperm.crosses._search.counting import BATCH, map_first, over_columns, padded
 
 _NARROWEST = 8
 # What scoring a candidate holds for each cell, or each pair of levels.
@@ -159,7 +159,7 @@ def _tabulate(
             lambda c: conditionals(columns.take(c), rows, width, axes), members
         )
 
-    table = over_rows(local, mesh, rows, columns, members)
+    table = over_columns(local, mesh, rows, columns, members)
     return table, jax.vmap(finite_levels)(table), jax.vmap(spread)(table)
 
 

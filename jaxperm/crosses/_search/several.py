@@ -1,20 +1,29 @@
 """Chooses several crosses: by what each adds to a linear model, or by its own AUC."""
 
 import hashlib
-import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, get_args
 
+import jax
 import numpy as np
 import numpy.typing as npt
+from jax import Array
 
-from jaxperm._inputs import limits
+from jaxperm._inputs import checks, limits
+from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.codes import number_cells
 from jaxperm._inputs.labels import lacks_a_class
+from jaxperm.crosses._data.arguments import as_host_rows
 from jaxperm.crosses._data.columns import Columns
 from jaxperm.crosses._naive_bayes.auc import GRID_SIZE
-from jaxperm.crosses._search.beam import Path, Progress, Scorer, grow
+from jaxperm.crosses._search.beam import (
+    Path,
+    Progress,
+    Scorer,
+    check_pairs_of_columns,
+    grow,
+)
 from jaxperm.crosses._search.counting import CountingScorer
 from jaxperm.crosses._search.gain import FoldModels
 from jaxperm.crosses._search.task import Objective, SearchTask
@@ -46,12 +55,10 @@ class FoldedRows(NamedTuple):
         cls,
         y: npt.NDArray[Any],
         weights: npt.NDArray[Any],
-        shuffled: npt.NDArray[Any],
-        folds: int,
+        fold: npt.NDArray[Any],
         objective: Criterion,
     ) -> Self:
-        """Assigns the rows to stratified folds, in the order `shuffled`."""
-        classes, first, y = np.unique(y, return_index=True, return_inverse=True)
+        classes, y = np.unique(y, return_inverse=True)
         lacks_a_class(y == 0, weights > 0)
         if len(classes) > (most := MOST_CLASSES if objective == "gain" else 2):
             raise ValueError(
@@ -60,26 +67,106 @@ class FoldedRows(NamedTuple):
             )
         shares = weights / weights.max()
         weights = shares * (shares.sum() / np.square(shares).sum())
-        # Each class's rows go to the folds in turn, in order of first row.
-        fold = np.empty(len(y), np.int32)
-        fold[shuffled[np.argsort(first[y][shuffled], kind="stable")]] = (
-            np.arange(len(y)) % folds
-        )
         heads = np.arange(len(classes) == 2, len(classes))
         return cls(y[:, None] == heads, fold, weights)
 
+    @property
+    def labels(self) -> npt.NDArray[Any]:
+        """Each row's class, as a number."""
+        return self.targets @ np.arange(1, self.targets.shape[1] + 1)
 
-def choose_crosses(
+
+def stratified_folds(
+    y: npt.NDArray[Any], shuffled: npt.NDArray[Any], count: int
+) -> npt.NDArray[np.int32]:
+    """Deals each class's rows to the folds in turn, in the order `shuffled`."""
+    _, first, y = np.unique(y, return_index=True, return_inverse=True)
+    fold = np.empty(len(y), np.int32)
+    fold[shuffled[np.argsort(first[y][shuffled], kind="stable")]] = (
+        np.arange(len(y)) % count
+    )
+    return fold
+
+
+def select(
+    codes: ArrayLike,
+    y: ArrayLike,
+    count: int = 10,
+    *,
+    max_order: int = 3,
+    objective: Criterion = "gain",
+    l2: float = 3.0,
+    folds: ArrayLike = 5,
+    key: Array | None = None,
+    sample_weight: ArrayLike | None = None,
+    callback: Callable[[Progress], None] | None = None,
+) -> Iterator[tuple[tuple[int, ...], float]]:
+    """Chooses the crosses that add most to a linear model. It runs on the host.
+
+    Logistic models of the columns and the crosses so far are fitted, each with one fold
+    held out. A candidate is worth the held-out log loss that one Newton step on its
+    cells would save. Each round tries all pairs and grows the best of them, in O(m·d²)
+    for each fold and class. It ends when no cross gains more than chance would.
+
+    Args:
+      codes: integers that are not negative, `(m, d)`.
+      y: numbers or booleans for up to 100 classes, `(m,)`.
+      count: the most crosses.
+      max_order: the most columns in a cross.
+      objective: `"gain"` is the method above. With an objective of `search`, and two
+        classes, crosses are ranked by their own AUC.
+      l2: the ridge penalty of those models, against their summed log loss.
+      folds: a number of stratified folds, or each row's fold.
+      key: shuffles the rows before they are dealt to the folds.
+      sample_weight: `(m,)`. They are scaled to the effective number of rows.
+      callback: is given a `Progress` after each batch of candidates.
+
+    Returns:
+      An iterator that finds each cross when it is asked for it. It gives the columns,
+      and the log loss that they save for a row, or their AUC. No two crosses split the
+      rows in the same way.
+
+    Examples:
+      >>> codes = [[0, 0, 0], [0, 0, 1], [0, 1, 0], [0, 1, 1]] * 25
+      >>> [columns for columns, _ in jaxperm.crosses.select(codes, [0, 1, 1, 0] * 25)]
+      [(1, 2)]
+    """
+    checks.check_option(objective, "objective", get_args(Criterion))
+    count = checks.as_count(count, "count")
+    max_order = checks.as_count(max_order, "max_order", 2)
+    if not (penalty := checks.as_nonnegative_scalar(l2, "l2")) > 0:
+        raise ValueError(f"`l2` must be above 0, but is {l2}.")
+    data = as_host_rows(codes, y, sample_weight, folds)
+    check_pairs_of_columns(data.x.shape[1])
+    weights = data.weights.on_host()
+    counted = weights > 0
+    labels = np.asarray(checks.as_column(data.y, "y", len(weights)))[counted]
+    checks.raise_if(~np.isfinite(labels), "`y` holds NaN or infinity.")
+    if np.ndim(folds):
+        given = checks.as_column(folds, "folds", len(weights))
+        checks.check_integers(given, "folds", "")
+        fold: Any = np.unique(given[counted], return_inverse=True)[1]
+        checks.raise_if(~fold.any(), "`folds` must make at least 2 folds, but makes 1.")
+    else:
+        order: Any = np.arange(len(labels))
+        if key is not None:
+            checks.check_key(key)
+            order = checks.on_host(jax.random.permutation(key, len(labels)))
+        fold = stratified_folds(labels, order, checks.as_count(folds, "folds", 2))
+    rows = FoldedRows.of(labels, weights[counted], fold, objective)
+    show = callback or (lambda _: None)
+    return _selected(data.x[counted], rows, count, max_order, objective, penalty, show)
+
+
+def _selected(
     codes: npt.NDArray[Any],
     rows: FoldedRows,
-    *,
     count: int,
     max_order: int,
     objective: Criterion,
     l2: float,
     callback: Callable[[Progress], None],
 ) -> Iterator[tuple[tuple[int, ...], float]]:
-    """Up to `count` crosses and their values. No two split the rows in the same way."""
     seen: set[bytes] = set()
 
     def is_new(columns: npt.NDArray[Any]) -> bool:
@@ -94,8 +181,12 @@ def choose_crosses(
         crosses = _by_gain(codes, rows, max_order, l2, is_new, callback)
     else:
         crosses = _by_auc(codes, rows, max_order, objective, count, is_new, callback)
-    for columns, value in itertools.islice(crosses, count):
-        yield tuple(sorted(kept[[*columns]].tolist())), value
+    for _ in range(count):
+        with jax.transfer_guard("allow"):  # Scores come back to the host.
+            columns, value = next(crosses, ((), 0.0))
+        if not columns:
+            return
+        yield tuple(sorted(kept[[*columns]].tolist())), float(value)
 
 
 def _by_gain(
@@ -204,7 +295,12 @@ def significance_threshold(d: int, order: int) -> float:
     exp(-t/2) here, where each pair of folds meets twice. Few candidates are near that
     worst case, and they overlap, so the factor lies between 1 and 2.
     """
-    return 1.5 * math.log(max(math.comb(d, order), 1)) + 3
+    # A few columns make fewer long crosses than short ones, which must not favour them.
+    return (
+        1.5
+        * math.log(max(math.comb(d, k) for k in range(min(order, 2), order + 1)) or 1)
+        + 3
+    )
 
 
 def _level_pattern(column: npt.NDArray[Any]) -> list[tuple[int, int]]:

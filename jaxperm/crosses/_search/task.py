@@ -13,8 +13,8 @@ from jax.sharding import Mesh
 from jaxperm._base import meshes
 from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm._inputs.labels import Classes
-from jaxperm.crosses._data.arguments import as_columns, as_host_table
+from jaxperm._inputs.labels import Classes, as_classes
+from jaxperm.crosses._data.arguments import as_columns, as_host_rows
 from jaxperm.crosses._data.columns import Columns
 from jaxperm.crosses._metrics.rows import LabelledRows
 from jaxperm.crosses._naive_bayes.auc import as_grid_size
@@ -59,7 +59,8 @@ class SearchTask:
         checks.check_option(objective, "objective", get_args(Objective))
         k = checks.as_count(k, "k")
         min_gain = checks.as_nonnegative_scalar(min_gain, "min_gain", finite=False)
-        table, classes = as_host_table(codes, y, sample_weight, folds)
+        data = as_host_rows(codes, y, sample_weight, folds)
+        table, classes = data.x, as_classes(data)
         d = table.shape[1]
         first = np.asarray(as_columns(initial, "initial", d))
         allowed = range(d) if candidates is None else candidates

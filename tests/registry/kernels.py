@@ -1,4 +1,4 @@
-"""The table of every kernel and its brute-force definition, for all property tests."""
+"""Every kernel: its calls, and the brute-force definition for its properties."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +12,95 @@ from jaxperm import learned_kendall, lists, weights
 from tests.reference import fourier, learning
 from tests.reference import lists as list_reference
 from tests.reference import orders as reference
+from tests.registry.calls import (
+    BY_ITEM,
+    MATRIX,
+    ORDERS,
+    OTHERS,
+    ROWS,
+    SCALAR,
+    VALUES,
+    WIDTH,
+    add,
+    integer,
+    real,
+)
+from tests.registry.functions import SECOND
+
+PAIR, SMOOTHED = (
+    {"x": ORDERS, "y": OTHERS},
+    {"x": VALUES, "y": OTHERS, "smoothing": WIDTH},
+)
+GRAM, LONG = real(200, 300), real(4, 40_000)
+for name in [
+    "concordant_pairs",
+    "discordant_pairs",
+    "kendall",
+    "kendall_distance",
+    "spearman",
+    "average_kendall",
+    "partial_kendall",
+]:
+    add(name, **PAIR)
+for name in ("kendall", "spearman"):
+    add(name, "smoothed", **SMOOTHED)
+    add(name, "omit, smoothed", x=GRAM, smoothing=WIDTH, missing="omit")
+add("discordant_pairs", "one long pair", x=real(20_000), y=real(20_000))
+add("kendall", "symmetric", x=GRAM)
+add("kendall", "merge network", x=real(64, 40_000))
+add("kendall", "omit", **PAIR, missing="omit")
+add("kendall_distance", "smoothed", **SMOOTHED, noise="logistic")
+add("kendall_distance", "interleave", x=GRAM, y=OTHERS, missing="interleave")
+add("mallows", **PAIR, lam=SCALAR)
+add("mallows", "float", x=ORDERS, lam=0.5)
+add("mallows", "smoothed", **SMOOTHED, lam=SCALAR)
+add("position_kernel", **PAIR, degree=2)
+add("adjacency_kernel", **PAIR, cyclic=True)
+add("partial_kendall", "products", x=GRAM, y=OTHERS, missing="interleave")
+add("partial_kendall", "corrected", x=LONG, missing="interleave")
+add("weighted_kendall", **PAIR, weights=MATRIX, normalize=True)
+add("weighted_kendall", "smoothed", **SMOOTHED, weights=MATRIX)
+add(
+    "weighted_kendall",
+    "products",
+    x=real(4, 40, value=ROWS, kind="order"),
+    weights=real(40, value=BY_ITEM.value, make=weights.additive),
+    normalize=True,
+)
+add(
+    "weighted_kendall",
+    "buckets",
+    x=real(40_000),
+    weights=real(2, 40_000, 2, make=lambda both: weights.low_rank(*both)),
+)
+add(
+    "weighted_kendall",
+    "halving",
+    x=real(2, 600_000),
+    weights=real(600_000, make=weights.multiplicative),
+)
+add("learned_kendall.kernel", **PAIR, params=SECOND)
+FEW = {"x": real(99, 4, value=ROWS, kind="order"), "y": real(9, 4, value=OTHERS.value)}
+add("diffusion", **FEW, beta=SCALAR)
+add(
+    "fourier.spectral_kernel",
+    **FEW,
+    blocks=real(3, 3, value=np.eye(3), make=lambda block: {(3, 1): block}),
+)
+add(
+    "fourier.spectral_kernel",
+    "products",
+    x=real(9, 20),
+    blocks=real(19, 19, make=lambda block: {(19, 1): block}),
+)
+LISTS = {
+    "a": integer(200, 20, value=ROWS),
+    "b": integer(50, 10, value=ROWS[:3, 1:] + 1),
+}
+add("lists.rbo", **LISTS, p=SCALAR)
+add("lists.kendall_distance", **LISTS, penalty=SCALAR)
+add("lists.weighted_kendall", **LISTS, weights=real(20, 20, value=MATRIX.value))
+add("lists.partial_kendall", **LISTS, num_items=10**6)
 
 N = 9
 _rng = np.random.default_rng(0)
