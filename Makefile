@@ -109,7 +109,7 @@ optimization: $(VENV)/examples.installed
 bench: $(VENV)/bench.installed
 	$(BIN)/python -m pip install --quiet --no-deps rbo
 	$(FETCH) > /dev/null
-	for name in kendall weighted lists_and_tests rankings features learning fourier \
+	for name in kendall weighted smoothing lists_and_tests rankings features learning fourier \
 	  crosses cross_features devices sizes; do \
 	  $(BIN)/python benchmarks/$$name.py || exit; \
 	done

@@ -1,16 +1,19 @@
 """Timing and memory for the benchmarks."""
 
 import argparse
+import ast
 import importlib.metadata
 import multiprocessing
 import os
 import platform
 import resource
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -57,6 +60,21 @@ def in_fresh_process(job: Callable[..., Any], *arguments: Any) -> Any:
     context.set_forkserver_preload([])
     with ProcessPoolExecutor(1, mp_context=context) as pool:
         return pool.submit(job, *arguments).result()
+
+
+def in_another_process(
+    job: Callable[..., Any], *arguments: Any, **variables: str
+) -> Any:
+    """Runs a `job` of the running script with these environment variables."""
+    module = Path(sys.modules[job.__module__].__file__)
+    program = (
+        f"import sys; sys.path.append({str(module.parent)!r}); import {module.stem}; "
+        f"print({module.stem}.{job.__name__}(*{arguments!r}))"
+    )
+    command, environment = [sys.executable, "-P", "-c", program], os.environ | variables
+    return ast.literal_eval(
+        subprocess.check_output(command, env=environment, text=True)
+    )
 
 
 def table(title: str, *columns: str) -> None:

@@ -1,11 +1,9 @@
 """Times the weighted and smoothed kernels and their gradients, and their memory."""
 
 import itertools
-from collections.abc import Callable
 from functools import partial
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 from jax import Array
@@ -117,47 +115,9 @@ def smoothed_gram() -> None:
         "Time",
         "Peak of the process",
     )
-    for name in ("kendall", "spearman", "weighted_kendall"):
+    for name in ("kendall", "weighted_kendall"):
         megabytes, seconds = in_fresh_process(smoothed_gradient, name)
         row(f"`{name}`", duration(seconds), f"{megabytes:.0f} MB")
-
-
-def broadcast_loss(scores: Array, targets: Array, smoothing: float) -> Array:
-    ordered = targets[:, :, None] < targets[:, None, :]
-    wrong = jax.nn.sigmoid((scores[:, :, None] - scores[:, None, :]) / smoothing)
-    return jnp.where(ordered, wrong, 0).sum(axis=(1, 2)) / ordered.sum(axis=(1, 2))
-
-
-def broadcast_rank(x: Array, smoothing: float) -> Array:
-    return jax.nn.sigmoid((x[:, :, None] - x[:, None, :]) / smoothing).sum(axis=2) - 0.5
-
-
-def training() -> None:
-    def job(loss: Callable[..., Array], rows: int, n: int) -> partial:
-        mean = jax.value_and_grad(lambda s, t, w: loss(s, t, smoothing=w).mean())
-        data = np.random.default_rng(0).normal(size=(2, rows, n)).astype(np.float32)
-        return partial(jax.jit(mean), *jnp.asarray(data), 0.5)
-
-    def rank_loss(rank: Callable[..., Array]) -> Callable[..., Array]:
-        return lambda s, t, smoothing: (rank(s, smoothing=smoothing) - t) ** 2
-
-    losses = {
-        "`kendall_loss`": (jaxperm.kendall_loss, broadcast_loss),
-        "`rank`": (
-            rank_loss(partial(jaxperm.rank, noise="logistic")),
-            rank_loss(broadcast_rank),
-        ),
-    }
-    columns = "Function", "Lists × items", "Broadcast", "jaxperm", "Times faster"
-    table("A value with its gradient", *columns)
-    for name, both in losses.items():
-        for shape in (4096, 20), (256, 200), (4, 2000):
-            jobs = [job(loss, *shape) for loss in both]
-            for found, wanted in zip(jobs[0](), jobs[1](), strict=True):
-                np.testing.assert_allclose(found, wanted, atol=1e-4 * abs(wanted).max())
-            ours, theirs = take_turns(*jobs, repeats=15)
-            times = duration(theirs), duration(ours), f"{theirs / ours:.1f}"
-            row(name, label(*shape), *times)
 
 
 if __name__ == "__main__":
@@ -166,5 +126,4 @@ if __name__ == "__main__":
         gram=multiplicative_gram,
         pair=additive_pair,
         smoothed=smoothed_gram,
-        training=training,
     )

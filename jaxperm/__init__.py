@@ -27,7 +27,7 @@ from jaxperm._kernels.kendall import (
     kendall_distance,
     mallows,
 )
-from jaxperm._kernels.loss import kendall_loss
+from jaxperm._kernels.loss import kendall_loss, spearman_loss
 from jaxperm._kernels.partial import partial_kendall
 from jaxperm._kernels.positions import position_kernel, spearman
 from jaxperm._kernels.weighted import average_kendall, weighted_kendall
@@ -82,6 +82,7 @@ __all__ = [
     "quantiles",
     "rank",
     "spearman",
+    "spearman_loss",
     "stats",
     "suquan",
     "to_permutation",

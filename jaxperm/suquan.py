@@ -120,8 +120,8 @@ def predict(
       x: samples, `(..., n)`.
       descending: whether position 0 goes to the largest value, not the smallest.
         By default it is as `params` says, or else false.
-      smoothing: a width that makes the scores differentiable in `x` too, at O(n²)
-        for each sample; see `quantile_normalize`.
+      smoothing: a width that makes the scores differentiable in `x` too; see
+        `quantile_normalize`.
       noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
 
     Returns:

@@ -132,3 +132,9 @@ def test_the_quickstart_does_what_it_says(run):
 @pytest.mark.slow
 def test_a_mixture_prefers_the_true_number_of_blocs(run):
     assert run("voter_mixture.py", "--most", 2)["chosen:"] == [2]
+
+
+@pytest.mark.slow
+def test_rank_losses_withstand_a_heavy_tail(run):
+    report = run("whole_data_ranker.py", "--steps", 100, "--seeds", 1)
+    assert min(report["Kendall"][0], report["Spearman"][0]) > report["squared"][0] > 0.5

@@ -8,6 +8,8 @@ import jax
 MOST_ITEMS = 2**30
 # For a job that visits every pair of items.
 MOST_ITEMS_SQUARED = 2**20
+# float32 counts no further.
+_MOST_SMOOTHED_ITEMS = 2**24
 _MOST_ENTRIES = 2**32
 _MOST_GRAM_ENTRIES = 2**34
 
@@ -25,9 +27,13 @@ def check_items(n: int, name: str) -> None:
     check(n, MOST_ITEMS, f"`{name}` has", "items", advice)
 
 
-def check_smoothed_items(n: int) -> None:
-    advice = "Smoothing visits every pair of items, so take some of them."
-    check(n, MOST_ITEMS_SQUARED, "With `smoothing`, a sample has", "items", advice)
+def check_smoothed_items(n: int, by_sorting: bool) -> None:
+    subject, advice = "With `smoothing`, a sample has", "Take some of them."
+    if by_sorting:
+        check(n, _MOST_SMOOTHED_ITEMS, subject, "items", advice)
+    else:
+        advice = "This function visits every pair of items, so take some of them."
+        check(n, MOST_ITEMS_SQUARED, subject, "items", advice)
 
 
 def check_result(shape: tuple[int, ...], source: Any, advice: str) -> None:

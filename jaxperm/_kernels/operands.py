@@ -54,12 +54,15 @@ class Operands:
         descending: bool = False,
         missing: Missing = "propagate",
         most_items: int = digits.MAX_ITEMS,
+        by_sorting: bool = False,
     ) -> Self:
         """Checks and converts. The types of `parameters` count towards the result's."""
         samples = x, y = doors.pair(x, y)
         advice = "Compare some of the items; `spearman` and `rank` take more."
         limits.check(x.shape[-1], most_items, "`x` has", "items", advice)
-        smooth = Smoothing.of(smoothing, noise, x.shape[-1], missing)
+        smooth = Smoothing.of(
+            smoothing, noise, x.shape[-1], missing, by_sorting=by_sorting
+        )
         limits.check_gram(x.shape[:-1] + (x if y is None else y).shape[:-1], x)
         dtype = checks.float_dtype(samples, smoothing, parameters)
         left, right = jax.tree.map(

@@ -66,8 +66,8 @@ def spearman(
       x: scores or ranks, `(n,)` or `(m, n)`.
       y: `(n,)` or `(p, n)`; by default, `x`.
       smoothing: a width ≥ 0, in the units of the data, that makes the result
-        differentiable in the data and in itself, at O(n²) for each sample; with
-        `"omit"`, for each entry.
+        differentiable in the data and in itself. With `"omit"`, an entry then costs
+        O(n²).
       noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
       missing: what NaN means. `"propagate"` gives NaN for that sample. `"last"` ties
         the missing items after all others. `"omit"` compares two samples on the items
@@ -91,6 +91,7 @@ def spearman(
         descending=descending,
         missing=missing,
         most_items=most,
+        by_sorting=missing != "omit",
     )
     return (
         of_shared_items(operands, "rho") if missing == "omit" else _spearman(operands)

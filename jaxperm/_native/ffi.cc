@@ -15,7 +15,7 @@ namespace jaxperm {
 namespace {
 
 // Changes whenever a handler's arguments do. jaxperm/_native/library.py has it too.
-constexpr int kInterface = 5;
+constexpr int kInterface = 6;
 
 // Operand: the samples. Options: their description, then a `Field` for each result.
 void Sort(const Call& call) {

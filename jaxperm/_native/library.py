@@ -35,7 +35,7 @@ _ROUTINES = (
     "disorder",
 )
 # `kInterface` in ffi.cc.
-_INTERFACE = 5
+_INTERFACE = 6
 # An isolated build would take the pinned headers again, which XLA may have outgrown.
 _REBUILD = (
     "To build it for the JAX that you have, run `pip install scikit-build-core cmake`, "

@@ -41,7 +41,7 @@ def quantile_normalize(
         limma.
       descending: whether position 0 goes to the largest value, not the smallest.
       smoothing: a width ≥ 0, in the units of the data, that makes the result
-        differentiable in the data and in itself, at O(n²) for each sample. The
+        differentiable in the data and in itself, still in O(n log n). The
         target is interpolated at the smoothed ranks, so ties get the `"midrank"`.
       noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
 
@@ -62,7 +62,7 @@ def quantile_normalize(
     """
     checks.check_option(ties, "ties", get_args(Ties))
     x = doors.samples(x, "x")
-    smooth = Smoothing.of(smoothing, noise, x.shape[-1])
+    smooth = Smoothing.of(smoothing, noise, x.shape[-1], by_sorting=True)
     target = checks.as_finite(target, "target", ndim=1)
     checks.check_same_items(x=x, target=target)
     target = target.astype(checks.float_dtype(x, target, smoothing))

@@ -49,7 +49,7 @@ def rank(
       where: a boolean mask that broadcasts to `x`. Other items are left out.
       smoothing: a width w ≥ 0, in the units of the data. The sign of each difference
         d becomes g(d / w), and an item's position the sum of (1 + g)/2 over the
-        others. This is differentiable in `x` and in w, costs O(n²) for each sample,
+        others. This is differentiable in `x` and in w, is still O(n log n),
         and needs `ties="average"`, which is its value at w = 0.
       noise: `"uniform"` is g(t) = 2t - t|t| within [-1, 1], the expected sign once
         each value gets uniform noise of width w. `"logistic"` is g(t) = tanh(t/2),
@@ -69,7 +69,7 @@ def rank(
     """
     checks.check_option(ties, "ties", get_args(Ties))
     x = doors.samples(x, "x", alongside={"where": where})
-    smooth = Smoothing.of(smoothing, noise, x.shape[-1])
+    smooth = Smoothing.of(smoothing, noise, x.shape[-1], by_sorting=True)
     mask = None if where is None else checks.as_mask(where, "where", x.shape)
     orders = to_orders(x, descending=descending)
     dtype = checks.float_dtype(x, smoothing)

@@ -9,20 +9,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxperm._base.choices import choose
 from jaxperm._base.linear import linear
 from jaxperm._base.pytrees import pytree
 from jaxperm._base.steps import map_rows
-from jaxperm._base.xla import vary_with
+from jaxperm._base.xla import scatter_rows, take_rows, vary_with
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm._inputs.orders import Missing, Orders
+from jaxperm._inputs.orders import Missing, Orders, to_orders
 from jaxperm._native import bridge
-from jaxperm._sorting.sort import starts
+from jaxperm._pairs.statistics import fix_rounding
+from jaxperm._pairs.sweeps import SATURATED, Curve, SortedList, pair_sums
+from jaxperm._sorting.sort import sort, starts
 
 Noise = Literal["uniform", "logistic"]
 
-# At this many widths, both smooth signs are ±1 even in float64.
-_SATURATED = 64
+# In pure JAX, longer lists are sorted, and shorter ones are quicker pair by pair.
+_MOST_ITEMS_UNSORTED = 512
 
 
 @pytree
@@ -45,12 +48,14 @@ class Smoothing:
         noise: Noise,
         n: int,
         missing: Missing = "propagate",
+        *,
+        by_sorting: bool = False,
     ) -> Self | None:
-        """Checks the two options, for samples of n items."""
+        """Checks the two options, for a job on n items that may be O(n log n)."""
         checks.check_option(noise, "noise", get_args(Noise))
         if smoothing is None:
             return None
-        limits.check_smoothed_items(n)
+        limits.check_smoothed_items(n, by_sorting)
         width = checks.as_nonnegative_scalar(
             smoothing, "smoothing", checks.float_dtype()
         )
@@ -70,7 +75,7 @@ class Smoothing:
         """The values for `sign`. At width 0, ranks spaced so that signs are ±1."""
 
         def ranks() -> Array:
-            return starts(orders).astype(values.dtype) * _SATURATED
+            return starts(orders).astype(values.dtype) * SATURATED
 
         finite = lax.cond(self._is_hard(values), ranks, lambda: jnp.nan_to_num(values))
         if self.missing == "propagate":
@@ -108,7 +113,7 @@ class Smoothing:
         # The width's derivative enters through a factor of 1, after the clip. The
         # derivative of a quotient squares the width, and gives 0 · ∞ when it is tiny.
         fixed = lax.stop_gradient(width)
-        t = _clip((second - first) * (1 / fixed), _SATURATED)
+        t = _clip((second - first) * (1 / fixed), SATURATED)
         t = t * (1 / (1 + (width - fixed) / fixed))
         if self.noise == "logistic":
             return jnp.tanh(t / 2)
@@ -140,6 +145,25 @@ class Smoothing:
         width = jnp.where(self._is_hard(values), 1, self.width.astype(values.dtype))
         smoothing = Smoothing(width, self.noise, "propagate")
         return vary_with(values, width, mask), smoothing, mask
+
+    def sum_signs(self, values: Array, levels: Array | None, weights: Array) -> Array:
+        """Σ weights[k, i] · sign(values[i], values[j]), as `(k, n)`, in O(n log n).
+
+        The list is one from `among`. With levels, only the i below j's level count.
+        """
+        orders = to_orders(values)
+        items, first = sort(orders, "items", "group_start_by_position")
+        values, levels, weights = jax.tree.map(
+            lambda a: take_rows(a, items), (values, levels, weights.T)
+        )
+        curve, ordered = (
+            Curve(self.noise == "logistic"),
+            SortedList(values, self.width, levels),
+        )
+        sums = jax.vmap(functools.partial(pair_sums, curve, ordered))(weights.T)
+        if levels is None:  # Rounding must not set tied items apart.
+            sums = fix_rounding(sums, sums[:, first])
+        return jax.vmap(functools.partial(scatter_rows, items))(sums)
 
     def native_options(self, values: Array) -> list[int]:
         return [values.ndim, self.noise == "logistic"]
@@ -174,11 +198,25 @@ def is_present(prepared: Array) -> Array:
 
 def working_size(values: Array, *_: object) -> int:
     """What a call holds at once to smooth these samples, for `bounded_under_vmap`."""
-    return values.size * values.shape[-1]
+    n = values.shape[-1]
+    return values.size * (min(n, 128) if n <= _MOST_ITEMS_UNSORTED else 16)
+
+
+def over_lists(function: Callable[..., Any], *lists: Any) -> Any:
+    """Maps a function of one list over the leading axes of pytrees of `(..., n)`."""
+    for _ in jax.tree.leaves(lists)[0].shape[:-1]:
+        function = jax.vmap(function)
+    return function(*lists)
 
 
 def _signs_in_jax(values: Array, smoothing: Smoothing, mask: Array) -> Array:
-    return jnp.where(mask, _sum_against_all(smoothing.sign, values, mask), 0)
+    if values.shape[-1] <= choose("most_unsorted", _MOST_ITEMS_UNSORTED):
+        return jnp.where(mask, _sum_against_all(smoothing.sign, values, mask), 0)
+
+    def one_list(values: Array, mask: Array) -> Array:
+        return smoothing.sum_signs(values, None, mask[None].astype(values.dtype))[0]
+
+    return jnp.where(mask, over_lists(one_list, values, mask), 0)
 
 
 def _sign_changes_in_jax(

@@ -34,6 +34,10 @@ def copy(out: Path, source: Path) -> None:
     shutil.copyfile(source, out)
 
 
+def table(out: Path, source: Path) -> None:
+    pd.read_csv(source).to_csv(out, index=False)
+
+
 def microarray(out: Path, source: Path) -> None:
     parts = _from_r(source)
     names = ["train"] if parts["xtest"] is None else ["train", "test"]

@@ -81,6 +81,10 @@ def add_large_calls():
     add("partial_kendall", "large int8", x=x)
     add("partial_kendall", "large, interleaved", x=x, missing="interleave")
     add("kendall", "large, smoothed", x=x, smoothing=SCALAR)
+    for noise in ("logistic", "uniform"):
+        lists = {"scores": real(10**6), "targets": real(10**6), "smoothing": SCALAR}
+        add("kendall_loss", f"a million, {noise}", **lists, noise=noise)
+        add("spearman_loss", f"a million, {noise}", **lists, noise=noise)
     add("adjacency_kernel", "large", x=x)
     add("quantile_normalize", "large", x=genes, target=real(12_600))
 

@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
+from scipy import stats
 
+import jaxperm
 from jaxperm import kendall_loss, weights
 from tests.derivatives import assert_derivatives
 from tests.reference import orders as reference
@@ -116,3 +118,36 @@ def test_only_the_weights_of_pairs_must_not_be_negative(u):
     ):
         loss = jax.jit(kendall_loss)(u, u, smoothing=1.0, weights=given_weights)
         assert np.isnan(loss) == (matrix[pairs] < 0).any()
+
+
+@pytest.mark.parametrize("noise", ["uniform", "logistic"])
+def test_spearman_loss_equals_its_definition(noise, rng):
+    scores, targets = rng.normal(size=(3, 12)), rng.integers(0, 5, (3, 12))
+    where = np.arange(12)[None] < np.array([[12], [7], [1]])
+    scores[~where] = np.nan
+
+    def loss(scores):
+        options = {"smoothing": 0.5, "noise": noise, "where": where}
+        return jaxperm.spearman_loss(scores, 1e-9 * targets**3, **options)
+
+    found = loss(scores)
+    for row, n in enumerate([12, 7]):
+        ranks = reference.smooth_ranks(scores[row, :n], 0.5, noise)
+        squares = (ranks - (stats.rankdata(targets[row, :n]) - 1)) ** 2
+        assert_close(found[row], 3 * squares.sum() / (n * (n * n - 1)))
+    assert found[2] == 0
+    assert not jax.grad(lambda s: loss(s).sum())(scores)[~where].any()
+
+
+def test_spearman_loss_at_width_zero_at_equal_scores_and_with_nan(rng):
+    scores, targets = rng.normal(size=(2, 12))
+    rho = stats.spearmanr(scores, targets).statistic
+    assert_close(jaxperm.spearman_loss(scores, targets, smoothing=0.0), (1 - rho) / 2)
+    step = jax.value_and_grad(jaxperm.spearman_loss)
+    loss, gradient = step(np.zeros(12), targets, smoothing=1.0)
+    assert_close(loss, 0.25)
+    np.testing.assert_array_equal(np.argsort(-gradient), np.argsort(targets))
+    scores[3] = np.nan
+    assert np.isnan(jaxperm.spearman_loss(scores, targets, smoothing=0.0))
+    with pytest.raises(ValueError, match="same shape"):
+        jaxperm.spearman_loss(scores, targets[1:], smoothing=1.0)

@@ -26,7 +26,8 @@ long double SlopeAt(long double t, bool logistic) {
 template <class Real>
 bool Near(const std::vector<Real>& found, const Exact& expected, long double least) {
   for (const long double value : expected) least = std::max(least, std::abs(value));
-  const long double room = 32 * std::numeric_limits<Real>::epsilon() * least;
+  const long double room =
+      std::max<long double>(32 * std::numeric_limits<Real>::epsilon(), 1e-12) * least;
   return std::equal(found.begin(), found.end(), expected.begin(),
                     [=](Real a, long double b) { return std::abs(a - b) <= room; });
 }
@@ -42,7 +43,7 @@ void TestList(size_t n, Real width, bool logistic, bool weighted) {
   for (size_t i = 0; i < n; ++i) {
     values[i] = Real(random() % 200) / 7;
     changes[i] = Real(random() % 9) - 4;
-    keys[i] = int32_t(random() % 6) - 3;
+    keys[i] = int32_t(random() % (n > 700 ? n : 6)) - 3;
     mask[i] = n % 2 == 0 || random() % 5 > 0;
     for (auto& factor : factors) factor.push_back(Real(random() % 10) / 10);
   }
@@ -100,7 +101,20 @@ void TestSmoothing() {
       TestList<double>(41, width, logistic, false);
     }
   }
-  TestList<float>(601, 1, false, false);
+  for (const bool logistic : {false, true}) {
+    for (const SmoothSum sum : {SmoothSum::kSigns, SmoothSum::kLoss}) {
+      for (const size_t n : {FewestToSort<float>(sum, logistic) - 1,
+                             FewestToSort<float>(sum, logistic)}) {
+        TestList<float>(n, 3, logistic, n % 2 == 0);
+        TestList<double>(n / 2, 3, logistic, n % 2 == 1);
+      }
+    }
+    for (const float width : {1e-37F, 0.2F, 1e12F}) {
+      TestList<float>(701, width, logistic, true);
+      TestList<double>(401, width, logistic, false);
+    }
+  }
+  TestList<float>(5000, 1, false, false);  // Long enough to be shared among threads.
 }
 
 }  // namespace jaxperm

@@ -82,6 +82,11 @@ ADDITIVE = BY_ITEM.but(make=weights.additive)
 add("kendall_loss", targets=ORDERS, scores=PAIRED, smoothing=WIDTH, weights=ADDITIVE)
 add("kendall_loss", "plain", scores=real(200, 300), targets=PAIRED, smoothing=WIDTH)
 
+add("spearman_loss", targets=ORDERS, scores=PAIRED, smoothing=WIDTH)
+for noise in ("logistic", "uniform"):
+    lists = {"scores": real(2, 65_536), "targets": real(2, 65_536), "noise": noise}
+    add("kendall_loss", f"sorted, {noise}", **lists, smoothing=WIDTH)
+
 PAIR = {
     "x": real(9, 20, value=ROWS, kind="order"),
     "y": real(9, 20, value=OTHERS.value),

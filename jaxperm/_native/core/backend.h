@@ -100,13 +100,41 @@ struct SmoothList {
   size_t rank;
 };
 
+// An item of a sorted list, for kernels/sweeps.h.
+template <class Real>
+struct Point {
+  double scaled;  // the decay from the point before; or its place, in core/windows.h
+  double sum;
+  Real value;
+  Real earlier;  // its weight as the earlier of a pair
+  Real later;
+  uint32_t place;  // in the order of the keys
+  uint32_t start;  // of the points less than a width before it
+  uint32_t stop;   // and of those after it
+};
+
+template <class Real>
+struct Points {
+  Point<Real>* points;
+  size_t n;
+  double per_width;
+};
+
+// The places of the points that count as the earlier of a pair, and as the later.
+struct Sides {
+  uint32_t earlier_below;
+  uint32_t later_from;
+};
+
 template <class Real>
 struct SmoothKernels {
-  using Kernel = void (*)(const SmoothList<Real>& list, size_t start, size_t stop,
-                          double* sums);
+  using Kernel = void (*)(const SmoothList<Real>& list, double* sums);
   Kernel signs;
   Kernel changes;
   Kernel loss;  // three sums: the slope, and the item's part in each of a `Loss`
+  void (*decays)(Points<Real> list, bool complement);
+  void (*sweep_signs)(Points<Real> list);
+  double (*sweep_slopes)(Points<Real> list, Sides sides);
 };
 
 struct Backend {

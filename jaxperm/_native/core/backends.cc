@@ -59,10 +59,9 @@ void AppendContrasts(const Backend& backend, size_t n, std::vector<double>& out)
   out.insert(out.end(), sums.begin(), sums.end());
 }
 
-// Each logistic sign is 0 or ±1, and each uniform one is exact.
-template <class Real>
+// Each logistic sum is a whole number but for rounding, and each uniform one is exact.
+template <class Real, size_t kItems>
 void AppendSmoothSums(Machine machine, bool logistic, std::vector<double>& out) {
-  constexpr size_t kItems = 37;
   Real values[kItems];
   int32_t keys[kItems];
   bool mask[kItems];
@@ -77,7 +76,9 @@ void AppendSmoothSums(Machine machine, bool logistic, std::vector<double>& out) 
   smoother.Signs(job, sums[0]);
   smoother.Changes(job, sums[0], sums[1]);
   out.push_back(smoother.Disorder(job, keys, {values, values}, sums[2]).wrong);
-  for (const auto& row : sums) out.insert(out.end(), std::begin(row), std::end(row));
+  for (const auto& row : sums) {
+    for (const Real sum : row) out.push_back(logistic ? std::round(sum) : sum);
+  }
 }
 
 std::vector<double> Fingerprint(const Backend& backend) {
@@ -91,8 +92,10 @@ std::vector<double> Fingerprint(const Backend& backend) {
   AppendWideSplits(backend, 301, results);
   AppendWeightedSums(machine, 301, results);
   AppendContrasts(backend, 101, results);
-  AppendSmoothSums<float>(machine, true, results);
-  AppendSmoothSums<double>(machine, false, results);
+  AppendSmoothSums<float, 37>(machine, true, results);
+  AppendSmoothSums<double, 37>(machine, false, results);
+  AppendSmoothSums<float, 171>(machine, true, results);
+  AppendSmoothSums<double, 271>(machine, false, results);
   return results;
 }
 

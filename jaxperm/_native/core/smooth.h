@@ -4,8 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/buffer.h"
-#include "core/threads.h"
+#include "core/smooth_sorted.h"
 
 namespace jaxperm {
 
@@ -20,19 +19,23 @@ struct SmoothJob {
 };
 
 // Nanoseconds for one list, roughly.
-constexpr double SmoothTime(size_t n) { return 100 + 0.5 * double(n) * double(n); }
+constexpr double SmoothTime(size_t n) {
+  return 100 + double(n) * std::min(0.5 * double(n), 100.0);
+}
+
+// From this many items on, sorting is quicker than visiting every pair.
+template <class Real>
+constexpr size_t FewestToSort(SmoothSum sum, bool logistic) {
+  const size_t floats =
+      sum == SmoothSum::kLoss ? (logistic ? 192 : 512) : (logistic ? 48 : 256);
+  return floats * sizeof(float) / sizeof(Real);
+}
 
 // Takes one list of n items at a time, in working memory of its own. g is the smooth
 // sign of the difference of two values, in widths.
 template <class Real>
 class Smoother {
  public:
-  // Twice the weight of the pairs in the wrong order, and the weight of them all.
-  struct Loss {
-    double wrong = 0;
-    double ordered = 0;
-  };
-
   // Makes room for so many columns of changes or of weights.
   Smoother(Machine machine, size_t n, size_t columns)
       : machine_(machine),
@@ -45,14 +48,25 @@ class Smoother {
 
   // For each item, the sum of g against the others.
   void Signs(const SmoothJob<Real>& job, Real* signs) {
-    Sum(kernels().signs, Kept(job), 1, signs);
+    const SmoothList<Real> list = Kept(job);
+    if (IsLong(list, SmoothSum::kSigns)) {
+      Sorted(list).Signs(sums_.data());
+    } else {
+      kernels().signs(list, sums_.data());
+    }
+    Write(list, 1, signs);
   }
 
   // The derivative of those sums along `changes`. It is its own transpose.
   void Changes(const SmoothJob<Real>& job, const Real* changes, Real* out) {
     const SmoothList<Real> list = Kept(job);
     Gather(changes, list.n, &reals_[stride_]);
-    Sum(kernels().changes, list, list.per_width, out);
+    if (IsLong(list, SmoothSum::kChanges)) {
+      Sorted(list).Changes(sums_.data());
+    } else {
+      kernels().changes(list, sums_.data());
+    }
+    Write(list, list.per_width, out);
   }
 
   // Sums weight * (1 - g) over the pairs with rising keys, and writes the gradient.
@@ -66,12 +80,16 @@ class Smoother {
     for (size_t k = 0; k < factors.size(); ++k) {
       Gather(factors[k], list.n, &reals_[(1 + k) * stride_]);
     }
-    Sum(kernels().loss, list, list.per_width, gradient);
     Loss loss;
-    for (size_t k = 0; k < list.n; ++k) {
-      loss.wrong += sums_[stride_ + k];
-      loss.ordered += sums_[2 * stride_ + k];
+    if (IsLong(list, SmoothSum::kLoss)) {
+      loss = Sorted(list).Disorder(sums_.data());
+    } else {
+      kernels().loss(list, sums_.data());
+      for (size_t k = 0; k < list.n; ++k) {
+        loss += {sums_[stride_ + k], sums_[2 * stride_ + k]};
+      }
     }
+    Write(list, list.per_width, gradient);
     return loss;
   }
 
@@ -88,7 +106,7 @@ class Smoother {
   SmoothList<Real> Kept(const SmoothJob<Real>& job) {
     size_t kept = 0;
     for (size_t item = 0; item < n_; ++item) {
-      items_[kept] = item;
+      items_[kept] = uint32_t(item);
       kept += job.mask[item];
     }
     Gather(job.values, kept, reals_.data());
@@ -102,15 +120,16 @@ class Smoother {
     std::fill(column + kept, column + stride_, 0);
   }
 
-  // Runs a kernel, and writes each item's first sum times `scale`.
-  void Sum(typename SmoothKernels<Real>::Kernel kernel, const SmoothList<Real>& list,
-           double scale, Real* by_item) {
-    constexpr size_t kItemsPerTask = 4 * kMaxLanes;
-    const double time = SmoothTime(list.n) * kItemsPerTask / double(n_);
-    machine_.threads.ForEach(CeilDiv(list.n, kItemsPerTask), time, [&](size_t task) {
-      const size_t start = task * kItemsPerTask;
-      kernel(list, start, std::min(start + kItemsPerTask, list.n), sums_.data());
-    });
+  static bool IsLong(const SmoothList<Real>& list, SmoothSum sum) {
+    return list.n >= FewestToSort<Real>(sum, list.logistic);
+  }
+
+  [[nodiscard]] SortedList<Real> Sorted(const SmoothList<Real>& list) const {
+    return {machine_, kernels(), list};
+  }
+
+  // Writes each item's first sum times `scale`.
+  void Write(const SmoothList<Real>& list, double scale, Real* by_item) const {
     std::fill_n(by_item, n_, 0);
     for (size_t k = 0; k < list.n; ++k) by_item[items_[k]] = Real(scale * sums_[k]);
   }
@@ -120,7 +139,7 @@ class Smoother {
   size_t stride_;
   Buffer<Real> reals_;
   Buffer<SameSizeInt<Real>> keys_;
-  Buffer<size_t> items_;
+  Buffer<uint32_t> items_;
   Buffer<double> sums_;
 };
 

@@ -4,9 +4,9 @@
 #include "kernels/bits.h"
 #include "kernels/contrast.h"
 #include "kernels/paired.h"
-#include "kernels/smooth.h"
 #include "kernels/sort.h"
 #include "kernels/splits.h"
+#include "kernels/sweeps.h"
 #include "kernels/tree.h"
 
 namespace jaxperm {

@@ -35,7 +35,7 @@ template <class Real, class Lanes>
 [[gnu::always_inline]] inline Decay<Lanes> Exponential(Lanes distance) {
   constexpr bool kDouble = sizeof(Real) == 8;
   using Bits = Vector<std::make_unsigned_t<SameSizeInt<Real>>, sizeof(Lanes)>;
-  // `_SATURATED` in _orders/smoothing.py. From here on, the sign is exactly 1.
+  // `SATURATED` in _pairs/sweeps.py. From here on, the sign is exactly 1.
   const auto is_near = distance < 64;
   const Lanes near = is_near ? distance : Lanes{};
   // Adding this rounds to an integer, and leaves the exponent of 2^k in the low bits.
@@ -136,11 +136,10 @@ void SumAgainstAll(const SmoothList<Real>& list, size_t first, double* sums) {
   }
 }
 
-// For each item from `start`, a multiple of `kMaxLanes`, up to `stop`, writes its sums
-// over all the items, as columns of the list's stride.
+// Writes each item's sums over all the items, as columns of the list's stride.
 template <class Isa, class Real, SmoothSum kSum>
-void SmoothSums(const SmoothList<Real>& list, size_t start, size_t stop, double* sums) {
-  for (size_t first = start; first < stop; first += Isa::kBytes / sizeof(Real)) {
+void SmoothSums(const SmoothList<Real>& list, double* sums) {
+  for (size_t first = 0; first < list.n; first += Isa::kBytes / sizeof(Real)) {
     if (list.logistic) {
       SumAgainstAll<Isa, Real, kSum, true>(list, first, sums);
     } else {
@@ -148,12 +147,6 @@ void SmoothSums(const SmoothList<Real>& list, size_t start, size_t stop, double*
     }
   }
 }
-
-template <class Isa, class Real>
-constexpr SmoothKernels<Real> kSmoothKernels = {
-    SmoothSums<Isa, Real, SmoothSum::kSigns>,
-    SmoothSums<Isa, Real, SmoothSum::kChanges>,
-    SmoothSums<Isa, Real, SmoothSum::kLoss>};
 
 }  // namespace
 }  // namespace jaxperm
