@@ -18,7 +18,7 @@ PURE_COUNTS = {
 }
 COUNTS = PURE_COUNTS | {
     f"{method}, {backend}": {"backend": backend, "native_count": method}
-    for method in ("bits", "paired", "splits")
+    for method in ("bits", "paired", "splits", "merges")
     for backend in NATIVE
 }
 SUMS = {

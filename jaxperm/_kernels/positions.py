@@ -1,5 +1,6 @@
 """Kernels that compare each item's position, in O(n) for each pair of samples."""
 
+import math
 from typing import Literal
 
 import jax
@@ -15,10 +16,13 @@ from jaxperm._inputs.orders import Orders
 from jaxperm._kernels.omitted import of_shared_items
 from jaxperm._kernels.operands import Operands
 from jaxperm._orders.smoothing import Noise
-from jaxperm._pairs.correlations import correlation_of_rows
+from jaxperm._pairs.correlations import correlate, correlation_of_rows, rho_by_products
 from jaxperm._pairs.count import digits
 from jaxperm._pairs.products import symmetrized
 from jaxperm._sorting.sort import sort
+
+# A smaller job is one native call, which leaves XLA nothing to compile.
+_MOST_TERMS_IN_ONE_CALL = 2**15
 
 
 def position_kernel(
@@ -124,14 +128,13 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
 @jax.jit
 @bounded_under_vmap(Operands.size_if_smoothed)
 def _spearman(operands: Operands) -> Array:
-    def centred_ranks(orders: Orders) -> Array:
-        (middle,) = sort(orders, "middle")
-        return (middle - operands.n).astype(operands.dtype)
-
-    if operands.smoothing is None:
-        x, y = operands.each(centred_ranks)
+    if (smoothing := operands.smoothing) is not None:
+        values = operands.values_to_smooth(for_cosine=True)
+        ranks = jax.tree.map(smoothing.centred_ranks, values)
+        return operands.finish(correlation_of_rows(*ranks))
+    entries, n = math.prod(operands.shape), operands.n
+    if entries * n <= _MOST_TERMS_IN_ONE_CALL or (entries <= 4 and n <= 2**17):
+        rho = correlate(*operands.rows, "rho", operands.dtype, omit=False)
     else:
-        x, y = jax.tree.map(
-            operands.smoothing.centred_ranks, operands.values_to_smooth(for_cosine=True)
-        )
-    return operands.finish(correlation_of_rows(x, y))
+        rho = rho_by_products(*operands.rows, operands.dtype)
+    return rho.reshape(operands.shape)

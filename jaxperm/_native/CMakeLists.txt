@@ -13,7 +13,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 add_library(core OBJECT
   core/backends.cc core/correlations.cc core/count.cc core/count_bits.cc
-  core/count_paired.cc core/count_splits.cc core/dominance.cc core/lists.cc
+  core/count_merges.cc core/count_paired.cc core/count_splits.cc core/dominance.cc core/lists.cc
   core/ordering.cc core/quantiles.cc core/shapes.cc core/sort.cc core/threads.cc
   core/votes.cc simd/scalar.cc)
 target_include_directories(core PUBLIC .)

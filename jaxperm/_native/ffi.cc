@@ -62,12 +62,14 @@ void Count(const Call& call) {
   // 0 asks for the fastest method, and any other number forces one.
   const int32_t forced = call.Option(3 * sides + 1);
   if (forced == 0) {
-    return CountPairs(call.machine, job, FastestMethod(call.machine.backend, job));
+    return CountPairs(call.machine, job, FastestMethod(call.machine, job));
   }
-  Require(forced > 0 && forced <= 3, "unknown method");
+  Require(forced > 0 && forced <= 4, "unknown method");
   const auto method = CountMethod(forced - 1);
-  Require(method == CountMethod::kSplits || n <= kMaxItemsInLanes,
-          "too many items for this method");
+  Require(
+      method == CountMethod::kSplits ||
+          n <= (method == CountMethod::kMerges ? kMaxItemsToMerge : kMaxItemsInLanes),
+      "too many items for this method");
   CountPairs(call.machine, job, method);
 }
 
@@ -89,7 +91,7 @@ void Correlations(const Call& call) {
   const int32_t kind = call.Option(3 * sides);
   const bool omit = call.Option(3 * sides + 1) != 0;
   Require(moments <= size_t(Moment::kStep) + 1 && kind >= 0 &&
-              kind < int(Correlation::kRho) + int(omit),
+              kind <= int(Correlation::kRho),
           "unknown correlation");
   const double time = double(x.Length(0) * y.Length(0)) * SortTime(left.n);
   call.machine.threads.ForEach(out.jobs(), time, [&](size_t number) {

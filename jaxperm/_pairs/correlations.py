@@ -84,7 +84,7 @@ def correlate(
 ) -> Array:
     """The first `Moments` of x `(m, n)` and y `(p, n)`, as `(moments, m, p)` floats.
 
-    Without `omit`, which rho needs, a sample with NaN makes the value and z NaN.
+    Without `omit`, a sample with NaN makes the value and z NaN, and rho has no other.
     """
     (m, n), p = x.shape, (y or x).shape[0]
     if 0 in (m, p, n - 1):
@@ -121,6 +121,16 @@ def rho_and_shapes(
     others, right = (None, left) if y is None else describe(y)
     rho = mark_nan(correlation_of_rows(ranks, others), x.has_nan, (y or x).has_nan)
     return rho, left[:, None], right[None]
+
+
+def rho_by_products(x: Orders, y: Orders | None, dtype: np.dtype[Any]) -> Array:
+    """Rho on all items, as a matrix product of centred ranks."""
+
+    def centred_ranks(orders: Orders) -> Array:
+        return (sort(orders, "middle")[0] - orders.shape[-1]).astype(dtype)
+
+    rho = correlation_of_rows(centred_ranks(x), y and centred_ranks(y))
+    return mark_nan(rho, x.has_nan, (y or x).has_nan)
 
 
 def correlation_of_rows(x: Array, y: Array | None) -> Array:
@@ -160,6 +170,8 @@ def _propagating(
     moments: int,
     dtype: np.dtype[Any],
 ) -> Array:
+    if correlation == "rho":
+        return rho_by_products(x, y, dtype)[None]
     left = _groups(x)
     right = left if y is None else _groups(y)
     value, items, z, *rest = _kendall(

@@ -238,9 +238,15 @@ def _hsic(x: _Centred, y: _Centred, key: Array, count: int) -> Array:
     m = len(x.gram)
 
     def product(order: Array) -> Array:
-        # Whole rows are moved on each side, which is quicker than single entries.
-        inverse = jnp.zeros_like(order).at[order].set(jnp.arange(m, dtype=order.dtype))
-        return (take_rows(x.gram, inverse).T * take_rows(y.gram, order)).sum(1).sum()
+        def of_rows(rows: Array) -> Array:
+            # Each row of y is shuffled while it is in cache.
+            shuffled = take_rows(y.gram, take_rows(order, rows))
+            shuffled = shuffled.at[:, order].get(
+                mode="promise_in_bounds", wrap_negative_indices=False
+            )
+            return (take_rows(x.gram, rows) * shuffled).sum(axis=1)
+
+        return map_rows(of_rows, m, 128 * m).sum()
 
     x_norm, y_norm = jnp.linalg.norm(x.gram), jnp.linalg.norm(y.gram)
     rounding = x.rounding * y_norm + y.rounding * x_norm

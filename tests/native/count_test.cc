@@ -104,8 +104,9 @@ void TestFailedAllocations(CountMethod method, size_t m, size_t n) {
 }  // namespace
 
 void TestCounting() {
-  const auto every = {CountMethod::kBits, CountMethod::kPaired, CountMethod::kSplits};
-  const auto splits = {CountMethod::kSplits};
+  const auto every = {CountMethod::kBits, CountMethod::kPaired, CountMethod::kSplits,
+                      CountMethod::kMerges};
+  const auto splits = {CountMethod::kSplits, CountMethod::kMerges};
   for (const size_t n : kLengths) {
     if (n > 1) TestCounts<float>(1, 11, 0, n, n > 300 ? splits : every);
   }
@@ -131,6 +132,7 @@ void TestCounting() {
 
   TestFailedAllocations(CountMethod::kBits, 64, 300);
   TestFailedAllocations(CountMethod::kPaired, 11, 100);
+  TestFailedAllocations(CountMethod::kMerges, 40, 3000);
   TestFailedAllocations(CountMethod::kSplits, 2, 40000);
 }
 

@@ -107,8 +107,9 @@ __m512i ByHalves(__m512i a, __m512i b, Half half) {
 
 namespace jaxperm {
 
-extern const Backend kEmulatedAvx512 = MakeBackend<Avx512>("avx512, emulated", 1, 1, 1);
+extern const Backend kEmulatedAvx512 =
+    MakeBackend<Avx512>("avx512, emulated", 1, 1, 1, 1);
 extern const Backend kEmulatedVbmi2 =
-    MakeBackend<Avx512Vbmi2>("avx512vbmi2, emulated", 1, 1, 1);
+    MakeBackend<Avx512Vbmi2>("avx512vbmi2, emulated", 1, 1, 1, 1);
 
 }  // namespace jaxperm

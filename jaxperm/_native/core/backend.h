@@ -23,6 +23,13 @@ constexpr size_t kMaxShortSort = 2048;
 // The most words that one call of `compare_all` takes, so that its byte counters hold.
 constexpr size_t kMaxWords = 128;
 
+// For kernels/merges.h: the most keys, and distinct values, that 15 bits can number;
+// the most items, of which a table holds all; and the largest group compared pair by
+// pair.
+constexpr size_t kMaxMergedKeys = size_t{1} << 15;
+constexpr size_t kMaxItemsToMerge = size_t{1} << 18;
+constexpr size_t kMaxSmallGroup = 16;
+
 enum class Kind : uint8_t { kFloat, kSigned, kUnsigned };
 
 template <class Key>
@@ -59,6 +66,38 @@ struct LaneCounts {
   int32_t tied_in_x[kMaxLanes];
   int32_t tied_in_y[kMaxLanes];
   int32_t tied_in_either[kMaxLanes];
+};
+
+struct Span {
+  uint32_t start;
+  uint32_t size;
+};
+
+// A sample x for kernels/merges.h, as core/count_merges.cc lists it.
+struct LaneList {
+  const uint32_t* items;
+  size_t n;
+  size_t above;
+  const Span* small;
+  size_t num_small;
+  const Span* large;
+  size_t num_large;
+  bool is_whole;      // no group is left out
+  bool is_one_group;  // so it orders no pair of its list
+};
+
+// A strip of samples y, as `[item][lane]`. A key is twice a level, less 2^15.
+struct LaneTable {
+  const int16_t* keys;
+  const int32_t* leads;
+};
+
+// For each y of a strip, counts over the pairs of x's list.
+struct LaneTally {
+  uint32_t discordant[2 * kMaxLanes];
+  uint32_t joint_ties[2 * kMaxLanes];
+  uint32_t tied[2 * kMaxLanes];  // in y; only if a group is left out
+  int64_t leads[2 * kMaxLanes];
 };
 
 // Two samples x and y, listed in x's order, for one sweep of kernels/tree.h.
@@ -145,6 +184,7 @@ struct Backend {
   double pack_time;     // one pair of items, in every lane
   double compare_time;  // one word of 32 pairs, in every lane
   double split_time;    // one bit of one item
+  double merge_time;    // one step of one key, in every 16-bit lane
 
   SortKernels<uint32_t> narrow;
   SortKernels<uint64_t> wide;
@@ -163,6 +203,10 @@ struct Backend {
   uint64_t (*split_total)(void* values, size_t bytes, size_t n, int bits,
                           void* scratch);
   uint64_t (*joint_ties)(const void* x, const void* y, size_t bytes, size_t n);
+
+  // See kernels/merges.h. `room` holds twice the list, and eight more vectors.
+  void (*count_by_merges)(const LaneList& list, LaneTable table, int16_t* room,
+                          LaneTally* tally);
 
   // See kernels/tree.h.
   double (*dominance_sum)(Sweep sweep, ByPosition<const double> earlier,

@@ -89,6 +89,7 @@ std::vector<double> Fingerprint(const Backend& backend) {
   AppendCounts<float>(machine, 101, true, CountMethod::kBits, results);
   AppendCounts<double>(machine, 45, true, CountMethod::kPaired, results);
   AppendCounts<float>(machine, 701, true, CountMethod::kSplits, results);
+  AppendCounts<float>(machine, 701, true, CountMethod::kMerges, results);
   AppendWideSplits(backend, 301, results);
   AppendWeightedSums(machine, 301, results);
   AppendContrasts(backend, 101, results);

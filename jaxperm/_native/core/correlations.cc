@@ -23,7 +23,7 @@ struct Profile {
   Ties ties;
   std::vector<Run> runs;  // kept only for a test
   Shape shape;
-  // The rest is kept only to omit items.
+  // The rest is kept only to omit items, and for rho.
   std::vector<uint32_t> absent;  // the items that are NaN
   std::vector<uint32_t> levels;  // by item; for an absent one, the last
   std::vector<uint32_t> starts;  // by level; the last is `present`
@@ -36,6 +36,10 @@ struct Profile {
 };
 
 bool IsTest(const CorrelationJob& job) { return job.moments > size_t(Moment::kZ); }
+
+bool NeedsLevels(const CorrelationJob& job) {
+  return job.omit || job.correlation == Correlation::kRho;
+}
 
 Profile ProfileOf(const Sorter& sorter, size_t missing, const CorrelationJob& job) {
   Profile profile;
@@ -59,7 +63,7 @@ Profile ProfileOf(const Sorter& sorter, size_t missing, const CorrelationJob& jo
           ShapeOf(profile.runs.data(), profile.runs.size(), nullptr, present);
     }
   }
-  if (!job.omit) return profile;
+  if (!NeedsLevels(job)) return profile;
   profile.absent.assign(sorter.items() + present, sorter.items() + n);
   profile.levels.resize(n);
   sorter.WriteLevels(profile.levels.data());
@@ -82,7 +86,7 @@ class Comparer {
  public:
   Comparer(size_t n, const CorrelationJob& job)
       : n_(n),
-        dropped_(job.omit ? n + 1 : 0),
+        dropped_(NeedsLevels(job) ? n + 1 : 0),
         ranks_(job.correlation == Correlation::kRho ? 2 * (n + 1) : 0) {}
 
   Shared Restrict(const Profile& own, const Profile& other) {
@@ -242,12 +246,10 @@ void Correlate(Machine machine, const CorrelationJob& job, Real* out) {
   const Formula score_formula(Statistic::kScore, n, sizeof(double));
   const CountJob counts{
       1, m, p, left, right, job.symmetric, score_formula, scores.data()};
-  const CountMethod method = FastestMethod(machine.backend, counts);
-  if (!is_rho && method == CountMethod::kSplits) {
-    CountBySplits(machine, counts, keep);
-  } else {
+  if (is_rho) {
     SortEach(machine, counts, keep);
-    if (!is_rho) CountPairs(machine, counts, method);
+  } else {
+    CountPairs(machine, counts, FastestMethod(machine, counts), keep);
   }
 
   const auto compare = [&](Comparer& comparer, size_t i, size_t j, Real* moments) {

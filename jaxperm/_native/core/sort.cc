@@ -143,7 +143,7 @@ Sorter::Sorter(Machine machine, size_t n, size_t bytes)
     : machine_(machine),
       n_(n),
       items_(n),
-      starts_(n),
+      starts_(n + 1),
       keys_(n * bytes / 4),
       dealt_keys_(n > kMaxShortSort ? (n + kLookAhead) * bytes / 4 : 0),
       dealt_items_(n + kLookAhead) {
@@ -165,16 +165,55 @@ size_t Sorter::SortWith(const SortKernels<Key>& kernels, const Samples& samples,
     kernels.sort(keys, dealt_items_.data(), n_, {items_.data(), starts_.data(), 0});
     return missing;
   }
-  std::iota(&items_[0], &items_[n_], 0);
-  const LongSort<Key> sort{kernels,
-                           machine_.threads,
-                           keys,
-                           items_.data(),
-                           starts_.data(),
-                           reinterpret_cast<Key*>(dealt_keys_.data()),
-                           dealt_items_.data()};
-  sort.Sort(0, n_);
+  const uint64_t nothing = 0;
+  Key zero = 0;
+  kernels.read_keys(&nothing, 1, samples.kind, samples.descending, &zero);
+  uint32_t zeros = 0;
+  for (size_t item = 0; item < n_; ++item) zeros += keys[item] == zero;
+  uint32_t* items = items_.data();
+  if (zeros < n_ / 4) {
+    std::iota(items, items + n_, 0);
+    SortFirst(kernels, n_);
+    return missing;
+  }
+
+  // The zeros of a sparse sample wait at the end of `starts_` while the rest is sorted.
+  const size_t rest = n_ - zeros;
+  uint32_t* starts = starts_.data();
+  size_t kept = 0;
+  for (size_t item = 0; item < n_; ++item) {
+    const Key key = keys[item];
+    keys[kept] = key;
+    items[kept] = starts[rest + item - kept] = uint32_t(item);
+    kept += key != zero;
+  }
+  const size_t below =
+      std::count_if(keys, keys + rest, [=](Key key) { return key < zero; });
+  SortFirst(kernels, rest);
+  std::copy_backward(items + below, items + rest, items + n_);
+  std::copy_n(starts + rest, zeros, items + below);
+  for (size_t at = rest; at-- > below;) starts[at + zeros] = starts[at] + zeros;
+  std::fill_n(starts + below, zeros, below);
   return missing;
+}
+
+// Sorts the first so many of the keys and items.
+template <class Key>
+void Sorter::SortFirst(const SortKernels<Key>& kernels, size_t count) {
+  auto* keys = reinterpret_cast<Key*>(keys_.data());
+  if (count > kMaxShortSort) {
+    const LongSort<Key> sort{kernels,
+                             machine_.threads,
+                             keys,
+                             items_.data(),
+                             starts_.data(),
+                             reinterpret_cast<Key*>(dealt_keys_.data()),
+                             dealt_items_.data()};
+    sort.Sort(0, count);
+  } else if (count > 0) {
+    std::copy_n(items_.data(), count, dealt_items_.data());
+    kernels.sort(keys, dealt_items_.data(), count, {items_.data(), starts_.data(), 0});
+  }
 }
 
 void Describe(Machine machine, const Samples& samples, const Output* outputs,

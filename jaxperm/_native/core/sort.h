@@ -66,6 +66,9 @@ class Sorter {
   template <class Key>
   size_t SortWith(const SortKernels<Key>& kernels, const Samples& samples, size_t row);
 
+  template <class Key>
+  void SortFirst(const SortKernels<Key>& kernels, size_t count);
+
   Machine machine_;
   size_t n_;
   Buffer<uint32_t> items_;

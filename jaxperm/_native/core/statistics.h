@@ -44,6 +44,8 @@ class Formula {
 
   [[nodiscard]] size_t bytes() const { return bytes_; }
 
+  [[nodiscard]] bool NeedsOnlyScores() const { return statistic_ >= Statistic::kScore; }
+
   // The one count that the statistic needs, from the pairs that both samples order and
   // those that they order differently. It is linear, so parts can be added up.
   template <class Count>

@@ -77,13 +77,9 @@ class Network {
     b = u < v ? v : u;
   }
 
-  // Batcher's odd-even merge sort, which has the fewest comparisons for eight.
   [[gnu::always_inline]] static void SortEight(Keys* v) {
-    constexpr int kPairs[19][2] = {
-        {0, 1}, {2, 3}, {4, 5}, {6, 7}, {0, 2}, {1, 3}, {4, 6}, {5, 7}, {1, 2}, {5, 6},
-        {0, 4}, {1, 5}, {2, 6}, {3, 7}, {2, 4}, {3, 5}, {1, 2}, {3, 4}, {5, 6}};
 #pragma GCC unroll 19
-    for (const auto& pair : kPairs) Order(v[pair[0]], v[pair[1]]);
+    for (const auto& pair : kSortEight) Order(v[pair[0]], v[pair[1]]);
   }
 
   // `kSteps` steps between rows, down to those 2^`bits` apart. Then complements the

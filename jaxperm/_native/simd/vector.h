@@ -57,6 +57,11 @@ T Take(T& value) {
 constexpr int32_t AsSigned(uint32_t value) { return int32_t(value); }
 constexpr int64_t AsSigned(uint64_t value) { return int64_t(value); }
 
+// Batcher's odd-even merge sort, which has the fewest comparisons for eight.
+constexpr int kSortEight[19][2] = {
+    {0, 1}, {2, 3}, {4, 5}, {6, 7}, {0, 2}, {1, 3}, {4, 6}, {5, 7}, {1, 2}, {5, 6},
+    {0, 4}, {1, 5}, {2, 6}, {3, 7}, {2, 4}, {3, 5}, {1, 2}, {3, 4}, {5, 6}};
+
 // What a `Splitter` finds in one step's values.
 struct Tested {
   uint64_t mask;  // the lanes whose bit is set

@@ -20,7 +20,7 @@ from jaxperm._pairs.count.digits import Counts
 from jaxperm._pairs.statistics import Statistic
 
 # The fastest, and then in the order of `CountMethod` in _native/core/count.h.
-_NATIVE_METHODS = (None, "bits", "paired", "splits")
+_NATIVE_METHODS = (None, "bits", "paired", "splits", "merges")
 
 
 class CountedGram(NamedTuple):
