@@ -105,12 +105,12 @@ cifar: $(VENV)/examples.installed
 optimization: $(VENV)/examples.installed
 	$(call experiment,bayesian_$@,--evaluations 200 --seeds 10,qap_chr15a.npz burma14.tsp)
 
-# The rbo package asks for NumPy 1, but runs on NumPy 2.
+# These two peers ask for an older NumPy or JAX, but run on the newest.
 bench: $(VENV)/bench.installed
-	$(BIN)/python -m pip install --quiet --no-deps rbo
+	$(BIN)/python -m pip install --quiet --no-deps rbo arena-rank
 	$(FETCH) > /dev/null
-	for name in kendall weighted smoothing lists_and_tests rankings features learning fourier \
-	  crosses cross_features devices sizes; do \
+	for name in kendall weighted smoothing lists_and_tests screens rankings leaderboards \
+	  features learning fourier crosses cross_features devices sizes; do \
 	  $(BIN)/python benchmarks/$$name.py || exit; \
 	done
 

@@ -41,7 +41,7 @@ def loss(params: dict) -> jax.Array:
 
 @jax.jit
 def step(params: dict, state: optax.OptState) -> tuple:
-    tau = jax.vmap(jaxperm.kendall)(network(params, x_test), worth(x_test)).mean()
+    tau = jaxperm.kendall(network(params, x_test), worth(x_test), paired=True).mean()
     updates, state = optimizer.update(jax.grad(loss)(params), state)
     return optax.apply_updates(params, updates), state, tau
 

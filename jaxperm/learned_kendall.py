@@ -19,6 +19,7 @@ from jax.typing import DTypeLike
 
 from jaxperm._base import meshes
 from jaxperm._base.batches import bounded_under_vmap
+from jaxperm._base.pairing import pairable
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.labels import Labels, as_labels
@@ -312,6 +313,7 @@ def kernel(
     y: ArrayLike | None = None,
     *,
     descending: bool | None = None,
+    paired: bool = False,
 ) -> Array:
     """The kernel of a learned U: Σ U[σx(i), σx(j)] · U[σy(i), σy(j)] over all i, j.
 
@@ -324,6 +326,8 @@ def kernel(
       y: `(n,)` or `(p, n)`; by default, `x`.
       descending: whether position 0 goes to the largest value, not the smallest.
         By default it is as `params` says, or else false.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
@@ -334,10 +338,10 @@ def kernel(
       [[14. 12.]
        [12. 14.]]
     """
-    x, y = doors.pair(x, y)
+    x, y = doors.pair(x, y, paired=paired)
     u = _checked(params, "params", x, checks.float_dtype(params)).u
     descending = direction_of(params, descending)
-    return _kernel(Operands.of(x, y, params.u, descending=descending), u)
+    return _kernel(Operands.of(x, y, params.u, descending=descending, paired=paired), u)
 
 
 def _as_order(order: int, n: int) -> int:
@@ -390,6 +394,7 @@ def _smoothed_predict(
 
 
 @jax.jit
+@pairable
 @bounded_under_vmap(
     lambda operands, u: operands.working_size() * len(u) ** (u.ndim - 2)
 )

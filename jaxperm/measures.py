@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._base.batches import bounded_under_vmap
+from jaxperm._base.pairing import pairable
 from jaxperm._base.steps import by_platform, map_rows, sum_over
 from jaxperm._base.xla import positions_like, take_rows
 from jaxperm._inputs import alignment, checks, doors
@@ -39,6 +40,7 @@ def shieh(
     weights: ArrayLike | Weights,
     *,
     descending: bool = False,
+    paired: bool = False,
 ) -> Array:
     """Shieh's measure: Σ w[σx(i), σx(j)] over the pairs with i before j in both.
 
@@ -52,6 +54,8 @@ def shieh(
       weights: w, by position: an `(n, n)` array of which only a < b counts, or from
         `jaxperm.weights`. The result is differentiable in them.
       descending: whether position 0 goes to the largest value, not the smallest.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
@@ -65,9 +69,11 @@ def shieh(
     References:
       Shieh, A weighted Kendall's tau statistic, 1998.
     """
-    x, other = doors.pair(x, y)
+    x, other = doors.pair(x, y, paired=paired)
     checked = as_pair_weights(weights, x.shape[-1])
-    return _shieh(Operands.of(x, other, checked, descending=descending), checked)
+    return _shieh(
+        Operands.of(x, other, checked, descending=descending, paired=paired), checked
+    )
 
 
 def kumar_vassilvitskii(
@@ -77,6 +83,7 @@ def kumar_vassilvitskii(
     costs: ArrayLike,
     *,
     descending: bool = False,
+    paired: bool = False,
 ) -> Array:
     """Kumar and Vassilvitskii's measure: `shieh`, with a factor for each item's move.
 
@@ -92,6 +99,8 @@ def kumar_vassilvitskii(
       costs: `(n,)`, the total cost of moving from the top to each position. The
         result is differentiable in these and in the weights.
       descending: whether position 0 goes to the largest value, not the smallest.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
@@ -104,7 +113,7 @@ def kumar_vassilvitskii(
     References:
       Kumar and Vassilvitskii, Generalized distances between rankings, 2010.
     """
-    x, other = doors.pair(x, y)
+    x, other = doors.pair(x, y, paired=paired)
     n = x.shape[-1]
     checked, costs = (
         as_pair_weights(weights, n),
@@ -115,7 +124,9 @@ def kumar_vassilvitskii(
             f"`costs` must have one entry for each of the {n} positions, but has "
             f"{len(costs)}."
         )
-    operands = Operands.of(x, other, checked, costs, descending=descending)
+    operands = Operands.of(
+        x, other, checked, costs, descending=descending, paired=paired
+    )
     return _kumar_vassilvitskii(operands, checked, costs)
 
 
@@ -125,6 +136,7 @@ def vigna(
     weights: ArrayLike | Weights,
     *,
     descending: bool = False,
+    paired: bool = False,
 ) -> Array:
     """Vigna's measure: Σ w[i, j] over the pairs with i before j in both samples.
 
@@ -137,6 +149,8 @@ def vigna(
       weights: w, by item number: an `(n, n)` array of which both triangles count, or
         from `jaxperm.weights`. The result is differentiable in them.
       descending: whether the largest value comes first, not the smallest.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
@@ -151,17 +165,20 @@ def vigna(
     """
     alignment.check_items(x=x, y=y, weights=weights)
     alignment.check_square(weights, "weights")
-    x, other = doors.pair(x, y)
+    x, other = doors.pair(x, y, paired=paired)
     n = x.shape[-1]
     if isinstance(weights, Weights):
         checked = as_pair_weights(weights, n)
     else:
         pairs = _without_diagonal(as_square(weights, n))
         checked = checks.as_finite(pairs, "weights", ndim=2)
-    return _vigna(Operands.of(x, other, checked, descending=descending), checked)
+    return _vigna(
+        Operands.of(x, other, checked, descending=descending, paired=paired), checked
+    )
 
 
 @jax.jit
+@pairable
 @bounded_under_vmap(Operands.working_size)
 def _shieh(operands: Operands, weights: Array | Weights) -> Array:
     x, y = _positions(operands)
@@ -170,6 +187,7 @@ def _shieh(operands: Operands, weights: Array | Weights) -> Array:
 
 
 @jax.jit
+@pairable
 @bounded_under_vmap(Operands.working_size)
 def _vigna(operands: Operands, weights: Array | Weights) -> Array:
     x, y = _positions(operands)
@@ -181,6 +199,7 @@ def _vigna(operands: Operands, weights: Array | Weights) -> Array:
 
 
 @jax.jit
+@pairable
 @bounded_under_vmap(Operands.working_size)
 def _kumar_vassilvitskii(
     operands: Operands, weights: Array | Weights, costs: Array

@@ -138,3 +138,18 @@ def test_a_mixture_prefers_the_true_number_of_blocs(run):
 def test_rank_losses_withstand_a_heavy_tail(run):
     report = run("whole_data_ranker.py", "--steps", 100, "--seeds", 1)
     assert min(report["Kendall"][0], report["Spearman"][0]) > report["squared"][0] > 0.5
+
+
+@pytest.mark.slow
+def test_a_screen_finds_the_modules_of_genes(run):
+    report = run("gene_network.py", "--genes", 250)
+    assert report["kept:"][0] > 0.8 * 8 * 105
+    assert report["false:"][0] < 8
+
+
+@pytest.mark.slow
+def test_a_weak_forecast_shows_over_many_days(run):
+    report = run("daily_correlation.py")
+    for value, low, high in (report["mean"], report["last"]):
+        assert low < value < high
+    assert 0 < report["mean"][1] < report["mean"][2] < 0.06

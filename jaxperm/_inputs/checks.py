@@ -1,5 +1,6 @@
 """Checks and converts arrays and options."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -239,6 +240,19 @@ def check_same_items(**arrays: AnyArray) -> None:
         )
 
 
+def paired_shape(**arrays: Any) -> tuple[int, ...]:
+    """The shape that the samples of two arrays broadcast to."""
+    (first, a), (second, b) = arrays.items()
+    try:
+        return np.broadcast_shapes(a.shape[:-1], b.shape[:-1])
+    except ValueError as error:
+        raise ValueError(
+            f"With `paired=True`, each sample of `{first}` needs a partner in "
+            f"`{second}`, but their shapes are {a.shape} and {b.shape}. All axes but "
+            "the last must broadcast."
+        ) from error
+
+
 def raise_if(bad: AnyArray | np.bool_, message: str) -> None:
     """Raises if any of `bad` is set. If it is traced, the caller must return NaN."""
     if not isinstance(bad, jax.core.Tracer) and on_host(bad).any():
@@ -246,15 +260,20 @@ def raise_if(bad: AnyArray | np.bool_, message: str) -> None:
 
 
 def as_floats(x: AnyArray, dtype: DTypeLike) -> AnyArray:
-    """`x` in a float type. A converted host array is aligned, to spare JAX a copy."""
+    """`x` in a float type. Host data stays on the host."""
     if not isinstance(x, np.ndarray) or x.dtype == dtype:
         return x.astype(dtype, copy=False)
-    size = x.size * np.dtype(dtype).itemsize
-    room = np.empty(size + _ALIGNMENT, np.uint8)
-    floats = room[-room.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(x.shape)
+    floats = aligned_empty(x.shape, dtype)
     with np.errstate(over="ignore"):
         floats[...] = x
     return floats
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> npt.NDArray[Any]:
+    """A host array that JAX can read with no copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.empty(size + _ALIGNMENT, np.uint8)
+    return room[-room.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
 
 
 def float_dtype(*arguments: Any) -> np.dtype[Any]:

@@ -13,9 +13,11 @@ from jax import Array
 from jaxperm._inputs import alignment, checks, grams, limits
 from jaxperm._inputs.checks import AnyArray, ArrayLike
 from jaxperm._inputs.sample_weights import SampleWeights
+from jaxperm._inputs.sparse import SparseRows, is_sparse
 from jaxperm._inputs.tables import Table
 
 _SHAPES = {1: "(n,)", 2: "(m, n) with m ≥ 1"}
+FURTHER_AXES = "For further axes, use `jax.vmap`, or a kernel's `paired=True`."
 
 
 def samples(
@@ -36,13 +38,25 @@ def samples(
       alongside: other arguments that broadcast against it, by name.
     """
     array = checks.as_array(value, name, by_order=by_order)
+    _check_samples(array, name, ndim)
+    if alongside:
+        alignment.check_cells(**{name: value} | alongside)
+    return array
+
+
+def _check_samples(
+    array: AnyArray | SparseRows,
+    name: str,
+    ndim: tuple[int, ...] | None,
+    further: str = "Use `jax.vmap` for further axes.",
+) -> None:
     if array.ndim == 0 or array.shape[-1] == 0:
         raise ValueError(
             f"`{name}` needs a last axis with at least one item, "
             f"but has shape {array.shape}."
         )
     if ndim and (array.ndim not in ndim or (ndim == (2,) and not len(array))):
-        advice = " Use `jax.vmap` for further axes." * (array.ndim > max(ndim))
+        advice = f" {further}" * (array.ndim > max(ndim))
         raise ValueError(
             f"`{name}` must have shape {' or '.join(_SHAPES[k] for k in ndim)}, but "
             f"has {array.ndim} axes: {array.shape}.{advice}"
@@ -54,9 +68,6 @@ def samples(
             f"`{name}[..., 0]`."
         )
     limits.check_items(array.shape[-1], name)
-    if alongside:
-        alignment.check_cells(**{name: value} | alongside)
-    return array
 
 
 def pair(
@@ -65,16 +76,40 @@ def pair(
     *,
     names: tuple[str, str] = ("x", "y"),
     ndim: tuple[int, ...] = (1, 2),
-) -> tuple[AnyArray, AnyArray | None]:
-    """The two arguments of a kernel. `y` comes back as `None` if it is `x`."""
-    left = samples(x, names[0], ndim=ndim)
+    paired: bool = False,
+    sparse: bool = False,
+) -> tuple[Any, Any]:
+    """The two arguments of a kernel. `y` comes back as `None` if it is `x`.
+
+    If `paired`, they may have any leading axes that broadcast. With `sparse`, a sparse
+    matrix comes back as `SparseRows`.
+    """
+    checks.check_flag(paired, "paired")
+
+    def read(value: Any, name: str) -> AnyArray | SparseRows:
+        array: AnyArray | SparseRows
+        if not (sparse and is_sparse(value)):
+            array = checks.as_array(value, name, by_order=True)
+        elif value.ndim == 2:
+            array = SparseRows(value, name)
+        else:
+            _check_samples(value, name, ndim)
+            array = checks.as_array(value.toarray(), name)
+        _check_samples(array, name, None if paired else ndim, FURTHER_AXES)
+        return array
+
+    left = read(x, names[0])
     # scikit-learn asks for a training Gram as k(x, x).
     if y is None or y is x:
         return left, None
-    right = samples(y, names[1], ndim=ndim)
-    checks.check_same_items(**{names[0]: left, names[1]: right})
-    alignment.check_items(**{names[0]: x, names[1]: y})
-    return left, right
+    both: dict[str, Any] = {names[0]: left, names[1]: read(y, names[1])}
+    checks.check_same_items(**both)
+    if paired:
+        checks.paired_shape(**both)
+    (alignment.check_cells if paired else alignment.check_items)(
+        **{names[0]: x, names[1]: y}
+    )
+    return left, both[names[1]]
 
 
 class TrainingData(NamedTuple):

@@ -2,24 +2,33 @@
 
 import numpy as np
 
-from jaxperm._inputs import checks, limits
+from jaxperm._inputs import alignment, checks, doors, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders, to_orders
 
 _MOST_IDS = 2**30
 
 
-def as_item_lists(a: ArrayLike, b: ArrayLike | None) -> tuple[list[Orders], int]:
+def as_item_lists(
+    a: ArrayLike, b: ArrayLike | None, paired: bool
+) -> tuple[list[Orders], int]:
     """The arguments of a measure, without a `b` that is `a`; and the larger k."""
-    arrays = [_as_ids(a, "a")] + ([] if b is None or b is a else [_as_ids(b, "b")])
-    limits.check_gram(arrays[0].shape[:-1] + arrays[-1].shape[:-1], arrays[0])
+    checks.check_flag(paired, "paired")
+    given = {"a": a} if b is None or b is a else {"a": a, "b": b}
+    arrays = [_as_ids(value, name, paired) for name, value in given.items()]
+    shape = arrays[0].shape[:-1] + arrays[-1].shape[:-1]
+    if paired:
+        shape = checks.paired_shape(a=arrays[0], b=arrays[-1])
+        if arrays[0].ndim == arrays[-1].ndim == 2:
+            alignment.check_rows(**given)
+    limits.check_gram(shape, arrays[0])
     advice = "Pass some of the lists at a time."
     size = sum(array.size for array in arrays)
     limits.check(size, _MOST_IDS, "The lists have", "entries", advice)
     return [*map(_to_lists, arrays)], max(array.shape[-1] for array in arrays)
 
 
-def _as_ids(value: ArrayLike, name: str) -> checks.AnyArray:
+def _as_ids(value: ArrayLike, name: str, paired: bool) -> checks.AnyArray:
     advice = (
         "Lists hold item IDs, best first. Number the items from 0 if their IDs are "
         "text or too large for int64, or for int32 in `jaxperm.distributed`. Pad a "
@@ -30,10 +39,10 @@ def _as_ids(value: ArrayLike, name: str) -> checks.AnyArray:
     except (TypeError, ValueError) as error:
         raise type(error)(f"{error} {advice}") from error
     checks.check_integers(array, name, advice)
-    if array.ndim not in (1, 2):
+    if array.ndim == 0 or (array.ndim > 2 and not paired):
         raise ValueError(
-            f"`{name}` must have shape (k,) or (m, k), but has {array.shape}. Use "
-            "`jax.vmap` for further axes."
+            f"`{name}` must have shape (k,) or (m, k), but has {array.shape}. "
+            + doors.FURTHER_AXES
         )
     return array
 

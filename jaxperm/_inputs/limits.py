@@ -44,7 +44,7 @@ def check_result(shape: tuple[int, ...], source: Any, advice: str) -> None:
 def check_gram(shape: tuple[int, ...], source: Any) -> None:
     advice = (
         "`jaxperm.distributed` has `gram_matvec` and `write_gram`, which never hold it "
-        "whole. To pair the rows instead, use `jax.vmap`."
+        "whole. To pair the rows instead, pass `paired=True`."
     )
     _check_entries(shape, _MOST_GRAM_ENTRIES * _devices(source), "The Gram", advice)
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
+from jaxperm._base.pairing import pairable
 from jaxperm._base.steps import map_rows
 from jaxperm._base.xla import gather_rows, take_rows
 from jaxperm._inputs import checks, limits
@@ -21,6 +22,7 @@ def adjacency_kernel(
     *,
     cyclic: bool = False,
     directed: bool = False,
+    paired: bool = False,
 ) -> Array:
     """The number of pairs of items that are neighbours in both orders.
 
@@ -32,6 +34,8 @@ def adjacency_kernel(
       y: `(n,)` or `(p, n)`; by default, `x`.
       cyclic: whether the last item and the first are neighbours too, as in a tour.
       directed: whether a pair counts only if both orders have the same item first.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Floats from 0 to n, shaped as `jnp.inner(x, y)`. NaN for a sample with NaN and,
@@ -46,12 +50,13 @@ def adjacency_kernel(
     """
     checks.check_flag(cyclic, "cyclic")
     checks.check_flag(directed, "directed")
-    operands = Operands.of(x, y, most_items=limits.MOST_ITEMS)
+    operands = Operands.of(x, y, most_items=limits.MOST_ITEMS, paired=paired)
     refuse_ties(operands.x, operands.y)
     return _adjacency_kernel(operands, cyclic, directed)
 
 
 @jax.jit(static_argnums=(1, 2))
+@pairable
 @bounded_under_vmap(Operands.working_size)
 def _adjacency_kernel(operands: Operands, cyclic: bool, directed: bool) -> Array:
     n = operands.n

@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 from jax import Array, lax
 
+from jaxperm._base.pairing import pairable
 from jaxperm._base.xla import take_rows, vary_with
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
@@ -53,7 +54,9 @@ class _Walk(NamedTuple):
     odd: Array
 
 
-def diffusion(x: ArrayLike, y: ArrayLike | None = None, *, beta: ArrayLike) -> Array:
+def diffusion(
+    x: ArrayLike, y: ArrayLike | None = None, *, beta: ArrayLike, paired: bool = False
+) -> Array:
     """The diffusion kernel exp(-beta · L)[σx, σy], for at most 9 items.
 
     L is the Laplacian of the graph on S_n whose edges swap two adjacent positions. The
@@ -68,6 +71,8 @@ def diffusion(x: ArrayLike, y: ArrayLike | None = None, *, beta: ArrayLike) -> A
       x: scores or ranks without ties, `(n,)` or `(m, n)`, with n ≤ 9.
       y: `(n,)` or `(p, n)`; by default, `x`.
       beta: a scalar ≥ 0. It is differentiable, and a new value does not recompile.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Values in [0, 1] that tend to 1/n!, shaped as `jnp.inner(x, y)`. NaN for a sample
@@ -81,7 +86,7 @@ def diffusion(x: ArrayLike, y: ArrayLike | None = None, *, beta: ArrayLike) -> A
     References:
       Kondor and Barbosa, Ranking with kernels in Fourier space, 2010.
     """
-    x, y = doors.pair(x, y)
+    x, y = doors.pair(x, y, paired=paired)
     if x.shape[-1] > (most := symmetric_group.MOST_ITEMS):
         raise ValueError(
             f"`x` must have at most {most} items, but has {x.shape[-1]}. "
@@ -90,12 +95,13 @@ def diffusion(x: ArrayLike, y: ArrayLike | None = None, *, beta: ArrayLike) -> A
     time = checks.as_nonnegative_scalar(
         beta, "beta", checks.float_dtype(), finite=False
     )
-    operands = Operands.of(x, y, beta)
+    operands = Operands.of(x, y, beta, paired=paired)
     symmetric_group.refuse_ties(operands.x, operands.y)
     return _diffusion(operands, time)
 
 
 @jax.jit
+@pairable
 def _diffusion(operands: Operands, beta: Array) -> Array:
     n, beta = operands.n, beta.astype(operands.dtype)
     table = jnp.ones_like(beta, shape=1)

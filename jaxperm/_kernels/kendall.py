@@ -8,11 +8,13 @@ import numpy as np
 from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
-from jaxperm._inputs import checks, doors
+from jaxperm._base.pairing import pairable
+from jaxperm._inputs import checks
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._kernels.omitted import of_shared_items
 from jaxperm._kernels.operands import Operands
 from jaxperm._kernels.partial import interleaved_distance, smoothed_interleaved_distance
+from jaxperm._kernels.sparse import takes_sparse
 from jaxperm._orders.smoothing import Noise, Smoothing
 from jaxperm._pairs import products
 from jaxperm._pairs.count import digits
@@ -20,7 +22,9 @@ from jaxperm._pairs.count.dispatch import count_pairs
 from jaxperm._pairs.statistics import Statistic, cosine, fix_rounding, fraction_of_pairs
 
 
-def concordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
+def concordant_pairs(
+    x: ArrayLike, y: ArrayLike | None = None, *, paired: bool = False
+) -> Array:
     """The number of item pairs that two samples put in the same order, n_c.
 
     This is the Kendall kernel of Jiao and Vert (2015), and the inner product of two
@@ -30,6 +34,8 @@ def concordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.
       y: `(n,)` or `(p, n)`; by default, `x`.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Exact integers, shaped as `jnp.inner(x, y)`. Under `jit`, a sample with NaN
@@ -42,10 +48,12 @@ def concordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
       >>> print(jaxperm.concordant_pairs([5, 4, 3, 2, 1], [4, 5, 1, 3, 2]))
       7
     """
-    return _count_exactly("concordant", x, y)
+    return _count_exactly("concordant", x, y, paired)
 
 
-def discordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
+def discordant_pairs(
+    x: ArrayLike, y: ArrayLike | None = None, *, paired: bool = False
+) -> Array:
     """The number of item pairs that two samples put in opposite orders, n_d.
 
     A pair that either sample ties is not counted, whereas `kendall_distance` counts
@@ -54,6 +62,8 @@ def discordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
     Args:
       x: scores or ranks, `(n,)` or `(m, n)`.
       y: `(n,)` or `(p, n)`; by default, `x`.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Exact integers, shaped as `jnp.inner(x, y)`. Under `jit`, a sample with NaN
@@ -66,9 +76,10 @@ def discordant_pairs(x: ArrayLike, y: ArrayLike | None = None) -> Array:
       >>> print(jaxperm.discordant_pairs([5, 4, 3, 2, 1], [4, 5, 1, 3, 2]))
       3
     """
-    return _count_exactly("discordant", x, y)
+    return _count_exactly("discordant", x, y, paired)
 
 
+@takes_sparse
 def kendall(
     x: ArrayLike,
     y: ArrayLike | None = None,
@@ -78,6 +89,7 @@ def kendall(
     noise: Noise = "uniform",
     missing: Literal["propagate", "last", "omit"] = "propagate",
     descending: bool = False,
+    paired: bool = False,
 ) -> Array:
     """Kendall's tau, a positive semidefinite kernel on orders.
 
@@ -87,7 +99,7 @@ def kendall(
     on a CPU (see `cpu_backend`), and O(n log² n) in pure JAX.
 
     Args:
-      x: scores or ranks, `(n,)` or `(m, n)`.
+      x: scores or ranks, `(n,)` or `(m, n)`, dense or SciPy sparse.
       y: `(n,)` or `(p, n)`; by default `x`, at half the cost.
       variant: `"b"`, as in SciPy and pandas, or `"a"`.
       smoothing: a width ≥ 0, in the units of the data, that makes the result
@@ -97,6 +109,8 @@ def kendall(
         the missing items after all others. `"omit"` compares two samples on the items
         that both have, as pandas does; the result need not be positive semidefinite.
       descending: whether the largest value is the top. Only `"last"` depends on it.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Values in [-1, 1], shaped as `jnp.inner(x, y)`. NaN for fewer than two items and,
@@ -115,13 +129,20 @@ def kendall(
     checks.check_option(variant, "variant", ("a", "b"))
     checks.check_option(missing, "missing", ("propagate", "last", "omit"))
     operands = Operands.of(
-        x, y, smoothing=smoothing, noise=noise, descending=descending, missing=missing
+        x,
+        y,
+        smoothing=smoothing,
+        noise=noise,
+        descending=descending,
+        missing=missing,
+        paired=paired,
     )
     if missing == "omit":
         return of_shared_items(operands, "tau-a" if variant == "a" else "tau-b")
     return _kendall(operands, variant)
 
 
+@takes_sparse
 def kendall_distance(
     x: ArrayLike,
     y: ArrayLike | None = None,
@@ -131,6 +152,7 @@ def kendall_distance(
     noise: Noise = "uniform",
     missing: Literal["propagate", "last", "interleave"] = "propagate",
     descending: bool = False,
+    paired: bool = False,
 ) -> Array:
     """The Kendall distance d = (S(x, x) + S(y, y) - 2 S(x, y)) / 4.
 
@@ -141,7 +163,7 @@ def kendall_distance(
     can break the triangle inequality; √d is one.
 
     Args:
-      x: scores or ranks, `(n,)` or `(m, n)`.
+      x: scores or ranks, `(n,)` or `(m, n)`, dense or SciPy sparse.
       y: `(n,)` or `(p, n)`; by default, `x`.
       normalize: whether to divide by the number of pairs, n(n - 1)/2.
       smoothing: a width ≥ 0, in the units of the data, that makes the result
@@ -151,6 +173,8 @@ def kendall_distance(
         the missing items after all others. `"interleave"` lets them stand anywhere,
         and takes the distance between the expected signs; see `partial_kendall`.
       descending: whether the largest value is the top. Only `"last"` depends on it.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Floats shaped as `jnp.inner(x, y)`.
@@ -162,11 +186,18 @@ def kendall_distance(
     checks.check_flag(normalize, "normalize")
     checks.check_option(missing, "missing", ("propagate", "last", "interleave"))
     operands = Operands.of(
-        x, y, smoothing=smoothing, noise=noise, descending=descending, missing=missing
+        x,
+        y,
+        smoothing=smoothing,
+        noise=noise,
+        descending=descending,
+        missing=missing,
+        paired=paired,
     )
     return _kendall_distance(operands, normalize)
 
 
+@takes_sparse
 def mallows(
     x: ArrayLike,
     y: ArrayLike | None = None,
@@ -177,13 +208,14 @@ def mallows(
     noise: Noise = "uniform",
     missing: Literal["propagate", "last", "interleave"] = "propagate",
     descending: bool = False,
+    paired: bool = False,
 ) -> Array:
     """The Mallows kernel exp(-lam · d), for the `kendall_distance` d.
 
     It is the Gaussian kernel of the pairs' signs, at the cost of `kendall`.
 
     Args:
-      x: scores or ranks, `(n,)` or `(m, n)`.
+      x: scores or ranks, `(n,)` or `(m, n)`, dense or SciPy sparse.
       y: `(n,)` or `(p, n)`; by default, `x`.
       lam: a scalar ≥ 0. It is differentiable, and a new value does not recompile.
       normalize: whether to divide d by n(n - 1)/2, so that one `lam` suits any n.
@@ -192,6 +224,8 @@ def mallows(
       noise: the smooth sign's shape, `"uniform"` or `"logistic"`; see `rank`.
       missing: `"propagate"`, `"last"` or `"interleave"`, as in `kendall_distance`.
       descending: whether the largest value is the top. Only `"last"` depends on it.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Values in [0, 1], shaped as `jnp.inner(x, y)`. Under `jit`, a negative `lam` gives
@@ -215,33 +249,38 @@ def mallows(
         noise=noise,
         descending=descending,
         missing=missing,
+        paired=paired,
     )
     return _mallows(operands, rate, normalize)
 
 
-def _count_exactly(statistic: Statistic, x: ArrayLike, y: ArrayLike | None) -> Array:
+def _count_exactly(
+    statistic: Statistic, x: ArrayLike, y: ArrayLike | None, paired: bool
+) -> Array:
     """The concordant or the discordant pairs, as integers of the default type."""
-    x, y = doors.pair(x, y)
-    n = x.shape[-1]
+    operands = Operands.of(x, y, paired=paired)
+    n = operands.n
     if digits.num_pairs(n) > np.iinfo(jax.dtypes.canonicalize_dtype(int)).max:
         raise ValueError(
             f"`x` has {n} items, whose pairs do not fit in int32. Turn on x64 "
             "(JAX_ENABLE_X64=1), or use `kendall` or `kendall_distance`."
         )
-    pairs, has_nan = _pairs_that(statistic, Operands.of(x, y))
+    pairs, has_nan = _pairs_that(operands, statistic)
     for name, flags in zip("xy", has_nan, strict=True):
         checks.raise_if(flags, f"`{name}` holds NaN, which has no order.")
     return pairs
 
 
-@jax.jit(static_argnums=0)
-def _pairs_that(statistic: Statistic, operands: Operands) -> tuple[Array, list[Array]]:
+@jax.jit(static_argnums=1)
+@pairable
+def _pairs_that(operands: Operands, statistic: Statistic) -> tuple[Array, list[Array]]:
     dtype = jax.dtypes.canonicalize_dtype(int)
     gram, *has_nan = count_pairs(*operands.rows, statistic, dtype)
     return gram.reshape(operands.shape), has_nan
 
 
 @jax.jit(static_argnums=1)
+@pairable
 @bounded_under_vmap(Operands.size_if_smoothed)
 def _kendall(operands: Operands, variant: str) -> Array:
     if operands.smoothing is None:
@@ -252,6 +291,7 @@ def _kendall(operands: Operands, variant: str) -> Array:
 
 
 @jax.jit(static_argnums=1)
+@pairable
 @bounded_under_vmap(Operands.size_if_smoothed)
 def _kendall_distance(operands: Operands, normalize: bool) -> Array:
     if operands.smoothing is None and operands.missing == "interleave":
@@ -265,6 +305,7 @@ def _kendall_distance(operands: Operands, normalize: bool) -> Array:
 
 
 @jax.jit(static_argnums=2)
+@pairable
 @bounded_under_vmap(Operands.size_if_smoothed)
 def _mallows(operands: Operands, lam: Array, normalize: bool) -> Array:
     lam = lam.astype(operands.dtype)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
+from jaxperm._base.pairing import pairable
 from jaxperm._base.steps import sum_rows
 from jaxperm._base.xla import inner
 from jaxperm._kernels.operands import Operands
@@ -15,6 +16,7 @@ from jaxperm._pairs.statistics import fraction_of, paired_cosine
 
 
 @jax.jit(static_argnums=1)
+@pairable
 @bounded_under_vmap(Operands.working_size)
 def of_shared_items(operands: Operands, correlation: Correlation) -> Array:
     if operands.smoothing is None:

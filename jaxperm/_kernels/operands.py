@@ -28,12 +28,13 @@ class Operands:
     """The checked arguments of `k(x, y)`.
 
     Attributes:
-      x: orders of shape `(n,)` or `(m, n)`.
+      x: orders of shape `(n,)` or `(m, n)`; if `paired`, `(..., n)`.
       y: the same, or `None` for `k(x)`.
       smoothing: `None` for a function of the orders alone.
       values: with smoothing, the values of x and y, and otherwise `None`.
       dtype: the float type of the result.
       missing: what NaN means.
+      paired: whether each sample meets only its own partner; see `pairable`.
     """
 
     x: Orders
@@ -42,6 +43,7 @@ class Operands:
     values: tuple[Array, Array | None] | None
     dtype: np.dtype[Any] = dataclasses.field(metadata={"static": True})
     missing: Missing = dataclasses.field(metadata={"static": True})
+    paired: bool = dataclasses.field(metadata={"static": True})
 
     @classmethod
     def of(
@@ -49,6 +51,7 @@ class Operands:
         x: ArrayLike,
         y: ArrayLike | None,
         *parameters: Any,
+        paired: bool,
         smoothing: ArrayLike | None = None,
         noise: Noise = "uniform",
         descending: bool = False,
@@ -57,13 +60,14 @@ class Operands:
         by_sorting: bool = False,
     ) -> Self:
         """Checks and converts. The types of `parameters` count towards the result's."""
-        samples = x, y = doors.pair(x, y)
+        samples = doors.pair(x, y, paired=paired)
+        n = samples[0].shape[-1]
         advice = "Compare some of the items; `spearman` and `rank` take more."
-        limits.check(x.shape[-1], most_items, "`x` has", "items", advice)
-        smooth = Smoothing.of(
-            smoothing, noise, x.shape[-1], missing, by_sorting=by_sorting
-        )
-        limits.check_gram(x.shape[:-1] + (x if y is None else y).shape[:-1], x)
+        limits.check(n, most_items, "`x` has", "items", advice)
+        smooth = Smoothing.of(smoothing, noise, n, missing, by_sorting=by_sorting)
+        batches = [(samples[0] if s is None else s).shape[:-1] for s in samples]
+        shape = np.broadcast_shapes(*batches) if paired else sum(batches, ())
+        limits.check_gram(shape, samples[0])
         dtype = checks.float_dtype(samples, smoothing, parameters)
         left, right = jax.tree.map(
             lambda a: to_orders(a, descending=descending), samples
@@ -73,7 +77,16 @@ class Operands:
             values = jax.tree.map(
                 lambda a: to_values(a, dtype, descending=descending), samples
             )
-        return cls(left, right, smooth, values, dtype, missing)
+        return cls(left, right, smooth, values, dtype, missing, bool(paired))
+
+    @property
+    def sides(self) -> list[tuple[Orders, Array | None]]:
+        both = zip((self.x, self.y), self.values or (None, None), strict=True)
+        return [(orders, values) for orders, values in both if orders]
+
+    def with_sides(self, x: Any, y: Any = (None, None)) -> Self:
+        values = self.values and (x[1], y[1])
+        return dataclasses.replace(self, x=x[0], y=y[0], values=values, paired=False)
 
     @property
     def n(self) -> int:

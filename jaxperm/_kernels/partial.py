@@ -15,6 +15,7 @@ from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.choices import choose
+from jaxperm._base.pairing import pairable
 from jaxperm._base.steps import by_platform, map_rows
 from jaxperm._base.xla import inner, take_rows
 from jaxperm._inputs import checks
@@ -43,6 +44,7 @@ def partial_kendall(
     *,
     missing: Literal["last", "interleave"] = "last",
     descending: bool = False,
+    paired: bool = False,
 ) -> Array:
     """The mean of Kendall's tau-a over all completions of two incomplete rankings.
 
@@ -55,6 +57,8 @@ def partial_kendall(
       missing: where unranked items may stand: after all the ranked ones (`"last"`,
         for top-k lists), or anywhere (`"interleave"`).
       descending: whether the largest value is the top, not the smallest.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Values in [-1, 1], shaped as `jnp.inner(x, y)`; NaN for n = 1.
@@ -70,10 +74,13 @@ def partial_kendall(
       Jiao and Vert, The Kendall and Mallows kernels for permutations, 2017.
     """
     checks.check_option(missing, "missing", ("last", "interleave"))
-    return _partial_kendall(Operands.of(x, y, descending=descending), missing)
+    return _partial_kendall(
+        Operands.of(x, y, descending=descending, paired=paired), missing
+    )
 
 
 @jax.jit(static_argnums=1)
+@pairable
 def _partial_kendall(operands: Operands, missing: str) -> Array:
     score = _score(operands) if missing == "last" else _interleaved(operands, False)
     return fraction_of_pairs(score, operands.n).reshape(operands.shape)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
+from jaxperm._base.pairing import pairable
 from jaxperm._base.steps import map_rows
 from jaxperm._base.xla import take_rows
 from jaxperm._inputs import checks, limits
@@ -15,6 +16,7 @@ from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders
 from jaxperm._kernels.omitted import of_shared_items
 from jaxperm._kernels.operands import Operands
+from jaxperm._kernels.sparse import takes_sparse
 from jaxperm._orders.smoothing import Noise
 from jaxperm._pairs.correlations import correlate, correlation_of_rows, rho_by_products
 from jaxperm._pairs.count import digits
@@ -26,7 +28,7 @@ _MOST_TERMS_IN_ONE_CALL = 2**15
 
 
 def position_kernel(
-    x: ArrayLike, y: ArrayLike | None = None, *, degree: int = 1
+    x: ArrayLike, y: ArrayLike | None = None, *, degree: int = 1, paired: bool = False
 ) -> Array:
     """The inner product of two `permutation_matrix`es, to the power `degree`.
 
@@ -38,6 +40,8 @@ def position_kernel(
       x: scores or ranks, `(n,)` or `(m, n)`.
       y: `(n,)` or `(p, n)`; by default, `x`.
       degree: an integer ≥ 1, static under `jit`.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Floats shaped as `jnp.inner(x, y)`; NaN for a sample with NaN.
@@ -50,9 +54,12 @@ def position_kernel(
       Le Morvan and Vert, Supervised quantile normalisation, 2017.
     """
     degree = checks.as_count(degree, "degree")
-    return _position_kernel(Operands.of(x, y, most_items=limits.MOST_ITEMS), degree)
+    return _position_kernel(
+        Operands.of(x, y, most_items=limits.MOST_ITEMS, paired=paired), degree
+    )
 
 
+@takes_sparse
 def spearman(
     x: ArrayLike,
     y: ArrayLike | None = None,
@@ -61,13 +68,14 @@ def spearman(
     noise: Noise = "uniform",
     missing: Literal["propagate", "last", "omit"] = "propagate",
     descending: bool = False,
+    paired: bool = False,
 ) -> Array:
     """Spearman's rho: the correlation of two samples' average ranks, as in SciPy.
 
     An entry costs O(n), after each sample is sorted.
 
     Args:
-      x: scores or ranks, `(n,)` or `(m, n)`.
+      x: scores or ranks, `(n,)` or `(m, n)`, dense or SciPy sparse.
       y: `(n,)` or `(p, n)`; by default, `x`.
       smoothing: a width ≥ 0, in the units of the data, that makes the result
         differentiable in the data and in itself. With `"omit"`, an entry then costs
@@ -77,6 +85,8 @@ def spearman(
         the missing items after all others. `"omit"` compares two samples on the items
         that both have, as pandas does; the result need not be positive semidefinite.
       descending: whether the largest value is the top. Only `"last"` depends on it.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Values in [-1, 1], shaped as `jnp.inner(x, y)`. NaN for a constant sample.
@@ -96,6 +106,7 @@ def spearman(
         missing=missing,
         most_items=most,
         by_sorting=missing != "omit",
+        paired=paired,
     )
     return (
         of_shared_items(operands, "rho") if missing == "omit" else _spearman(operands)
@@ -103,6 +114,7 @@ def spearman(
 
 
 @jax.jit(static_argnums=1)
+@pairable
 @bounded_under_vmap(Operands.working_size)
 def _position_kernel(operands: Operands, degree: int) -> Array:
     def groups(orders: Orders) -> tuple[Array, Array, Array]:
@@ -126,6 +138,7 @@ def _position_kernel(operands: Operands, degree: int) -> Array:
 
 
 @jax.jit
+@pairable
 @bounded_under_vmap(Operands.size_if_smoothed)
 def _spearman(operands: Operands) -> Array:
     if (smoothing := operands.smoothing) is not None:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxperm._base.batches import bounded_under_vmap
+from jaxperm._base.pairing import pairable
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.orders import Orders
@@ -42,6 +43,7 @@ def weighted_kendall(
     noise: Noise = "uniform",
     weighting: Weighting | None = None,
     missing: Literal["propagate", "last"] = "propagate",
+    paired: bool = False,
 ) -> Array:
     """The weighted Kendall kernel, positive semidefinite for weights of any sign.
 
@@ -69,6 +71,8 @@ def weighted_kendall(
         first mirrored from its upper triangle, and its diagonal then counts too.
       missing: what NaN means. `"propagate"` gives NaN for that sample, and `"last"`
         ties the missing items after all others.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Floats shaped as `jnp.inner(x, y)`.
@@ -86,7 +90,7 @@ def weighted_kendall(
     """
     checks.check_flag(normalize, "normalize")
     checks.check_option(missing, "missing", ("propagate", "last"))
-    x, y = doors.pair(x, y)
+    x, y = doors.pair(x, y, paired=paired)
     checked = as_pair_weights(weights, x.shape[-1], diagonal=smoothing is not None)
     if weighting is None:
         weighting = "shared" if isinstance(checked, Weights) else "interpolated"
@@ -104,6 +108,7 @@ def weighted_kendall(
         noise=noise,
         descending=descending,
         missing=missing,
+        paired=paired,
     )
     return _weighted_kendall(operands, checked, normalize, weighting)
 
@@ -114,6 +119,7 @@ def average_kendall(
     *,
     descending: bool = False,
     missing: Literal["propagate", "last"] = "propagate",
+    paired: bool = False,
 ) -> Array:
     """The mean of the top-k Kendall kernels over k = 1, ..., n.
 
@@ -127,6 +133,8 @@ def average_kendall(
       descending: whether position 0 goes to the largest value, not the smallest.
       missing: what NaN means. `"propagate"` gives NaN for that sample, and `"last"`
         ties the missing items after all others.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Floats shaped as `jnp.inner(x, y)`.
@@ -140,10 +148,13 @@ def average_kendall(
       2018.
     """
     checks.check_option(missing, "missing", ("propagate", "last"))
-    return _average_kendall(Operands.of(x, y, descending=descending, missing=missing))
+    return _average_kendall(
+        Operands.of(x, y, descending=descending, missing=missing, paired=paired)
+    )
 
 
 @jax.jit
+@pairable
 @bounded_under_vmap(Operands.working_size)
 def _average_kendall(operands: Operands) -> Array:
     n = operands.n
@@ -155,6 +166,7 @@ def _average_kendall(operands: Operands) -> Array:
 
 
 @jax.jit(static_argnums=(2, 3))
+@pairable
 @bounded_under_vmap(Operands.working_size)
 def _weighted_kendall(
     operands: Operands, weights: Array | Weights, normalize: bool, weighting: Weighting

@@ -129,7 +129,7 @@ def rho_by_products(x: Orders, y: Orders | None, dtype: np.dtype[Any]) -> Array:
     def centred_ranks(orders: Orders) -> Array:
         return (sort(orders, "middle")[0] - orders.shape[-1]).astype(dtype)
 
-    rho = correlation_of_rows(centred_ranks(x), y and centred_ranks(y))
+    rho = correlation_of_rows(centred_ranks(x), None if y is None else centred_ranks(y))
     return mark_nan(rho, x.has_nan, (y or x).has_nan)
 
 

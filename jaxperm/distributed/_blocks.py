@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 from jaxperm._base import meshes
 from jaxperm._base.steps import even_size
 from jaxperm._inputs import checks, doors
-from jaxperm._inputs.checks import AnyArray, ArrayLike
+from jaxperm._inputs.checks import ArrayLike
 from jaxperm._pairs.blocks import strips
 from jaxperm.distributed._kernel import Kernel
 from jaxperm.distributed._narrowing import narrow
@@ -24,14 +24,14 @@ def as_block_size(block_size: Any) -> int:
 
 
 def as_matrices(
-    kernel: Any, x: ArrayLike, y: ArrayLike | None
-) -> tuple[AnyArray, AnyArray | None]:
+    kernel: Any, x: ArrayLike, y: ArrayLike | None, *, sparse: bool = False
+) -> tuple[Any, Any]:
     """Checks the three arguments that all functions here share."""
     if not callable(kernel):
         raise TypeError(
             f"`kernel` must be a function, like `jaxperm.kendall`, but is {kernel!r}."
         )
-    left, right = doors.pair(x, y, ndim=(2,))
+    left, right = doors.pair(x, y, ndim=(2,), sparse=sparse)
     # Here a `y` that is `x` says that the kernel need not be symmetric.
     return left, left if y is x else right
 

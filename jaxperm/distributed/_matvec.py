@@ -11,15 +11,13 @@ from jax.sharding import PartitionSpec as P
 from jax.typing import DTypeLike
 
 from jaxperm._base import meshes
-from jaxperm._base.steps import ceil_div, even_size
 from jaxperm._base.xla import dot
-from jaxperm._inputs import alignment, checks, grams
+from jaxperm._inputs import alignment, checks
 from jaxperm._inputs.checks import ArrayLike
-from jaxperm._pairs.tiles import Tiling
 from jaxperm.distributed import _blocks
 from jaxperm.distributed._blocks import as_block_size
-from jaxperm.distributed._kernel import Kernel, KernelArgument, block_of
-from jaxperm.distributed._narrowing import narrow
+from jaxperm.distributed._kernel import Kernel, KernelArgument
+from jaxperm.distributed._walk import Walk
 
 
 def gram_matvec(
@@ -64,81 +62,39 @@ def gram_matvec(
         alignment.check_rows(**{"x": x} if y is None else {"y": y}, v=v)
         x, y = _blocks.as_matrices(kernel, x, y)
         v = checks.to_parameter(checks.as_array(v, "v"))
-        m, p = len(x), len(x if y is None else y)
+        p = len(x if y is None else y)
         if v.ndim not in (1, 2) or len(v) != p:
             raise ValueError(
                 f"`v` must have shape ({p},) or ({p}, k), with a row for each column "
                 f"of the Gram, but has {v.shape}."
             )
-        # Enough blocks that every device has some.
-        share = m if mesh is None else ceil_div(m, mesh.size)
-        height = even_size(m, min(most, share))
-        width = height if y is None else even_size(p, most)
-        samples = jax.tree.map(narrow, (x, y))
-        block = block_of(samples[0], height), block_of(samples[y is not None], width)
-        argument = KernelArgument.of(kernel, mesh, block)
-        if mesh is not None:
-            samples, v = meshes.replicate((samples, v), mesh)
-        tiling = Tiling(1, (m, p), (height, width), y is None)
-        total, marked, asymmetric = _matvec(argument, *samples, v, tiling, mesh)
+        v = v if mesh is None else meshes.replicate(v, mesh)
+        total, marked, asymmetric = _matvec(Walk.of(kernel, x, y, most, mesh), v)
         _blocks.raise_as_kernel_would(marked, kernel, x, y)
         return _blocks.require_symmetric(total, asymmetric)
 
     return meshes.call(product, mesh, x, y, v)
 
 
-@jax.jit(static_argnums=(4, 5))
-def _matvec(
-    kernel: KernelArgument, x: Any, y: Any, v: Array, tiling: Tiling, mesh: Mesh | None
-) -> tuple[Array, Array, Array]:
-    (m, p), (height, width), (rows, columns) = tiling.shape, tiling.tile, tiling.grid
-    devices = 1 if mesh is None else mesh.size
+@jax.jit
+def _matvec(walk: Walk, v: Array) -> tuple[Array, Array, Array]:
+    tiling, mesh = walk.tiling, walk.mesh
+    (m, p), (height, width), columns = tiling.shape, tiling.tile, tiling.grid[1]
 
-    def strips(samples: Any, side: int) -> Any:
-        return tiling.split(jax.tree.map(lambda leaf: leaf[None], samples), side)
-
-    def local(kernel: KernelArgument, x: Any, y: Any, v: Array) -> tuple[Array, Array]:
-        left, right = strips(x, 0), strips(x if y is None else y, 1)
-        firsts = jax.tree.map(lambda leaf: leaf[0], (left, right))
-        dtype = checks.float_dtype(
-            jax.eval_shape(KernelArgument.__call__, kernel, *firsts), v
-        )
+    def local(walk: Walk, v: Array) -> tuple[Array, Array]:
+        dtype = checks.float_dtype(walk.block_type(), v)
         v = jnp.pad(v.astype(dtype).reshape(p, -1), [(0, columns * width - p), (0, 0)])
         v = v.reshape(columns, width, v.shape[1])
-
-        @functools.partial(jax.checkpoint, prevent_cse=False)
-        def add(total: Array, tile: Array) -> tuple[Array, Array]:
-            # In the last step, some devices may have no tile left.
-            valid = tile < tiling.num_tiles
-            row, column = tiling.strips(jnp.where(valid, tile, 0))
-            block = _float_block(
-                kernel,
-                jax.tree.map(lambda leaf: leaf[row], left),
-                jax.tree.map(lambda leaf: leaf[column], right),
-                dtype,
-            )
-            total = total.at[row].add(jnp.where(valid, dot(block, v[column]), 0))
-            if tiling.symmetric:
-                below = dot(v[row].T, block).T
-                total = total.at[column].add(
-                    jnp.where(valid & (row != column), below, 0)
-                )
-                return total, (row == column) & grams.is_asymmetric(block)
-            return total, jnp.bool_(False)
-
-        tiles = jnp.arange(0, tiling.num_tiles, devices, dtype=jnp.int32)
-        if mesh is not None:
-            tiles += lax.axis_index(mesh.axis_names)
-        total, asymmetric = lax.scan(
-            add, jnp.zeros_like(v, shape=(rows, height, v.shape[2])), tiles
+        total, asymmetric = walk.fold(
+            lambda total, block, column: total + dot(block, v[column]),
+            jnp.zeros_like(v, shape=(height, v.shape[2])),
+            functools.partial(_float_block, dtype=dtype),
         )
-        total = lax.collapse(total, 0, 2)[:m]
-        sums = total, asymmetric.sum()
-        return sums if mesh is None else lax.psum(sums, mesh.axis_names)
+        return total if mesh is None else lax.psum(total, mesh.axis_names), asymmetric
 
     run = local if mesh is None else _blocks.on_shards(local, mesh, P(), P())
-    total, asymmetric = run(kernel, x, y, v)
-    return total.reshape(m, *v.shape[1:]), jnp.isnan(total).any(), asymmetric > 0
+    total, asymmetric = run(walk, v)
+    return total.reshape(m, *v.shape[1:]), jnp.isnan(total).any(), asymmetric
 
 
 def _float_block(kernel: KernelArgument, x: Any, y: Any, dtype: DTypeLike) -> Array:

@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.choices import choose
+from jaxperm._base.pairing import pairable
 from jaxperm._base.steps import ceil_div, even_size, sum_over
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
@@ -99,6 +100,7 @@ def spectral_kernel(
     *,
     blocks: Mapping[Partition, ArrayLike],
     descending: bool = False,
+    paired: bool = False,
 ) -> Array:
     """The kernel with this `spectrum`: Σ_λ d_λ ⟨blocks[λ] ρ_λ(σy), ρ_λ(σx)⟩ / n!.
 
@@ -113,6 +115,8 @@ def spectral_kernel(
       blocks: a `(d, d)` array for some or all partitions of n, each within the limit
         of `irrep`. The others count as zero.
       descending: whether position 0 goes to the largest value, not the smallest.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Floats shaped as `jnp.inner(x, y)`. NaN for a sample with NaN and, under `jit`,
@@ -124,12 +128,12 @@ def spectral_kernel(
       >>> print(f"{k:.4f}")
       -1.0000
     """
-    x, y = doors.pair(x, y)
+    x, y = doors.pair(x, y, paired=paired)
     checked = {}
     for partition, block in as_blocks(blocks, _MOST_ITEMS, x.shape[-1]).items():
         check_dimension(partition, "blocks")
         checked[partition] = _as_matrix(block, f"blocks[{partition}]")
-    operands = Operands.of(x, y, checked, descending=descending)
+    operands = Operands.of(x, y, checked, descending=descending, paired=paired)
     symmetric_group.refuse_ties(operands.x, operands.y)
     return _spectral_kernel(operands, checked)
 
@@ -155,6 +159,7 @@ def _working_size(operands: Operands, blocks: dict[Partition, Array]) -> int:
 
 
 @jax.jit
+@pairable
 @bounded_under_vmap(_working_size)
 def _spectral_kernel(operands: Operands, blocks: dict[Partition, Array]) -> Array:
     blocks = jax.tree.map(lambda block: block.astype(operands.dtype), blocks)

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxperm._base.batches import bounded_under_vmap
+from jaxperm._base.pairing import pairable
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.item_lists import as_item_lists
@@ -27,7 +28,13 @@ _MOST_WEIGHTED_LENGTH = 2**13
 _MOST_NUM_ITEMS = 2**64
 
 
-def rbo(a: ArrayLike, b: ArrayLike | None = None, *, p: ArrayLike = 0.9) -> Array:
+def rbo(
+    a: ArrayLike,
+    b: ArrayLike | None = None,
+    *,
+    p: ArrayLike = 0.9,
+    paired: bool = False,
+) -> Array:
     """Rank-biased overlap, extrapolated: agreement in both membership and order.
 
     It is (1 - p) Σ p^(d - 1) A(d) over all depths d, where A(d) is the share of the
@@ -42,6 +49,8 @@ def rbo(a: ArrayLike, b: ArrayLike | None = None, *, p: ArrayLike = 0.9) -> Arra
       b: the same, with any k; by default, `a`.
       p: the persistence, in (0, 1). The mean depth that counts is 1 / (1 - p). It is
         differentiable, and a new value does not recompile.
+      paired: whether to compare each list only with its own partner. Then `a` and `b`
+        are `(..., k)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Values in [0, 1], with the shapes of a kernel: 1 for equal lists, empty ones too,
@@ -65,8 +74,8 @@ def rbo(a: ArrayLike, b: ArrayLike | None = None, *, p: ArrayLike = 0.9) -> Arra
     persistence = checks.as_nonnegative_scalar(
         p, "p", checks.float_dtype(), finite=False
     )
-    lists, _ = as_item_lists(a, b)
-    return _rbo(Sides.of(lists, p), persistence)
+    lists, _ = as_item_lists(a, b, paired)
+    return _rbo(Sides.of(lists, p, paired=paired), persistence)
 
 
 def kendall_distance(
@@ -75,6 +84,7 @@ def kendall_distance(
     *,
     penalty: ArrayLike = 0.5,
     normalize: bool = False,
+    paired: bool = False,
 ) -> Array:
     """Kendall's distance between top-k lists, K^(p), over the items in either.
 
@@ -91,6 +101,8 @@ def kendall_distance(
         is differentiable, and a new value does not recompile.
       normalize: whether to divide by the distance of disjoint lists of those lengths,
         which is the largest. Where that is 0, so is the result.
+      paired: whether to compare each list only with its own partner. Then `a` and `b`
+        are `(..., k)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Floats with the shapes of a kernel. Under `jit`, a bad `penalty` gives NaN.
@@ -108,9 +120,9 @@ def kendall_distance(
     cost = checks.as_nonnegative_scalar(
         penalty, "penalty", checks.float_dtype(), finite=False
     )
-    lists, k = as_item_lists(a, b)
+    lists, k = as_item_lists(a, b, paired)
     _check_length(k, overlaps.MAX_COUNTED_LENGTH)
-    return _kendall_distance(Sides.of(lists, penalty), cost, normalize)
+    return _kendall_distance(Sides.of(lists, penalty, paired=paired), cost, normalize)
 
 
 def weighted_kendall(
@@ -119,6 +131,7 @@ def weighted_kendall(
     *,
     weights: ArrayLike | Weights,
     normalize: bool = False,
+    paired: bool = False,
 ) -> Array:
     """The weighted Kendall kernel of the listed items, positive semidefinite.
 
@@ -134,6 +147,8 @@ def weighted_kendall(
         the diagonal counts, or from `jaxperm.weights`.
       normalize: whether to give K(a, b) / √(K(a, a) K(b, b)), which is NaN for a list
         with no weighted pair.
+      paired: whether to compare each list only with its own partner. Then `a` and `b`
+        are `(..., k)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Floats with the shapes of a kernel.
@@ -148,14 +163,16 @@ def weighted_kendall(
       2018.
     """
     checks.check_flag(normalize, "normalize")
-    lists, k = as_item_lists(a, b)
+    lists, k = as_item_lists(a, b, paired)
     _check_length(k, _MOST_WEIGHTED_LENGTH)
     checked = as_pair_weights(weights, k)
-    return _weighted_kendall(Sides.of(lists, checked), checked, k, normalize)
+    return _weighted_kendall(
+        Sides.of(lists, checked, paired=paired), checked, k, normalize
+    )
 
 
 def partial_kendall(
-    a: ArrayLike, b: ArrayLike | None = None, *, num_items: int
+    a: ArrayLike, b: ArrayLike | None = None, *, num_items: int, paired: bool = False
 ) -> Array:
     """The mean of Kendall's tau-a over all completions of two top-k lists.
 
@@ -168,6 +185,8 @@ def partial_kendall(
       a: item IDs, best first and padded with -1, `(k,)` or `(m, k)`; k ≤ 32,768.
       b: the same, with any k; by default, `a`.
       num_items: the size of the catalogue, static under `jit`. IDs lie below it.
+      paired: whether to compare each list only with its own partner. Then `a` and `b`
+        are `(..., k)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       Values in [-1, 1], with the shapes of a kernel; NaN for a catalogue of one item.
@@ -181,9 +200,9 @@ def partial_kendall(
     """
     n = checks.as_count(num_items, "num_items")
     limits.check(n, _MOST_NUM_ITEMS, "`num_items` is", "items", "IDs have 64 bits.")
-    lists, k = as_item_lists(a, b)
+    lists, k = as_item_lists(a, b, paired)
     _check_length(k, overlaps.MAX_COUNTED_LENGTH)
-    return _partial_kendall(Sides.of(lists, num_items=n), n)
+    return _partial_kendall(Sides.of(lists, num_items=n, paired=paired), n)
 
 
 def _check_length(k: int, most: int) -> None:
@@ -192,6 +211,7 @@ def _check_length(k: int, most: int) -> None:
 
 
 @jax.jit
+@pairable
 @bounded_under_vmap(Sides.working_size)
 def _rbo(sides: Sides, persistence: Array) -> Array:
     p = persistence.astype(sides.dtype)
@@ -237,6 +257,7 @@ def _sum_depths_jvp(tables: Any, primals: Any, tangents: Any) -> Any:
 
 
 @jax.jit(static_argnums=2)
+@pairable
 @bounded_under_vmap(Sides.working_size)
 def _kendall_distance(sides: Sides, penalty: Array, normalize: bool) -> Array:
     cost = penalty.astype(sides.dtype)
@@ -257,6 +278,7 @@ def _kendall_distance(sides: Sides, penalty: Array, normalize: bool) -> Array:
 
 
 @jax.jit(static_argnums=(2, 3))
+@pairable
 @bounded_under_vmap(Sides.working_size)
 def _weighted_kendall(
     sides: Sides, weights: Array | Weights, k: int, normalize: bool
@@ -276,6 +298,7 @@ def _weighted_kendall(
 
 
 @jax.jit(static_argnums=1)
+@pairable
 @bounded_under_vmap(Sides.working_size)
 def _partial_kendall(sides: Sides, n: int) -> Array:
     shared, opposed = overlaps.count_overlaps(sides)

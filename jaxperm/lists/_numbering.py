@@ -31,25 +31,40 @@ class Sides:
 
     Attributes:
       lists: a, and b unless it is a.
-      faults: for each side, `(m, 4)` flags for `_FAULTS`. A bad list counts as empty.
+      faults: for each side, `(..., 4)` flags for `_FAULTS`. A bad list counts as empty.
       dtype: the float type of the result.
+      paired: whether each list meets only its own partner; see `pairable`.
     """
 
     lists: list[Orders]
     faults: list[Array]
     dtype: np.dtype[Any] = dataclasses.field(metadata={"static": True})
+    paired: bool = dataclasses.field(metadata={"static": True})
 
     @classmethod
     def of(
-        cls, lists: list[Orders], *parameters: Any, num_items: int | None = None
+        cls,
+        lists: list[Orders],
+        *parameters: Any,
+        paired: bool,
+        num_items: int | None = None,
     ) -> Self:
         """Checks the IDs. The types of `parameters` decide the result's."""
         faults = [_find_faults(side, num_items) for side in lists]
         for name, flags in zip("ab", map(checks.on_host, faults), strict=False):
             if not checks.is_traced(flags) and flags.any():
-                row, fault = np.argwhere(flags)[0]
+                *place, fault = np.argwhere(np.atleast_2d(flags))[0]
+                row = ", ".join(map(str, place))
                 raise ValueError(f"List {row} of `{name}` {_FAULTS[fault]}")
-        return cls(lists, faults, checks.float_dtype(parameters))
+        return cls(lists, faults, checks.float_dtype(parameters), paired)
+
+    @property
+    def sides(self) -> list[tuple[Orders, Array]]:
+        return [*zip(self.lists, self.faults, strict=True)]
+
+    def with_sides(self, *sides: tuple[Orders, Array]) -> Self:
+        lists, faults = map(list, zip(*sides, strict=True))
+        return dataclasses.replace(self, lists=lists, faults=faults, paired=False)
 
     @property
     def longest(self) -> int:
@@ -79,12 +94,13 @@ class Sides:
 
     def finish(self, gram: Array) -> Array:
         """Marks the bad lists in an `(m, p)` Gram, and shapes it as `jnp.inner`."""
-        gram = mark_nan(gram, self.faults[0].any(axis=1), self.faults[-1].any(axis=1))
+        bad = [faults.any(axis=-1).reshape(-1) for faults in self.faults]
+        gram = mark_nan(gram, bad[0], bad[-1])
         return gram.reshape(self.lists[0].shape[:-1] + self.lists[-1].shape[:-1])
 
     def _listed(self) -> list[Array]:
         return [
-            ~_is_padding(side) & ~faults.any(axis=1, keepdims=True)
+            ~_is_padding(side) & ~faults.any(axis=-1).reshape(-1, 1)
             for side, faults in zip(self.lists, self.faults, strict=True)
         ]
 
@@ -92,7 +108,7 @@ class Sides:
 @jax.jit(static_argnums=1)
 def _find_faults(side: Orders, num_items: int | None) -> Array:
     listed = ~_is_padding(side)
-    low, high = (jnp.atleast_2d(word) for word in side.words)
+    low, high = (word.reshape(listed.shape) for word in side.words)
     position, start = sort(by_two_keys(high, low), "position", "group_start_by_item")
     negative = (high < 0) & (
         (side.values.dtype if side.wide is None else side.wide).kind == "i"
@@ -108,10 +124,11 @@ def _find_faults(side: Orders, num_items: int | None) -> Array:
         listed & (position > start),
         too_large & listed & ~negative,
     )
-    return jnp.stack([flag.any(axis=1) for flag in flags], axis=1)
+    found = jnp.stack([flag.any(axis=1) for flag in flags], axis=1)
+    return found.reshape(*side.shape[:-1], len(flags))
 
 
 def _is_padding(side: Orders) -> Array:
     """`(m, k)`, where all bits are set: -1, or the largest of an unsigned type."""
     bits = side.values if side.wide is None else jnp.bitwise_and(*side.words)
-    return ~jnp.atleast_2d(bits) == 0
+    return ~jnp.reshape(bits, (-1, side.shape[-1])) == 0

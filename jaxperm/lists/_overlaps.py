@@ -5,6 +5,7 @@ side becomes a table from item to position, in which the other side looks its it
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -55,7 +56,8 @@ def sum_pair_weights(sides: Sides, weights: Array) -> Array:
 
 
 def _gram(sides: Sides, dtype: Any) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct((len(sides.faults[0]), len(sides.faults[-1])), dtype)
+    m, p = (math.prod(sides.lists[k].shape[:-1]) for k in (0, -1))
+    return jax.ShapeDtypeStruct((m, p), dtype)
 
 
 def _counts(a: Array, b: Array | None = None) -> tuple[Array, Array]:

@@ -7,9 +7,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxperm._base.batches import bounded_under_vmap
+from jaxperm._base.pairing import pairable
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._kernels.operands import Operands
+from jaxperm._kernels.sparse import takes_sparse
 from jaxperm._pairs.correlations import (
     Correlation,
     Moments,
@@ -39,6 +41,7 @@ class CorrelationResult(NamedTuple):
     log_pvalue: Array
 
 
+@takes_sparse
 def kendall_test(
     x: ArrayLike,
     y: ArrayLike | None = None,
@@ -47,6 +50,7 @@ def kendall_test(
     method: Method = "auto",
     missing: Missing = "propagate",
     descending: bool = False,
+    paired: bool = False,
 ) -> CorrelationResult:
     """Kendall's tau-b and its p-value, for all pairs of rows.
 
@@ -54,7 +58,7 @@ def kendall_test(
     corrected for multiple testing. At large n the cost is about that of `kendall`.
 
     Args:
-      x: scores or ranks, `(n,)` or `(m, n)`.
+      x: scores or ranks, `(n,)` or `(m, n)`, dense or SciPy sparse.
       y: `(n,)` or `(p, n)`; by default, `x`.
       alternative: that tau is not 0 (`"two-sided"`), is `"less"`, or is `"greater"`.
       method: `"auto"` gives SciPy's `kendalltau` on untied samples, which is exact up
@@ -64,6 +68,8 @@ def kendall_test(
         is far too small where most items tie.
       missing: `"propagate"`, `"last"` or `"omit"`, as in `kendall`.
       descending: whether the largest value is the top. Only `"last"` depends on it.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       A `CorrelationResult`; NaN wherever `kendall` is.
@@ -80,9 +86,10 @@ def kendall_test(
       Kendall, Rank correlation methods, 1970.
     """
     most = _MOST_EXACT_OMITTING if missing == "omit" else _MOST_EXACT
-    return _test("tau-b", x, y, alternative, method, missing, descending, most)
+    return _test("tau-b", x, y, alternative, method, missing, descending, paired, most)
 
 
+@takes_sparse
 def spearman_test(
     x: ArrayLike,
     y: ArrayLike | None = None,
@@ -91,6 +98,7 @@ def spearman_test(
     method: Method = "auto",
     missing: Missing = "propagate",
     descending: bool = False,
+    paired: bool = False,
 ) -> CorrelationResult:
     """Spearman's rho and its p-value, for all pairs of rows.
 
@@ -99,7 +107,7 @@ def spearman_test(
     `log_pvalue` is -inf. At large n the cost is about that of `spearman`.
 
     Args:
-      x: scores or ranks, `(n,)` or `(m, n)`.
+      x: scores or ranks, `(n,)` or `(m, n)`, dense or SciPy sparse.
       y: `(n,)` or `(p, n)`; by default, `x`.
       alternative: that rho is not 0 (`"two-sided"`), is `"less"`, or is `"greater"`.
       method: on untied samples, `"auto"` is exact up to 12 items, and gives SciPy's
@@ -109,6 +117,8 @@ def spearman_test(
         far too small on short samples and where most items tie.
       missing: `"propagate"`, `"last"` or `"omit"`, as in `spearman`.
       descending: whether the largest value is the top. Only `"last"` depends on it.
+      paired: whether to compare each sample only with its own partner. Then `x` and
+        `y` are `(..., n)`, their leading axes broadcast, and the result is `(...)`.
 
     Returns:
       A `CorrelationResult`; NaN wherever `spearman` is. A p-value needs three items.
@@ -121,7 +131,9 @@ def spearman_test(
       >>> print(f"{result.statistic:.1f} {result.pvalue:.4f}")
       0.9 0.0833
     """
-    return _test("rho", x, y, alternative, method, missing, descending, MOST_EXACT_RHO)
+    return _test(
+        "rho", x, y, alternative, method, missing, descending, paired, MOST_EXACT_RHO
+    )
 
 
 def _test(
@@ -132,12 +144,13 @@ def _test(
     method: Method,
     missing: Missing,
     descending: bool,
+    paired: bool,
     most_exact: int,
 ) -> CorrelationResult:
     checks.check_option(alternative, "alternative", get_args(Alternative))
     checks.check_option(method, "method", get_args(Method))
     checks.check_option(missing, "missing", get_args(Missing))
-    operands = Operands.of(x, y, descending=descending, missing=missing)
+    operands = Operands.of(x, y, paired=paired, descending=descending, missing=missing)
     if method == "exact":
         subject = "With `method='exact'`, `x` has"
         limits.check(operands.n, most_exact, subject, "items", "Leave `method` out.")
@@ -148,6 +161,7 @@ def _test(
 
 
 @jax.jit(static_argnums=(1, 2, 3))
+@pairable
 def _tested(
     operands: Operands,
     correlation: Correlation,

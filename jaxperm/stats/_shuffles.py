@@ -238,15 +238,15 @@ def _hsic(x: _Centred, y: _Centred, key: Array, count: int) -> Array:
     m = len(x.gram)
 
     def product(order: Array) -> Array:
-        def of_rows(rows: Array) -> Array:
-            # Each row of y is shuffled while it is in cache.
-            shuffled = take_rows(y.gram, take_rows(order, rows))
-            shuffled = shuffled.at[:, order].get(
-                mode="promise_in_bounds", wrap_negative_indices=False
-            )
-            return (take_rows(x.gram, rows) * shuffled).sum(axis=1)
+        inverse = jnp.zeros_like(order).at[order].set(jnp.arange(m, dtype=order.dtype))
 
-        return map_rows(of_rows, m, 128 * m).sum()
+        def of_rows(rows: Array) -> Array:
+            # Each side moves whole runs of entries, and a strip is turned in cache.
+            strip = lax.dynamic_slice_in_dim(x.gram, rows[0], len(rows), axis=1)
+            shuffled = take_rows(y.gram, take_rows(order, rows))
+            return (take_rows(strip, inverse).T * shuffled).sum(axis=1)
+
+        return map_rows(of_rows, m, 64 * m).sum()
 
     x_norm, y_norm = jnp.linalg.norm(x.gram), jnp.linalg.norm(y.gram)
     rounding = x.rounding * y_norm + y.rounding * x_norm

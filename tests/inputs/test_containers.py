@@ -19,6 +19,7 @@ import jaxperm
 from jaxperm import sklearn as estimators
 from tests.registry import SMALL
 from tests.registry.calls import ROWS, Y
+from tests.registry.kernels import TAKE_SPARSE
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
 
@@ -110,7 +111,11 @@ def test_each_container_gives_the_clean_result_or_its_cause(call):
     for label, wrap in SAME_VALUES.items():
         assert_same(call(wrap(x), *rest), expected, label)
     for advice, wrap in UNREADABLE.items():
-        with pytest.raises(TypeError, match=advice):
+        if advice == "toarray" and call.name in TAKE_SPARSE and call.kind == "order":
+            assert_same(call(wrap(x), *rest), expected, "sparse")
+            continue
+        smooths = advice == "toarray" and call.name in TAKE_SPARSE
+        with pytest.raises(ValueError if smooths else TypeError, match=advice):
             call(wrap(x), *rest)
     if call.kind == "order":
         for label in ("words", "falling categories", "Polars, Enum", "dates in a zone"):

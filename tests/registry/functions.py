@@ -108,6 +108,7 @@ add(
 add("stats.kendall_test", x=ORDERS, y=OTHERS)
 add("stats.spearman_test", x=ORDERS, y=OTHERS)
 add("stats.spearman_test", "omit", x=real(200, 300), missing="omit")
+add("stats.screen", x=ORDERS, fdr=0.9, host=True)
 GRAM = real(200, 200, value=ROWS @ ROWS.T + np.eye(8, dtype=int))
 OTHER_GRAM = GRAM.but(value=np.outer(WEIGHT, WEIGHT))
 add("stats.mmd_test", gram=GRAM, y=LABELS, key=KEY)
@@ -164,6 +165,10 @@ add(
     kernel=KERNEL,
     v=VECTOR,
     mesh=MESH,
+)
+add("distributed.gram_top_k", x=SAMPLES, kernel=KERNEL, k=3)
+add(
+    "distributed.gram_top_k", "on a mesh", x=real(30, 20), kernel=KERNEL, k=3, mesh=MESH
 )
 OUT = Argument(0, None, make=lambda _: np.empty((8, 8)))
 add("distributed.write_gram", x=SAMPLES, kernel=jaxperm.kendall, out=OUT, host=True)

@@ -17,6 +17,7 @@ from tests.registry.calls import (
     MATRIX,
     ORDERS,
     OTHERS,
+    PAIRED,
     ROWS,
     SCALAR,
     VALUES,
@@ -51,6 +52,8 @@ add("kendall", "merge network", x=real(64, 40_000))
 add("kendall", "omit", **PAIR, missing="omit")
 add("kendall_distance", "smoothed", **SMOOTHED, noise="logistic")
 add("kendall_distance", "interleave", x=GRAM, y=OTHERS, missing="interleave")
+add("kendall", "paired", x=ORDERS, y=PAIRED, paired=True)
+add("spearman", "paired", x=real(9, 1, 300), y=GRAM, paired=True, smoothing=WIDTH)
 add("mallows", **PAIR, lam=SCALAR)
 add("mallows", "float", x=ORDERS, lam=0.5)
 add("mallows", "smoothed", **SMOOTHED, lam=SCALAR)
@@ -208,6 +211,8 @@ def cases(n):
     }
 
 
+TAKE_SPARSE = {"kendall", "kendall_distance", "mallows", "spearman", "stats.screen"}
+TAKE_SPARSE |= {"stats.kendall_test", "stats.spearman_test", "distributed.gram_top_k"}
 PARTIAL = ["last", "interleave"]
 CASES = cases(N)
 KERNELS = {label: case.kernel for label, case in CASES.items()}

@@ -191,12 +191,9 @@ double UnlessTied(double minority, const Shared& x, const Shared& y) {
 
 // Writes the moments of Kendall's tau, given the score of the shared items.
 template <class Real>
-void KendallMoments(const CorrelationJob& job, const Shared& x, const Shared& y,
-                    int64_t score, Real* moments) {
+void KendallMoments(const CorrelationJob& job, const Formula& formula, const Shared& x,
+                    const Shared& y, int64_t score, Real* moments) {
   const int64_t pairs = NumPairs(x.items);
-  const bool is_a = job.correlation == Correlation::kTauA;
-  const Formula formula(is_a ? Statistic::kTauA : Statistic::kTauB, x.items,
-                        sizeof(Real));
   const Summary other = formula.Summarize(pairs - y.ties.pairs, false);
   formula.Write(formula.Summarize(pairs - x.ties.pairs, false), &other, &score, 1,
                 moments);
@@ -252,6 +249,9 @@ void Correlate(Machine machine, const CorrelationJob& job, Real* out) {
     CountPairs(machine, counts, FastestMethod(machine, counts), keep);
   }
 
+  const Statistic tau =
+      job.correlation == Correlation::kTauA ? Statistic::kTauA : Statistic::kTauB;
+  const Formula of_all(tau, n, sizeof(Real));
   const auto compare = [&](Comparer& comparer, size_t i, size_t j, Real* moments) {
     const Profile& x = profiles[i];
     const Profile& y = profiles[first_y + j];
@@ -275,20 +275,27 @@ void Correlate(Machine machine, const CorrelationJob& job, Real* out) {
     const int64_t score = int64_t(scores[i * p + j]) - x_shared.score_of_dropped -
                           y_shared.score_of_dropped - int64_t(items) * neither +
                           only_x * only_y;
-    KendallMoments(job, x_shared, y_shared, score, moments);
+    KendallMoments(job, items == n ? of_all : Formula(tau, items, sizeof(Real)),
+                   x_shared, y_shared, score, moments);
   };
   const double time = 40 + double(n) * (is_rho ? 4 : job.omit ? 1 : 0);
-  machine.threads.Share(m * p, job.symmetric ? time / 2 : time, [&](Tasks& tasks) {
+  // A task is a stretch of one row.
+  const size_t width = std::clamp<size_t>(size_t(1e4 / time), 1, p);
+  const size_t stretches = CeilDiv(p, width);
+  const double task_time = time * double(width) / (job.symmetric ? 2 : 1);
+  machine.threads.Share(m * stretches, task_time, [&](Tasks& tasks) {
     Comparer comparer(n, job);
-    for (size_t entry = 0; tasks.Next(entry);) {
-      const size_t i = entry / p;
-      const size_t j = entry % p;
-      if (job.symmetric && i > j) continue;
-      Real moments[] = {NAN, 0, NAN, -1, 0, 0, 0};
-      compare(comparer, i, j, moments);
-      for (size_t k = 0; k < job.moments; ++k) {
-        out[k * m * p + entry] = moments[k];
-        if (job.symmetric) out[k * m * p + j * p + i] = moments[k];
+    for (size_t task = 0; tasks.Next(task);) {
+      const size_t i = task / stretches;
+      const size_t first = task % stretches * width;
+      for (size_t j = job.symmetric ? std::max(first, i) : first;
+           j < std::min(first + width, p); ++j) {
+        Real moments[] = {NAN, 0, NAN, -1, 0, 0, 0};
+        compare(comparer, i, j, moments);
+        for (size_t k = 0; k < job.moments; ++k) {
+          out[(k * m + i) * p + j] = moments[k];
+          if (job.symmetric) out[(k * m + j) * p + i] = moments[k];
+        }
       }
     }
   });
