@@ -32,7 +32,7 @@ best = consensus.kemeny(ranks, missing="last", sample_weight=counts)
 print("consensus:", " > ".join(names[item] for item in np.argsort(best.ranks)))
 print(f"cost {best.cost:.0f}, and no ranking costs less than {best.bound:.0f}")
 
-# A kernel takes ties too. Without any, `fit_mixture` can give a model of the blocs.
+# For a model of each bloc, and not only its members, use `fit_mixture`.
 gram = mallows(ranks, lam=2.0, normalize=True, missing="last")
 labels, _ = machines.kernel_kmeans(gram, arguments.blocs, key=key, sample_weight=counts)
 for bloc in range(arguments.blocs):

@@ -3,7 +3,7 @@ Model the blocs of voters
 =========================
 
 Fits Plackett–Luce mixtures to top-k ballots, and chooses the number of blocs on ballots
-that the fit has not seen. Give it a PrefLib file without ties, or it samples two blocs.
+that the fit has not seen. Give it a PrefLib file, or it samples two blocs.
 """
 
 import argparse

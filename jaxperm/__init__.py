@@ -1,6 +1,7 @@
 """Exact, fast kernels, models and feature crosses for learning from orders, in JAX."""
 
 from jaxperm import (
+    comparisons,
     consensus,
     crosses,
     datasets,
@@ -49,6 +50,7 @@ __all__ = [
     "LocalSearchResult",
     "adjacency_kernel",
     "average_kendall",
+    "comparisons",
     "compose",
     "concordant_pairs",
     "consensus",

@@ -3,13 +3,14 @@
 Each function draws on `ax`, or on pyplot's current axes, and returns it.
 """
 
+import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import jax
 import numpy as np
 
-from jaxperm import consensus, distributions, quantiles
+from jaxperm import comparisons, consensus, distributions, quantiles
 from jaxperm._base.packaging import needs
 from jaxperm._inputs import checks, doors, limits, pair_weights
 from jaxperm._inputs.checks import ArrayLike
@@ -26,6 +27,7 @@ with needs("plot", "`jaxperm.plot`"):
 
 __all__ = [
     "auc_path",
+    "leaderboard",
     "positions",
     "preferences",
     "quantile_function",
@@ -181,6 +183,62 @@ def preferences(
     )
     ax.set_xticks(*labels, rotation=45, ha="right", rotation_mode="anchor")
     ax.set_yticks(*labels)
+    return ax
+
+
+def leaderboard(
+    ratings: comparisons.Ratings,
+    *,
+    confidence: float = 0.95,
+    top: int | None = None,
+    names: Sequence[Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The items from best to worst, each with an interval for its logit.
+
+    The right axis has the `rank_intervals`, counted from 1 as on a leaderboard. Ratings
+    with no covariance get neither.
+
+    Args:
+      ratings: from `comparisons.fit`.
+      confidence: of each bar, and of all the ranks at once.
+      top: how many of the best items to draw; by default, all.
+      names: the name of each item; by default, those of the ratings.
+      ax: where to draw.
+
+    Examples:
+      >>> from matplotlib.figure import Figure
+      >>> from jaxperm import plot
+      >>> ratings = jaxperm.comparisons.fit(["a"] * 3, ["b"] * 3, [0, 0, 1])
+      >>> ax = plot.leaderboard(ratings, ax=Figure().subplots())
+      >>> [label.get_text() for label in ax.get_yticklabels()]
+      ['b', 'a']
+    """
+    if not isinstance(ratings, comparisons.Ratings):
+        raise TypeError("`ratings` must be the result of `comparisons.fit`.")
+    miss, logits = (
+        1 - checks.as_share(confidence, "confidence"),
+        np.asarray(ratings.logits),
+    )
+    order = np.argsort(-logits, stable=True)
+    order = order[: None if top is None else checks.as_count(top, "top")]
+    given = ratings.names if names is None else names
+    labels = [*(range(len(logits)) if given is None else given)]
+    if len(labels) != len(logits):
+        raise ValueError(
+            f"`names` must name {len(logits)} items, but has {len(labels)}."
+        )
+    rows, errors = np.arange(len(order)), ratings.standard_errors
+    shown = rows[:: 1 + len(rows) // (2 * _MOST_LABELS)]
+    ax, widths = ax or pyplot.gca(), None
+    if errors is not None:
+        widths = -statistics.NormalDist().inv_cdf(miss / 2) * np.asarray(errors)[order]
+        ends = np.transpose(ratings.rank_intervals(confidence))[order[shown]] + 1
+        texts = [f"{a}" if a == b else f"{a} to {b}" for a, b in ends]
+        ax.secondary_yaxis("right", ylabel="rank").set_yticks(shown, texts)
+    ax.errorbar(logits[order], rows, xerr=widths, fmt="o")
+    ax.set_yticks(shown, [str(labels[item]) for item in order[shown]])
+    ax.set(xlabel="logit", ylim=(len(rows) - 0.5, -0.5))
     return ax
 
 

@@ -248,16 +248,16 @@ def test_components_that_collapse_or_starve_stay_finite(family):
 
 
 def test_under_jit_bad_data_gives_nan():
-    tied, options = np.where(TOP_TWO == 1, 0, TOP_TWO), {"sample_weight": np.ones(240)}
+    blank, options = TOP_TWO * np.nan, {"sample_weight": np.ones(240)}
     fit = jax.jit(fit_plackett_luce)
     assert_allclose(fit(TOP_TWO, **options).params.logits, 0, atol=1e-5)
     for x, weight in (
-        (tied, np.ones(240)),
+        (blank, np.ones(240)),
         (TOP_TWO, np.eye(240)[0]),
         (TOP_TWO, -np.ones(240)),
     ):
         assert np.isnan(fit(x, sample_weight=weight).params.logits).all()
-    center, lam = jax.jit(fit_mallows)(tied, **options).params
+    center, lam = jax.jit(fit_mallows)(blank, **options).params
     assert (center == -1).all()
     assert np.isnan(lam)
     use = jax.jit(lambda model, x: (model.log_prob(x), model.sample(KEY)))
@@ -269,7 +269,7 @@ def test_under_jit_bad_data_gives_nan():
         log_prob, draw = use(model, EVERY[0])
         assert np.isnan(log_prob)
         assert (draw == -1).all()
-    assert np.isnan(use(Mallows(CENTERS[0], 1.0), EVERY[0] // 2)[0])
+    assert np.isnan(use(Mallows(CENTERS[0], 1.0), TOP_TWO[-1])[0])
     with pytest.raises(ValueError, match="Differentiate `log_prob`"):
         jax.eval_shape(
             jax.grad(lambda w: fit_mallows(EVERY, sample_weight=w).params.lam),
@@ -285,13 +285,12 @@ def test_under_jit_bad_data_gives_nan():
         (lambda: Mallows([[0, 1]], 1).sample(KEY), "must have shapes"),
         (lambda: Mallows([0, 1], 1).log_prob([0, 1], missing="omit"), "no closed form"),
         (lambda: Mallows([0, 1], 1).log_prob([0, 1, 2]), "3 items, but the dist"),
-        (lambda: Mallows([0, 1], 1).log_prob([1, 1]), "has a tie"),
         (lambda: Mallows([0, 1], 1).sample(0), "`key` must be one key"),
         (lambda: PlackettLuce([0, np.nan]).log_prob([0, 1]), "`logits` must be finite"),
         (lambda: PlackettLuce(LOGITS).log_prob(EVERY), "do not broadcast"),
         (lambda: Mixture([0], PlackettLuce(LOGITS)).sample(KEY), "one value for each"),
         (lambda: Mixture([0], [PlackettLuce([0, 1])]).sample(KEY), "stacked"),
-        (lambda: fit_mallows([[1, 1]]), "has a tie"),
+        (lambda: fit_mallows([[1, 1]]), "all tied"),
         (lambda: fit_mallows([[np.nan] * 2]), "ranks no item"),
         (lambda: fit_mallows(np.zeros((0, 2))), "m ≥ 1"),
         (lambda: fit_plackett_luce([[0, 1]], sample_weight=[-1]), "not negative"),

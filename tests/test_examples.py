@@ -153,3 +153,13 @@ def test_a_weak_forecast_shows_over_many_days(run):
     for value, low, high in (report["mean"], report["last"]):
         assert low < value < high
     assert 0 < report["mean"][1] < report["mean"][2] < 0.06
+
+
+@pytest.mark.slow
+def test_a_simulated_leaderboard(run):
+    logit, error = run("leaderboard.py")["logit"][:2]
+    assert logit > 0.6 > 0.2 > error > 0.05
+
+
+def test_the_leaderboard_of_language_models(run, data):
+    assert run("leaderboard.py", "llmfao")["logit"][:2] == [0.99, 0.21]

@@ -138,6 +138,14 @@ def as_nonnegative_scalar(
     return float(scalar) if dtype is None else to_device(scalar)
 
 
+def as_share(value: Any, name: str) -> float:
+    """A static number strictly between 0 and 1."""
+    share = on_host(as_array(value, name))
+    if is_traced(share) or share.ndim or not 0 < share < 1:
+        raise ValueError(f"`{name}` must be a number in (0, 1), but is {value!r}.")
+    return float(share)
+
+
 def as_finite(value: ArrayLike, name: str, ndim: int) -> Array:
     """A real array with `ndim` axes, checked for NaN and infinity if concrete."""
     array = to_parameter(as_array(value, name))

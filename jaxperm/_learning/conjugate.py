@@ -13,7 +13,8 @@ from jax import Array, lax
 
 from jaxperm._base.linear import linear
 
-_MOST_STEPS = 200
+# Beyond two steps for each unknown, which a chain of items needs.
+_SPARE_STEPS = 200
 
 
 def conjugate_gradients(
@@ -41,9 +42,9 @@ def _solve(product: Callable[[Array], Array], b: Array, tolerance: Array) -> Arr
     # Scaled, so that no square underflows.
     scale = jnp.maximum(jnp.abs(b).max(), jnp.finfo(b.dtype).tiny)
     b /= scale
-    first = (b**2).sum()
+    first, most = (b**2).sum(), 2 * b.size + _SPARE_STEPS
     _, x, *_ = lax.while_loop(
-        lambda state: (state[0] < _MOST_STEPS) & (state[4] > tolerance**2 * first),
+        lambda state: (state[0] < most) & (state[4] > tolerance**2 * first),
         step,
         (jnp.int32(0), jnp.zeros_like(b), b, b, first),
     )

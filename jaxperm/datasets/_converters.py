@@ -99,6 +99,15 @@ def amazon(out: Path, source: Path) -> None:
     pd.read_csv(source).rename(columns={"ACTION": "label"}).to_csv(out, index=False)
 
 
+def battles(out: Path, source: Path) -> None:
+    columns = ["prompt", "worker", "left", "right", "winner"]
+    pd.read_csv(source)[columns].to_csv(out, index=False)
+
+
+def benchmarks(out: Path, source: Path) -> None:
+    pd.read_csv(source, index_col="Model").loc[:, "MMLU":"HumanEval"].to_csv(out)
+
+
 def arff(out: Path, source: Path) -> None:
     """The last column is the class, and its later value in the alphabet becomes 1."""
     cells, _ = scipy.io.arff.loadarff(source)

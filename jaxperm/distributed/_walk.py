@@ -95,7 +95,9 @@ class Walk:
             if not tiling.symmetric:
                 return state, jnp.bool_(False)
             state = updated(state, block.T, column, row, valid & (row != column))
-            return state, (row == column) & grams.is_asymmetric(block)
+            return state, lax.cond(
+                row == column, grams.is_asymmetric, lambda _: False, block
+            )
 
         tiles = jnp.arange(0, tiling.num_tiles, mesh.size if mesh else 1, jnp.int32)
         if mesh is not None:

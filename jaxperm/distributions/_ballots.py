@@ -1,6 +1,7 @@
-"""Rankings in the form that the distributions read: the top k items, in order."""
+"""Rankings in the form that the distributions read: the top items, in order."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from jax.sharding import Mesh
 
 from jaxperm._base.pytrees import pytree
 from jaxperm._base.rows import Rows
-from jaxperm._base.xla import positions_like
+from jaxperm._base.xla import gather_rows, positions_like
 from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import ArrayLike, is_traced, on_host, raise_if
 from jaxperm._inputs.counts import Unit
@@ -22,11 +23,6 @@ from jaxperm._inputs.votes import UNEXPLAINED_NAN, Missing, Votes, check_missing
 from jaxperm._sorting.rows import by_rows
 from jaxperm._sorting.sort import sort
 
-_TIES = (
-    "`x` has a tie among its ranked items, which these distributions cannot give. "
-    'Write NaN for the items that tie for last, with `missing="last"`, and drop the '
-    "rows with other ties."
-)
 _FEWEST_MERGED_ROWS = 256
 
 
@@ -38,15 +34,20 @@ class Ballots:
     Attributes:
       items: the item at each position, `(..., n)`.
       positions: the position of each item, `(..., n)`.
-      lengths: the number of ranked items, `(...)`.
-      tied: whether any of those tie, `(...)`.
+      lengths: the number of ranked items, `(...)`. Without `omit`, items that tie for
+        last count as unranked.
+      ends: for each position, the last one of its tied group; `None` if it is known
+        that no ranked items tie.
+        An unranked position is a group of its own.
+      bad: whether a traced row has NaN that nothing explains, `(...)`.
       omit: whether the unranked items took no part, rather than came last.
     """
 
     items: Array
     positions: Array
     lengths: Array
-    tied: Array
+    ends: Array | None
+    bad: Array
     omit: bool = dataclasses.field(metadata={"static": True})
 
     @classmethod
@@ -60,31 +61,41 @@ class Ballots:
             raise ValueError(
                 f"`x` has {x.shape[-1]} items, but the distribution has {n}."
             )
-        ballots = _sorted(to_orders(x, descending=descending))
-        ballots = ballots.replace(omit=missing == "omit")
-        raise_if(ballots.tied, _TIES)
-        if missing is not None:
-            return ballots
-        has_nan = on_host(ballots.lengths) < n
-        raise_if(has_nan, UNEXPLAINED_NAN)
-        # Under `jit`, such a row gives NaN, as one with a tie does.
+        ballots, tied = _sorted(to_orders(x, descending=descending), missing)
+        raise_if(ballots.bad, UNEXPLAINED_NAN)
+        return ballots.keeping_ties_if(tied)
+
+    def keeping_ties_if(self, tied: Array) -> Self:
         return (
-            ballots.replace(tied=ballots.tied | has_nan)
-            if is_traced(has_nan)
-            else ballots
+            self if is_traced(tied) or on_host(tied).any() else self.replace(ends=None)
         )
+
+    def trimmed(self) -> Self:
+        """For a few items in each of many races, only the first positions' `items`."""
+        if not self.omit or is_traced(self.lengths):
+            return self
+        k = 1 << max(int(on_host(self.lengths).max()) - 1, 1).bit_length()
+        return _first_positions(self, k) if 4 * k <= self.n else self
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
     @property
     def n(self) -> int:
-        return self.items.shape[-1]
+        return self.positions.shape[-1]
 
     @property
     def levels(self) -> Array:
-        """The positions, with all the unranked items tied."""
-        return jnp.minimum(self.positions, self.lengths[..., None])
+        """By item, numbers in the order of the row, with the unranked items tied."""
+        ends, positions = self.ends, self.positions
+        levels = positions if ends is None else gather_rows(ends, positions)
+        return jnp.minimum(levels, self.lengths[..., None])
+
+    @property
+    def tied_later(self) -> Array:
+        """For each position, how many later ranked items it ties with."""
+        places = positions_like(self.items)
+        return jnp.zeros_like(places) if self.ends is None else self.ends - places
 
     @property
     def is_ranked(self) -> Array:
@@ -92,14 +103,31 @@ class Ballots:
         return positions_like(self.items) < self.lengths[..., None]
 
 
-@jax.jit
-def _sorted(orders: Orders) -> Ballots:
-    items, positions, first, lengths = sort(
-        orders, "items", "position", "group_start_by_position", "present"
+@jax.jit(static_argnums=1)
+def _sorted(orders: Orders, missing: Missing | None) -> tuple[Ballots, Array]:
+    """The ballots, and whether each has a tie among its ranked items."""
+    items, positions, stops, lengths = sort(
+        orders, "items", "position", "group_stop_by_position", "present"
     )
-    places = positions_like(first)
-    tied = ((first < places) & (places < lengths[..., None])).any(axis=-1)
-    return Ballots(items, positions, lengths, tied, omit=False)
+    n, places, omit = items.shape[-1], positions_like(items), missing == "omit"
+    bad = (lengths < n) & (missing is None)
+    if not omit:
+        last = (stops < n).sum(axis=-1, dtype=lengths.dtype)
+        lengths = jnp.where(last < n - 1, last, lengths)
+    ends = jnp.where(places < lengths[..., None], stops - 1, places)
+    return Ballots(items, positions, lengths, ends, bad, omit), (ends > places).any(
+        axis=-1
+    )
+
+
+# Each is made once, since `by_rows` compiles for every new function.
+_SORTS = {m: functools.partial(_sorted, missing=m) for m in (None, "last", "omit")}
+
+
+@jax.jit(static_argnums=1)
+def _first_positions(ballots: Any, k: int) -> Any:
+    items, ends = jax.tree.map(lambda leaf: leaf[:, :k], (ballots.items, ballots.ends))
+    return ballots.replace(items=items, ends=ends)
 
 
 @pytree
@@ -127,26 +155,28 @@ class WeightedBallots(Rows):
         check_items: Callable[[int], None] | None = None,
     ) -> Self:
         votes = Votes.of(x, missing, sample_weight, descending, mesh, check_items)
-        weights, omit = votes.weights, missing == "omit"
-        ballots = by_rows(_sorted, votes.orders, mesh).replace(omit=omit)
+        ballots, tied = by_rows(_SORTS[missing], votes.orders, mesh)
+        ballots, weights = ballots.keeping_ties_if(tied), votes.weights
         if mesh is None and not is_traced(ballots.items, weights):
             ballots, weights = _merged(ballots, weights)
-        weights, share, tied, empty = _normalized(ballots, weights, votes.unit)
-        raise_if(tied, _TIES)
-        raise_if(empty, "`x` ranks no item: its rows of positive weight are all NaN.")
+        weights, share, empty = _normalized(ballots, weights, votes.unit)
+        raise_if(
+            empty,
+            "`x` ranks no item: its rows of positive weight are all NaN, or all tied.",
+        )
         return cls(weights, ballots, share)
+
+    def per_voter(self, prior: Array) -> Array:
+        most = jnp.finfo(prior.dtype).max ** 0.25
+        return jnp.where(prior == 0, 0, jnp.minimum(prior * self.share, most))
 
 
 @jax.jit
 def _normalized(ballots: Ballots, weights: Array, unit: Unit) -> list[Array]:
     counted, total = weights > 0, weights.sum()
-    tied, empty = (
-        (ballots.tied & counted).any(),
-        ~(counted & (ballots.lengths > 0)).any(),
-    )
-    empty &= ~jnp.isnan(total)
-    shares = jnp.where(tied | empty, jnp.nan, weights / total)
-    return [shares, scaled_down(1 / (total * unit.size), unit.exponent), tied, empty]
+    empty = ~(counted & (ballots.lengths > 0)).any() & ~jnp.isnan(total)
+    shares = jnp.where(empty, jnp.nan, weights / total)
+    return [shares, scaled_down(1 / (total * unit.size), unit.exponent), empty]
 
 
 def _merged(ballots: Ballots, weights: Array) -> tuple[Ballots, Array]:
@@ -155,13 +185,17 @@ def _merged(ballots: Ballots, weights: Array) -> tuple[Ballots, Array]:
         return ballots, weights
     host = jax.tree.map(on_host, ballots)
     # Sorting by a hash brings equal rows together. A collision only keeps some apart.
-    factors = np.random.default_rng(0).integers(2**63, size=ballots.n)
-    labels = 2 * host.lengths + host.tied
-    order = np.argsort(
-        np.einsum("mn,n->m", host.items, factors) + labels, kind="stable"
+    factors = np.random.default_rng(0).integers(2**63, size=(2, ballots.n))
+    tables = [host.items] if host.ends is None else [host.items, host.ends]
+    hashes = host.lengths + sum(
+        np.einsum("mn,n->m", t, f) for t, f in zip(tables, factors, strict=False)
     )
-    items, labels = host.items[order], labels[order]
-    differs = (items[1:] != items[:-1]).any(axis=1) | (labels[1:] != labels[:-1])
+    order = np.argsort(hashes, kind="stable")
+    differs = np.diff(hashes[order]) != 0
+    if 2 * differs.sum() > m:
+        return ballots, weights
+    for table in (host.lengths[:, None], *tables):
+        differs |= np.diff(table[order], axis=0).any(axis=1)
     firsts = np.flatnonzero(np.r_[True, differs])
     # A power of two, so that other data can use the same compiled fit.
     size = max(1 << (len(firsts) - 1).bit_length(), _FEWEST_MERGED_ROWS)

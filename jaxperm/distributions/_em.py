@@ -7,13 +7,14 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
+from jaxperm._learning.logits import find_outsiders
 from jaxperm._learning.loops import converge
 from jaxperm._learning.params import FitResult
 from jaxperm._seeds import spread_out
 from jaxperm.distributions._ballots import WeightedBallots
 from jaxperm.distributions._mallows import Mallows
 from jaxperm.distributions._mixture import Family, Mixture
-from jaxperm.distributions._plackett_luce import find_outsiders
+from jaxperm.distributions._races import Races
 
 _GROWTH = 4
 _LEAST_CHANCE = 1e-4
@@ -98,7 +99,7 @@ def has_a_maximum(rows: WeightedBallots, model: Mixture) -> Array:
 
     def has_outsiders(chances: Array) -> Array:
         own = jnp.where(chances > _LEAST_CHANCE, rows.weights, 0)
-        return jnp.stack(find_outsiders(rows.replace(weights=own))).any()
+        return find_outsiders(Races.of(rows.replace(weights=own))).any()
 
     chances = jax.nn.softmax(model._joint(rows.ballots), axis=0)
     return ~lax.map(has_outsiders, chances).any()

@@ -5,7 +5,6 @@ from typing import Any, Literal, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh
 
@@ -15,7 +14,8 @@ from jaxperm._base.rows import over_rows
 from jaxperm._inputs import checks, limits
 from jaxperm._inputs.checks import ArrayLike
 from jaxperm._inputs.votes import Missing
-from jaxperm._learning.loops import converge, in_forward_mode_only
+from jaxperm._learning.logits import LIGHT_ROW, maximize, objective
+from jaxperm._learning.loops import in_forward_mode_only
 from jaxperm._learning.options import as_max_steps
 from jaxperm._learning.params import FitResult
 from jaxperm._seeds import as_num_starts
@@ -23,19 +23,13 @@ from jaxperm.distributions import _em, _mallows
 from jaxperm.distributions._ballots import WeightedBallots
 from jaxperm.distributions._mallows import Mallows
 from jaxperm.distributions._mixture import Family, Mixture
-from jaxperm.distributions._plackett_luce import (
-    PlackettLuce,
-    find_outsiders,
-    is_resolved,
-    newton_step,
-)
+from jaxperm.distributions._plackett_luce import PlackettLuce
+from jaxperm.distributions._races import Races, with_a_maximum
 
 Model = TypeVar("Model")
 
 _FAMILIES: dict[str, type[Family]] = {"mallows": Mallows, "plackett_luce": PlackettLuce}
 _MOST_MALLOWS_ITEMS = 2**14
-# A row with less than this share of the weight barely shows in the objective.
-_LIGHT_ROW = 1e-4
 
 
 def fit_mallows(
@@ -54,7 +48,7 @@ def fit_mallows(
     agree there is no maximum, and `lam` is 50, beyond which the likelihood is level.
 
     Args:
-      x: scores or ranks, `(m, n)`, without ties.
+      x: scores or ranks, `(m, n)`. A tie leaves the order of its items unknown.
       key: varies the search for a centre of more than 16 items.
       missing: `"last"`, for top-k ballots with NaN. `"omit"` has no closed form.
       sample_weight: `(m,)`, not negative, such as the number of voters for each row.
@@ -108,7 +102,7 @@ def fit_plackett_luce(
     It takes Newton steps, by conjugate gradients that cost O(m n) time and memory each.
 
     Args:
-      x: scores or ranks, `(m, n)`, without ties.
+      x: scores or ranks, `(m, n)`. A tie leaves the order of its items unknown.
       prior: the precision of a normal prior on each logit, which takes
         prior/2 · Σ logits² off the total log-likelihood. At any positive value, such as
         0.01, there is a maximum even if an item never wins or never loses.
@@ -144,9 +138,13 @@ def fit_plackett_luce(
         mesh: Mesh | None, x: Any, sample_weight: Any, prior: Any, tol: Any
     ) -> FitResult[PlackettLuce]:
         sample = WeightedBallots.of(x, missing, sample_weight, descending, mesh)
+        if mesh is None:
+            sample = sample.replace(ballots=sample.ballots.trimmed())
         options = _as_options(sample, prior, tol)
-        sample = _with_a_maximum(sample, options[0], mesh)
-        fit = functools.partial(_fit_plackett_luce, mesh, max_steps)
+        sample = with_a_maximum(sample, options[0], mesh)
+        fit = functools.partial(
+            _fit_plackett_luce, mesh, max_steps, _may_be_light(sample, options[0])
+        )
         return in_forward_mode_only(fit, "log_prob", sample, *options)
 
     return meshes.call(run, mesh, x, sample_weight, prior, tol)
@@ -173,7 +171,7 @@ def fit_mixture(
     one. Outside `jit`, equal rows are merged first, so an election costs little.
 
     Args:
-      x: scores or ranks, `(m, n)`, without ties.
+      x: scores or ranks, `(m, n)`. A tie leaves the order of its items unknown.
       num_components: at most the number of distinct rows of positive weight.
       family: `"mallows"` or `"plackett_luce"`.
       key: draws the starts, which lie near rows that are far apart.
@@ -227,7 +225,7 @@ def fit_mixture(
             fault = "`prior` must be 0 for the Mallows family, which has no logits."
             checks.raise_if(checks.on_host(options[0]) > 0, fault)
         else:
-            sample = _with_a_maximum(sample, options[0], mesh)
+            sample = with_a_maximum(sample, options[0], mesh)
         models, enough = _starts(_FAMILIES[family], count, starts, sample, key)
         checks.raise_if(~enough, too_many)
         fit = functools.partial(_fit_mixture, mesh, max_steps)
@@ -260,43 +258,14 @@ def _as_options(
     ), checks.as_nonnegative_scalar(tol, "tol", dtype)
 
 
-def _with_a_maximum(
-    sample: WeightedBallots, prior: Array, mesh: Mesh | None
-) -> WeightedBallots:
-    """Refuses data whose Plackett-Luce likelihood has no maximum."""
-    if not checks.is_traced(prior) and checks.on_host(prior) > 0:
-        return sample
-    weights, outsiders = _check_maximum(mesh, sample, prior)
-    if checks.is_traced(weights):
-        return sample.replace(weights=weights)
-    weak, strong = map(checks.on_host, outsiders)
-    listed = functools.partial(np.array2string, threshold=12, separator=", ")
-    faults = [
-        f"the items {listed(np.flatnonzero(flags))} {fault}"
-        for flags, fault in [
-            (weak & strong, "are never compared with the rest"),
-            (weak & ~strong, "never beat the rest"),
-            (strong & ~weak, "never lose to the rest"),
-        ]
-        if flags.any()
-    ]
-    if faults:
-        raise ValueError(
-            f"The likelihood of `x` has no maximum, since {', and '.join(faults)}. "
-            "Drop those columns, or give a positive `prior`, such as 0.01."
-        )
-    return sample
-
-
-@jax.jit(static_argnums=0)
-def _check_maximum(
-    mesh: Mesh | None, sample: WeightedBallots, prior: Array
-) -> tuple[Array, tuple[Array, Array]]:
-    weak, strong = over_rows(find_outsiders, mesh, sample)
-    return jnp.where((weak | strong).any() & (prior == 0), jnp.nan, sample.weights), (
-        weak,
-        strong,
+def _may_be_light(sample: WeightedBallots, prior: Array) -> bool:
+    if checks.is_traced(sample.weights, prior):
+        return True
+    weights, share, precision = map(
+        checks.on_host, (sample.weights, sample.share, prior)
     )
+    is_light = (weights > 0) & (weights < LIGHT_ROW)
+    return bool(is_light.any() or 0 < float(precision) * float(share) < LIGHT_ROW)
 
 
 @jax.jit(static_argnums=0)
@@ -308,36 +277,28 @@ def _fit_mallows(
     return _marked(FitResult(model, proven, jnp.int32(1), loss[None]), sample)
 
 
-@jax.jit(static_argnums=(0, 1))
+@jax.jit(static_argnums=(0, 1, 2))
 def _fit_plackett_luce(
-    mesh: Mesh | None, max_steps: int, sample: WeightedBallots, prior: Array, tol: Array
+    mesh: Mesh | None,
+    max_steps: int,
+    probe: bool,
+    sample: WeightedBallots,
+    prior: Array,
+    tol: Array,
 ) -> FitResult[PlackettLuce]:
     def fit(rows: WeightedBallots, prior: Array, tol: Array) -> FitResult[PlackettLuce]:
-        # The logits of some items may hang on the lightest row alone, or the prior.
-        own = jnp.where(rows.weights > 0, rows.weights, 1).min()
+        own, races = jnp.where(rows.weights > 0, rows.weights, 1).min(), Races.of(rows)
         lightest = lax.pmin(lax.stop_gradient(own), rows.axes)
-        lightest = jnp.where(prior > 0, lightest.clip(max=prior), lightest)
-        tol *= jnp.minimum(lightest / _LIGHT_ROW, 1)
-
-        def step(model: PlackettLuce) -> tuple[PlackettLuce, Array, Array]:
-            model, gain, objective = newton_step(model, rows, prior)
-            return model, objective, gain <= tol
-
-        start = PlackettLuce(jnp.zeros(rows.ballots.n, tol.dtype))
-        model, converged, steps, before = converge(step, start, max_steps, tol.dtype)
-        converged = lax.cond(
-            converged & (lightest < _LIGHT_ROW),
-            lambda: is_resolved(model, rows, prior),
-            lambda: converged,
+        logits, converged, steps, before = maximize(
+            races, races.n, prior, lightest, tol, max_steps, probe=probe
         )
-        # A step gives the objective that it started from.
-        last = model._penalty(prior) - rows.mean(model._log_prob(rows.ballots))
+        model, last = PlackettLuce(logits), objective(races, logits, prior)
         is_earlier = jnp.arange(1, max_steps + 1, dtype=jnp.int32) < steps
         return FitResult(
             model, converged, steps, jnp.where(is_earlier, jnp.roll(before, -1), last)
         )
 
-    return _marked(over_rows(fit, mesh, sample, _per_voter(prior, sample), tol), sample)
+    return _marked(over_rows(fit, mesh, sample, sample.per_voter(prior), tol), sample)
 
 
 @jax.jit(static_argnums=(0, 1, 2))
@@ -374,15 +335,7 @@ def _fit_mixture(
         return result._replace(converged=result.converged & is_finite)
 
     return _marked(
-        over_rows(fit, mesh, sample, models, _per_voter(prior, sample), tol), sample
-    )
-
-
-def _per_voter(prior: Array, sample: WeightedBallots) -> Array:
-    return jnp.where(
-        prior == 0,
-        0,
-        jnp.minimum(prior * sample.share, jnp.finfo(prior.dtype).max ** 0.25),
+        over_rows(fit, mesh, sample, models, sample.per_voter(prior), tol), sample
     )
 
 

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxperm import consensus
 from jaxperm._base.choices import choose
 from jaxperm._base.steps import ceil_div
+from jaxperm._base.sums import spread, sum_by
 from jaxperm._base.xla import gather_rows, look_up
 from jaxperm._inputs import checks, doors
 from jaxperm._inputs.checks import ArrayLike
@@ -60,7 +61,8 @@ class Mallows(NamedTuple):
         """The log-probability of each ranking, in O(n log n).
 
         Args:
-          x: scores or ranks, `(..., n)`, without ties.
+          x: scores or ranks, `(..., n)`. A row with ties has the probability of all the
+            orders that break them.
           missing: `"last"` makes a row with NaN a top-k ballot, with the probability
             of all its completions together. No closed form is known for `"omit"`.
           descending: whether the largest value of `x` is the top.
@@ -123,11 +125,13 @@ class Mallows(NamedTuple):
 
     @jax.jit
     def _log_prob(self, ballots: Ballots) -> Array:
-        levels, center = ballots.levels.reshape(-1, ballots.n), self.center[None]
-        distance = _discordant(levels, center, self.lam).reshape(ballots.lengths.shape)
-        by_length = jnp.pad(_stages(self.lam, ballots.n)[0].cumsum(), (1, 0))
+        distance = _discordant(ballots, self.center, self.lam)
+        stages = _stages(self.lam, ballots.n)[0]
+        by_length = jnp.pad(stages.cumsum(), (1, 0))
         log_prob = -self.lam * distance - look_up(by_length, ballots.lengths)
-        return jnp.where(ballots.tied, jnp.nan, log_prob)
+        if ballots.ends is not None:  # Each tied group adds its own normaliser.
+            log_prob += spread(stages[::-1], ballots.tied_later).sum(axis=-1)
+        return jnp.where(ballots.bad, jnp.nan, log_prob)
 
     @functools.partial(jax.jit, static_argnums=2)
     def _sample(self, key: Array, shape: tuple[int, ...]) -> Array:
@@ -194,17 +198,28 @@ class Mallows(NamedTuple):
 def fit_lam(rows: WeightedBallots, center: Array) -> tuple[Mallows, Array]:
     """The best model with this centre, and its mean negative log-likelihood."""
     ballots, like = rows.ballots, rows.weights
-    distance = rows.mean(_discordant(ballots.levels, center[None], like))
-    stages = rows.mean(ballots.is_ranked.astype(like.dtype))
+    distance = rows.mean(_discordant(ballots, center, like))
+    stages = _shares_of_stages(rows)
     lam = _best_lam(distance, stages)
     loss = lam * distance + (stages * _stages(lam, ballots.n)[0]).sum()
     return Mallows(center, lam), loss
 
 
 def _statistics(rows: WeightedBallots) -> tuple[Array, Array]:
-    """All that the likelihood needs: the preferences, and who ranks each position."""
+    """All that the likelihood needs: the preferences, and the stages that count."""
     p = rows.sum(count_preferences(rows.ballots.levels, rows.weights, None))
-    return p, rows.mean(rows.ballots.is_ranked.astype(p.dtype))
+    return p, _shares_of_stages(rows)
+
+
+def _shares_of_stages(rows: WeightedBallots) -> Array:
+    """How often each of `_stages` counts. A tied group takes its own last ones off."""
+    ballots = rows.ballots
+    shares = rows.mean(ballots.is_ranked.astype(rows.weights.dtype))
+    if ballots.ends is None:
+        return shares
+    later = ballots.tied_later
+    weights = jnp.where(later > 0, rows.weights[:, None], 0)
+    return shares - rows.sum(sum_by(later.ravel(), weights.ravel(), ballots.n))[::-1]
 
 
 def _expected_distance(lam: Array, stages: Array) -> Array:
@@ -251,17 +266,17 @@ def _stages(lam: Array, n: int) -> tuple[Array, Array]:
     return jnp.log1p(others), moment / (1 + others)
 
 
-def _discordant(levels: Array, center: Array, like: Array) -> Array:
+def _discordant(ballots: Ballots, center: Array, like: Array) -> Array:
     """The pairs that each row and the centre put in opposite orders."""
-    if levels.shape[-1] <= 2**16:
-        whole = count_pairs(
-            Orders(levels), Orders(center), "discordant", jnp.dtype("int32")
-        )
-        return whole.gram[:, 0].astype(like.dtype)
-    # The count would not fit. A distance adds a quarter for each pair of the tail.
-    distance = count_pairs(Orders(levels), Orders(center), "distance", like.dtype)
-    tail = (levels == levels.max(axis=1, keepdims=True)).sum(axis=1).astype(like.dtype)
-    return distance.gram[:, 0] - tail * (tail - 1) / 8
+    sides = Orders(ballots.levels.reshape(-1, ballots.n)), Orders(center[None])
+    if ballots.n <= 2**16:
+        whole = count_pairs(*sides, "discordant", jnp.dtype("int32")).gram
+        return whole.reshape(ballots.lengths.shape).astype(like.dtype)
+    # The count would not fit. A distance adds a quarter for each tied pair.
+    distance = count_pairs(*sides, "distance", like.dtype).gram
+    tail = (ballots.n - ballots.lengths).astype(like.dtype)
+    tied = tail * (tail - 1) / 2 + ballots.tied_later.sum(axis=-1, dtype=like.dtype)
+    return distance.reshape(tail.shape) - tied / 4
 
 
 def _skips(key: Array, lam: Array, n: int) -> Array:

@@ -83,9 +83,7 @@ def screen(
       Benjamini and Hochberg, Controlling the false discovery rate, 1995.
     """
     checks.check_option(test, "test", ("kendall", "spearman"))
-    rate = checks.on_host(checks.as_array(fdr, "fdr"))
-    if checks.is_traced(rate) or rate.ndim or not 0 < rate < 1:
-        raise ValueError(f"`fdr` must be a number in (0, 1), but is {fdr!r}.")
+    fdr = checks.as_share(fdr, "fdr")
     left, right = doors.pair(x, y, ndim=(2,), sparse=True)
     right = left if y is x else right
     tests = functools.partial(
@@ -93,7 +91,7 @@ def screen(
         missing=missing,
         descending=descending,
     )
-    m, p, fdr = len(left), len(left if right is None else right), float(rate)
+    m, p = len(left), len(left if right is None else right)
     total = m * (m - 1) // 2 if right is None else m * p
 
     def candidates(bound: float, done: int) -> Iterator[tuple[int, list[Any]]]:

@@ -17,6 +17,7 @@ from jaxperm._inputs.labels import as_classes
 from jaxperm._inputs.scales import exponent_of, scaled_down
 from jaxperm._sorting.sort import argsort
 
+_MOST_ROWS_IN_CACHE = 768
 _MOST_SHUFFLES = 2**24 - 1
 # Shares of a centred entry's size. To count shuffles as tied within the first costs a
 # test no power. Within the second it is worth a little, where rounding can explain it.
@@ -238,15 +239,23 @@ def _hsic(x: _Centred, y: _Centred, key: Array, count: int) -> Array:
     m = len(x.gram)
 
     def product(order: Array) -> Array:
-        inverse = jnp.zeros_like(order).at[order].set(jnp.arange(m, dtype=order.dtype))
+        if m <= _MOST_ROWS_IN_CACHE:  # Whole rows move faster than single entries.
+            inverse = (
+                jnp.zeros_like(order).at[order].set(jnp.arange(m, dtype=order.dtype))
+            )
+            return (
+                (take_rows(x.gram, inverse).T * take_rows(y.gram, order)).sum(1).sum()
+            )
 
         def of_rows(rows: Array) -> Array:
-            # Each side moves whole runs of entries, and a strip is turned in cache.
-            strip = lax.dynamic_slice_in_dim(x.gram, rows[0], len(rows), axis=1)
+            # Each row of y is shuffled while it is in cache.
             shuffled = take_rows(y.gram, take_rows(order, rows))
-            return (take_rows(strip, inverse).T * shuffled).sum(axis=1)
+            shuffled = shuffled.at[:, order].get(
+                mode="promise_in_bounds", wrap_negative_indices=False
+            )
+            return (take_rows(x.gram, rows) * shuffled).sum(axis=1)
 
-        return map_rows(of_rows, m, 64 * m).sum()
+        return map_rows(of_rows, m, 128 * m).sum()
 
     x_norm, y_norm = jnp.linalg.norm(x.gram), jnp.linalg.norm(y.gram)
     rounding = x.rounding * y_norm + y.rounding * x_norm

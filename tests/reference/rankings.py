@@ -47,3 +47,23 @@ def chance(probabilities, ballot, missing="last"):
     """The total probability of the rankings that agree with a ballot."""
     p = preferences(ballot[None], [1], missing)
     return probabilities[cost(p, all_rankings(len(ballot))) == 0].sum()
+
+
+def bradley_terry(first, second, outcome, covariates, weight, prior=0.0, clusters=None):
+    """Logistic regression on the whole design: parameters, inverse and sandwich."""
+    n, d = max(first.max(), second.max()) + 1, covariates.shape[1]
+    design = np.hstack([np.eye(n)[first] - np.eye(n)[second], covariates])
+    ridge = np.zeros((n + d, n + d))
+    ridge[:n, :n] = prior * (np.eye(n) - 1 / n)
+    params = np.zeros(n + d)
+    for _ in range(30):
+        chances = 1 / (1 + np.exp(-design @ params))
+        information = design.T * (weight * chances * (1 - chances)) @ design + ridge
+        inverse = np.linalg.pinv(information, 1e-12)
+        scores = design * (outcome - chances)[:, None]
+        params += inverse @ (weight @ scores - ridge @ params)
+    spread = scores.T * weight @ scores
+    if clusters is not None:
+        sums = (np.unique(clusters)[:, None] == clusters) * weight @ scores
+        spread = sums.T @ sums
+    return params, inverse, inverse @ (spread + ridge) @ inverse

@@ -149,6 +149,32 @@ for family, fields in {
         data = {"x": ORDERS} if family == "Mixture" else {}
         add(f"distributions.{family}.{method}", **data, **fields)
 
+add(
+    "distributions.PlackettLuce.covariance",
+    x=real(200, 20, value=ROWS, kind="order"),
+    logits=COSTS,
+    sample_weight=BY_ROW,
+    prior=SCALAR,
+)
+add(
+    "comparisons.fit",
+    outcome=real(50_000, value=WEIGHT / 4),
+    first=integer(50_000, value=COLUMN),
+    second=integer(50_000, value=(COLUMN + 1 + Y) % 4),
+    covariates=real(50_000, 2, value=WEIGHT[:, None] ** 2),
+    prior=SCALAR,
+    sample_weight=real(50_000, value=WEIGHT),
+    num_items=4,
+)
+add(
+    "comparisons.fit",
+    "clustered",
+    outcome=real(50_000),
+    **dict.fromkeys(["first", "second", "clusters"], integer(50_000)),
+    num_items=100,
+    use=lambda r: (r, r.rank_intervals(), r.win_probability(0, 1)),
+)
+
 # Features, and Grams in parts.
 RANDOM = {"lam": SCALAR, "key": KEY, "num_features": 99}
 add("features.random_mallows", x=ORDERS, **RANDOM)
