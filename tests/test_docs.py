@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import pytest
 
+from jaxperm import distributions
 from jaxperm.datasets._fetch import sources
 from tests.reference import orders as reference
 from tests.test_api import PUBLIC
@@ -43,8 +44,17 @@ def several_hosts(script, rng):
     np.testing.assert_allclose(np.vstack(rows), expected, atol=1e-6)
 
 
+def numpyro_model(script, rng):
+    """With a stand-in for NumPyro, which the tests do not install."""
+    numpyro = mock.Mock(**{"sample.return_value": np.zeros(3)})
+    names = {"numpyro": numpyro, "distributions": distributions}
+    exec(script, names)
+    names["model"](rng.random((5, 3)))
+    np.testing.assert_allclose(numpyro.factor.call_args.args[1], -5 * np.log(6), 1e-6)
+
+
 # What runs the `python` block of each page that has one.
-RUNNERS = {"docs/devices.md": several_hosts}
+RUNNERS = {"docs/devices.md": several_hosts, "docs/distributions.md": numpyro_model}
 
 
 @pytest.mark.parametrize(

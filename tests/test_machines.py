@@ -1,3 +1,4 @@
+import re
 from functools import partial
 
 import jax
@@ -203,3 +204,23 @@ def test_native_code_and_jax_pick_the_same_pairs(native, rng):
     found = top()
     with paths.force(backend="jax"):
         jax.tree.map(assert_array_equal, top(), found)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_ridge_fits_several_targets_with_one_factorisation(rng, intercept):
+    x, y, weight = rng.normal(size=(9, 4)), rng.normal(size=(9, 3)), np.arange(9) % 3
+    gram, y[0, 1] = x @ x.T, np.nan
+
+    def fitted(y):
+        model = machines.kernel_ridge(
+            gram, y, l2=0.1, intercept=intercept, sample_weight=weight
+        )
+        return machines.predict(model, gram[:5])
+
+    np.testing.assert_allclose(fitted(y).T, [*map(fitted, y.T)], atol=1e-5)
+    (factorisation,) = re.findall(
+        r"\[([\d,]+)\][^\n]* = lu ", str(jax.make_jaxpr(fitted)(y))
+    )
+    assert factorisation == "9,9"
+    with pytest.raises(ValueError, match="NaN"):
+        fitted(y[::-1])

@@ -1,6 +1,6 @@
 """Kernel ridge regression, and the Fisher discriminant that follows from it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,8 @@ class KernelExpansion(NamedTuple):
     """The function Σ alpha[s] · k(x, sample s) + b, which a kernel machine learns.
 
     Attributes:
-      alpha: a weight for each training sample, `(m,)`.
-      b: the bias, a scalar.
+      alpha: a weight for each training sample, `(m,)`; for t targets, `(m, t)`.
+      b: the bias, a scalar; or `(t,)`.
     """
 
     alpha: Array
@@ -44,7 +44,7 @@ def kernel_ridge(
 
     Args:
       gram: the kernel of the training samples, `(m, m)`.
-      y: real targets, `(m,)`.
+      y: real targets, `(m,)`; or `(m, t)` for t functions, from one factorisation.
       l2: a scalar > 0.
       intercept: whether to fit b, which has no penalty.
       sample_weight: `(m,)`, not negative. Integers count as repeats of the samples.
@@ -103,7 +103,7 @@ def kernel_fisher(
 
 def expansion_scores(model: KernelExpansion, x: ArrayLike) -> Array:
     x = checks.as_array(x, "x")
-    if x.shape[-1:] != np.shape(model.alpha):
+    if x.shape[-1:] != np.shape(model.alpha)[:1]:
         raise ValueError(
             "`x` must hold the kernel with each training sample on its last axis, but "
             f"has shape {x.shape} for a model of shape {np.shape(model.alpha)}."
@@ -125,7 +125,10 @@ def _checked(
     advice = "Solve by conjugate gradients on `jaxperm.distributed.gram_matvec`."
     rows, bad = doors.gram(gram, y, sample_weight, advice=advice)
     dtype = checks.float_dtype(rows.x, l2, None if classes else checks.as_array(y, "y"))
-    labels = as_labels(rows, dtype, classes=classes)
+    if classes or (targets := checks.as_array(y, "y")).ndim != 2:
+        labels = as_labels(rows, dtype, classes=classes)
+    else:
+        labels = _several_targets(rows, checks.on_host(targets), dtype)
     penalty = checks.as_nonnegative_scalar(l2, "l2", dtype)
     checks.raise_if(
         checks.on_host(penalty) == 0,
@@ -133,6 +136,22 @@ def _checked(
     )
     floats = checks.to_device(checks.as_floats(rows.x, dtype))
     return *_usable(floats, labels, bad), penalty
+
+
+def _several_targets(rows: doors.TrainingData, targets: Any, dtype: Any) -> Labels:
+    if not targets.shape[1]:
+        raise ValueError(
+            f"`y` needs a column of targets, but has shape {targets.shape}."
+        )
+    targets = checks.as_floats(targets, dtype)
+    # A row's largest size is finite only if all of its targets are.
+    labels = as_labels(rows._replace(y=abs(targets).max(axis=1)), dtype, classes=False)
+    return _with_targets(labels, checks.to_device(targets))
+
+
+@jax.jit
+def _with_targets(labels: Labels, targets: Array) -> Labels:
+    return labels.replace(y=jnp.where(labels.weights[:, None] > 0, targets, 0))
 
 
 @jax.jit
@@ -155,10 +174,16 @@ def _ridge(
     gram: Array, labels: Labels, l2: Array, intercept: bool
 ) -> tuple[KernelExpansion, Array]:
     """The model, and whether its scores are mostly rounding error; it is then NaN."""
+    if labels.y.ndim == 2:  # The matrix is not mapped, so it is factorised once.
+        return jax.vmap(
+            lambda y: _ridge(gram, labels.replace(y=y), l2, intercept), 1, -1
+        )(labels.y)
     model = _solve(gram, labels, l2, intercept)
     y = labels.y - labels.mean(labels.y) if intercept else labels.y
-    terms = jnp.finfo(gram.dtype).eps * gram * model.alpha[None]
-    too_noisy = labels.mean((terms**2).sum(axis=1)) > _MOST_NOISE**2 * labels.mean(y**2)
+    floats = jnp.finfo(gram.dtype)
+    size = jnp.maximum(jnp.abs(gram).max(), floats.tiny)
+    noise = labels.mean((gram / size) ** 2) * (floats.eps * size * model.alpha) ** 2
+    too_noisy = noise.sum() > _MOST_NOISE**2 * labels.mean(y**2)
     return jax.tree.map(
         lambda part: part * jnp.where(too_noisy, jnp.nan, 1), model
     ), too_noisy
@@ -196,6 +221,8 @@ def _fisher(gram: Array, labels: Labels, l2: Array) -> tuple[KernelExpansion, Ar
 
 @jax.jit
 def _predict(model: KernelExpansion, x: Array) -> Array:
+    if model.alpha.ndim == 2:
+        return jax.vmap(_predict, (-1, None), -1)(model, x)
     missing = jnp.isnan(x)
     scores = dot(jnp.where(missing, 0, x), model.alpha) + model.b
     # A training sample of no weight may have been one with NaN.

@@ -20,7 +20,7 @@ def predict(model: KernelExpansion | TopPairs | AllPairs, x: ArrayLike) -> Array
         `(..., m)`. For pairs, the new samples themselves, `(..., n)`.
 
     Returns:
-      Floats, `(...)`; NaN for a sample with NaN.
+      Floats, `(...)`, or `(..., t)` for t targets; NaN for a sample with NaN.
 
     Examples:
       >>> model = jaxperm.machines.top_scoring_pairs([[1, 2, 3], [3, 2, 1]], [1, 0])
