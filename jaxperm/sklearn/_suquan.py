@@ -13,6 +13,9 @@ from jaxperm.sklearn._migrations import MigratingEstimator
 from jaxperm.sklearn._rows import TrainingRows, map_rows, real_rows
 from jaxperm.sklearn._samples import Values, fitting, new_samples, training_samples
 
+# On digits, a learned target overtakes a fixed one at about so many rows a pixel.
+_ROWS_PER_ITEM = 4
+
 
 class SuquanClassifier(OneVersusRest):
     """A linear classifier of quantile-normalised rows, which learns their target too.
@@ -23,6 +26,9 @@ class SuquanClassifier(OneVersusRest):
 
     Args:
       method: `"joint"`, `"bnd"`, `"spav"`, `"svd"` or `"fixed"`; see `suquan.fit`.
+        `"auto"` is `"joint"` if there are at least four distinct rows for each column,
+        or if `roughness_penalty` is given. Otherwise it is `"fixed"`, since a target
+        that is learned from fewer rows overfits.
       loss: `"logistic"`, which gives `predict_proba`; `"hinge"`; or `"squared"`.
       l2: the weight of |coef_|²/2 against the mean loss.
       roughness_penalty: the weight of the target's squared steps, for `"spav"` or
@@ -54,7 +60,7 @@ class SuquanClassifier(OneVersusRest):
 
     def __init__(
         self,
-        method: str = "joint",
+        method: str = "auto",
         *,
         loss: Loss = "logistic",
         l2: float = 0.01,
@@ -94,6 +100,9 @@ class SuquanRegressor(RegressorMixin, MigratingEstimator):
 
     Args:
       method: `"joint"`, `"bnd"`, `"spav"`, `"svd"` or `"fixed"`; see `suquan.fit`.
+        `"auto"` is `"joint"` if there are at least four distinct rows for each column,
+        or if `roughness_penalty` is given. Otherwise it is `"fixed"`, since a target
+        that is learned from fewer rows overfits.
       l2: the weight of |coef_|² against the mean squared error.
       roughness_penalty: the weight of the target's squared steps, for `"spav"` or
         `"joint"`.
@@ -123,7 +132,7 @@ class SuquanRegressor(RegressorMixin, MigratingEstimator):
 
     def __init__(
         self,
-        method: str = "joint",
+        method: str = "auto",
         *,
         l2: float = 0.01,
         roughness_penalty: float | None = None,
@@ -162,10 +171,15 @@ class SuquanRegressor(RegressorMixin, MigratingEstimator):
 def _fit(
     estimator: Any, loss: Loss, rows: TrainingRows, optimizer: Optimizer
 ) -> FitResult[Any]:
+    method = estimator.method
+    if isinstance(method, str) and method == "auto":
+        has_enough = np.count_nonzero(rows.weight) >= _ROWS_PER_ITEM * rows.x.shape[1]
+        is_learned = has_enough or estimator.roughness_penalty is not None
+        method = "joint" if is_learned else "fixed"
     return suquan.fit(
         rows.x,
         rows.y,
-        method=estimator.method,
+        method=method,
         loss=loss,
         l2=estimator.l2,
         roughness_penalty=estimator.roughness_penalty,

@@ -81,6 +81,20 @@ def test_tables_as_they_come(kind):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", [SuquanClassifier, SuquanRegressor])
+def test_a_target_is_learned_only_from_enough_rows(kind):
+    y, enough = 1 * (labels(TRAIN) == "é"), 4 * TRAIN.shape[1]
+    for rows, method in (enough - 1, "fixed"), (enough, "joint"):
+        found, expected = (
+            kind(name).fit(TRAIN[:rows], y[:rows], np.full(rows, 9)).target_
+            for name in ("auto", method)
+        )
+        assert_allclose(found, expected)
+    assert not np.allclose(
+        found, kind("fixed").fit(TRAIN[:rows], y[:rows]).target_, atol=0.01
+    )
+
+
 def test_the_classifier_is_the_functional_model():
     y = labels(TRAIN) == "é"
     params = jaxperm.suquan.fit(TRAIN, y, method="joint").params
