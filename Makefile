@@ -71,14 +71,18 @@ h100:
 	$(MAKE) $(VENV)-h100/h100.installed VENV=$(VENV)-h100
 	$(VENV)-h100/bin/python -m tests.devices.h100 '$(CASES)'
 
-# For a machine with a GPU, and JAX for it in $(VENV). A step that runs out of its share
-# of eight minutes is stopped, and the others still run.
+# For a machine with a GPU. It installs nothing: $(PYTHON) runs the source tree, and needs
+# JAX, Optax, pytest with xdist, Hypothesis, SciPy, pandas, scikit-learn and Matplotlib. A
+# step that runs out of its share of eight minutes is stopped, and the other still runs.
+DEVICE ?= gpu
+
 gpu: export XLA_PYTHON_CLIENT_PREALLOCATE = false
-gpu: $(VENV)/test.installed
-	$(BIN)/python -c 'import jax; print(jax.devices("gpu"))'
-	PROFILE=$(BUILD)/profile timeout 150 $(BIN)/python benchmarks/devices.py; \
+gpu: export PYTHONPATH := $(CURDIR):$(PYTHONPATH)
+gpu:
+	$(PYTHON) -c 'import jax; print(jax.devices("$(DEVICE)"))'
+	PROFILE=$(BUILD)/profile timeout 150 $(PYTHON) benchmarks/devices.py; \
 	  timed=$$?; \
-	  timeout 310 $(BIN)/python -m pytest -n auto --maxprocesses 16 && \
+	  timeout 310 $(PYTHON) -m pytest -n auto --maxprocesses 16 --skip-absent-extras $(TESTS) && \
 	  exit $$timed
 
 # The experiments and the benchmarks download their data into this folder.
@@ -93,7 +97,7 @@ endef
 
 microarrays: $(VENV)/examples.installed
 	$(call experiment,$@,,colon_alon.npz prostate_singh.npz prostate_outcome_singh.npz \
-	  medulloblastoma_pomeroy.npz lung_beer.npz)
+	  medulloblastoma_pomeroy.npz lung_beer.npz lung_gordon.npz)
 
 eurobarometer: $(VENV)/examples.installed
 	$(FETCH) eurobarometer55_2.csv.gz > /dev/null

@@ -1,6 +1,7 @@
 """What the tests and the examples in docstrings share."""
 
 import atexit
+import importlib.util
 import os
 import shutil
 import tempfile
@@ -36,3 +37,29 @@ def _quick_examples(request):
     """An example compiles programs that it runs once, on a few numbers."""
     is_example = isinstance(request.node, pytest.DoctestItem)
     jax.config.update("jax_disable_most_optimizations", is_example)
+
+
+def pytest_addoption(parser):
+    text = "skip the tests that need a package which the GPU machines may lack"
+    parser.addoption("--skip-absent-extras", action="store_true", help=text)
+
+
+def _skipped_if_absent(report, config):
+    extras = ["polars", "pooch", "preflibtools", "rdata", "tinygp"]
+    if report.failed and config.getoption("--skip-absent-extras"):
+        for name in extras:
+            is_cause = f"No module named '{name}'" in str(report.longrepr)
+            if is_cause and not importlib.util.find_spec(name):
+                report.outcome = "skipped"
+                report.longrepr = report.fspath, 0, f"{name} is not installed"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _skipped_if_absent((yield), collector.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _skipped_if_absent((yield), item.config)

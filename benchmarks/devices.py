@@ -166,6 +166,44 @@ def paths() -> None:
         row(name, label(*shape), duration(warm(job, repeats=3)[0]), duration(first))
 
 
+def losses_and_fits() -> None:
+    n, battles = (2**14, 10**5) if on_cpu() else (2**20, 10**7)
+    table("Smoothing and fits", "Job", "Size", "Time", "First call")
+
+    def report(name: str, size: int, job: Callable[[], Any]) -> Any:
+        first, result = timed(job)
+        row(name, label(size), duration(warm(job, repeats=3)[0]), duration(first))
+        return result
+
+    x, options = scores(n), {"smoothing": 1.0, "noise": "logistic"}
+    on_device, some = jnp.asarray(x), np.arange(0, n, n // 8)
+    ranks = report("smoothed `rank`", n, lambda: jaxperm.rank(on_device, **options))
+    chances = special.expit(np.subtract.outer(x[some], x, dtype=float))
+    np.testing.assert_allclose(
+        np.asarray(ranks)[some], chances.sum(1) - 0.5, 0, 2e-6 * n
+    )
+
+    # With the scores for targets, a score's slope has a sum for each side of it.
+    gradient = jax.jit(jax.grad(functools.partial(jaxperm.kendall_loss, **options)))
+    found = report(
+        "`kendall_loss`, gradient", n, lambda: gradient(on_device, on_device)
+    )
+    signs = np.sign(np.subtract.outer(x[some], x))
+    expected = -(signs * chances * (1 - chances)).sum(1) / (n * (n - 1) / 2)
+    np.testing.assert_allclose(
+        np.asarray(found)[some], expected, 0, 1e-3 * abs(expected).max()
+    )
+
+    logits, first = np.linspace(-1, 1, 100), np.arange(battles) % 100
+    second = (first + 1 + np.arange(battles) // 100 % 99) % 100
+    data = jax.device_put(
+        [first, second, special.expit(logits[first] - logits[second])]
+    )
+    fit = jax.jit(functools.partial(jaxperm.comparisons.fit, num_items=100))
+    ratings = report("`comparisons.fit`", battles, lambda: fit(*data))
+    np.testing.assert_allclose(ratings.logits, logits, atol=1e-4)
+
+
 def large_grams() -> None:
     m, n = (4000, 20) if on_cpu() else (20_000, 200)
     mesh = jax.make_mesh((jax.local_device_count(),), ("rows",))
@@ -189,4 +227,10 @@ def large_grams() -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, gram=kendall_gram, paths=paths, distributed=large_grams)
+    run_sections(
+        __doc__,
+        gram=kendall_gram,
+        paths=paths,
+        fits=losses_and_fits,
+        distributed=large_grams,
+    )
