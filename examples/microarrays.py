@@ -4,8 +4,8 @@ Compares the Kendall kernel with linear, polynomial and RBF ones, in an SVM and 
 Fisher's discriminant (KFD), on all genes and on the top-scoring pairs; and those with
 TSP, k-TSP and the all-pairs majority vote (APMV).
 
-Each .npz file holds samples `X` and labels `y`. One with `is_test` is split that way;
-the others are cross-validated.
+Each .npz file holds samples `X` and labels `y`. One with `is_test` is split that way,
+and repeated with other inner folds; the others are cross-validated.
 """
 
 import argparse
@@ -114,10 +114,14 @@ def on_pairs(x: npt.NDArray, y: npt.NDArray, split: Split, inner: bool) -> Score
         yield "APMV", accuracy(model, x, y, split)
 
 
-def tuned(methods, data, y: npt.NDArray, split: Split) -> dict[str, float]:
+def tuned(methods, data, y: npt.NDArray, split: Split, seed: int) -> dict[str, float]:
     """Each method's test accuracy, at the setting that an inner 5-fold prefers."""
     train = split[0]
-    folds = StratifiedKFold(min(5, np.bincount(y[train]).min())).split(train, y[train])
+    # Shuffled, since the rows of a file often come in batches.
+    count = min(5, np.bincount(y[train]).min())
+    folds = StratifiedKFold(count, shuffle=True, random_state=seed).split(
+        train, y[train]
+    )
     inner = [dict(methods(data, y, (train[a], train[b]), True)) for a, b in folds]
     return {
         name: scores[np.mean([fold.get(name, [0]) for fold in inner], axis=0).argmax()]
@@ -133,9 +137,13 @@ def evaluate(path: Path, repeats: int) -> pd.Series:
         folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=repeats, random_state=0)
         splits = list(folds.split(x, y))
     else:
-        splits = [(np.flatnonzero(is_test == 0), np.flatnonzero(is_test))]
+        splits = [(np.flatnonzero(is_test == 0), np.flatnonzero(is_test))] * repeats
     methods = [(on_all_genes, all_gene_grams(x)), (on_pairs, x)]
-    jobs = [(*method, y, split) for method in methods for split in splits]
+    jobs = [
+        (*method, y, split, seed)
+        for method in methods
+        for seed, split in enumerate(splits)
+    ]
     return 100 * pd.DataFrame(tuned(*job) for job in tqdm(jobs, path.stem)).mean()
 
 

@@ -163,3 +163,10 @@ def test_a_simulated_leaderboard(run):
 
 def test_the_leaderboard_of_language_models(run, data):
     assert run("leaderboard.py", "llmfao")["logit"][:2] == [0.99, 0.21]
+
+
+@pytest.mark.slow
+def test_orders_withstand_a_batch_effect(run):
+    report = run("batch_effects.py")
+    assert min(report[name][0] for name in ("normalised", "SUQUAN", "Kendall")) > 85
+    assert report["raw"][0] < 65

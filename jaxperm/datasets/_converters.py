@@ -50,6 +50,14 @@ def microarray(out: Path, source: Path) -> None:
     np.savez_compressed(out, **arrays)
 
 
+def gordon(out: Path, source: Path) -> None:
+    """The study trained on 16 tumours of each kind. It is not recorded which."""
+    parts = _from_r(source)
+    y = np.int8(parts["y"] == "mesothelioma")
+    is_test = pd.Series(y).groupby(y).cumcount().to_numpy() >= 16
+    np.savez_compressed(out, X=np.asarray(parts["x"]), y=y, is_test=is_test)
+
+
 def eurobarometer(out: Path, source: Path) -> None:
     design = _from_r(source).reset_index(drop=True)
     people = design.loc[design.index.repeat(design["y"].astype(int))]

@@ -10,7 +10,12 @@ def test_microarrays_find_a_planted_pair_of_genes(run, rng, tmp_path):
     x[:, :2] += 3 * np.outer(2 * y - 1, [1, -1])
     np.savez(tmp_path / "genes.npz", X=x, y=y, is_test=np.arange(60) >= 40)
     report = run(
-        "microarrays.py", tmp_path / "genes.npz", "--figure", tmp_path / "a.png"
+        "microarrays.py",
+        tmp_path / "genes.npz",
+        "--repeats",
+        2,
+        "--figure",
+        tmp_path / "a.png",
     )
     assert sum(name.startswith(("SVM", "KFD")) for name in report) == 11
     for name in (
