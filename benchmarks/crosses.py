@@ -57,7 +57,7 @@ def all_pairs() -> None:
     joint, held_out, fast, some = take_turns(
         lambda: ours("joint"),
         lambda: ours("heldout"),
-        lambda: measure_interactions(codes, y, feature_types=["continuous"] * 40),
+        lambda: measure_interactions(codes, y, feature_types=["nominal"] * 40),
         lambda: [group_by(pair) for pair in pairs[::78]],
         repeats=3,
     )
