@@ -92,7 +92,7 @@ def test_names_and_sides_change_nothing(wrap):
 
 @pytest.mark.parametrize(
     "names",
-    [[2**63, 2**63 + 1], [("a", 1), ("a", 2)], [1, "1"], [*np.array([0, 1], "M8[ns]")]],
+    [[2**63, 2**63 + 1], [("a", 1), ("a", 2)], [1, 2.5], [*np.array([0, 1], "M8[ns]")]],
 )
 def test_names_of_any_kind(names):
     found = fit(names[:1], names[1:], [0.75])
@@ -260,6 +260,7 @@ A, B, DRAWS = [*"abc"], [*"bca"], [0.5] * 3
         (lambda: fit(A, B, ["left", "tie", "tie"]), "holds text. It is 1 if"),
         (lambda: fit(A, B, [1]), "same length"),
         (lambda: fit(A, B[:2], DRAWS), "same shape"),
+        (lambda: fit([0, 1], ["1", "0"], [1, 1], prior=1), "Only one of `first` and"),
         (lambda: fit([], [], []), "m ≥ 1"),
         (
             lambda: fit(A, ["b", None, "a"], DRAWS),
@@ -303,6 +304,37 @@ def test_bad_input_is_named(call, cause):
 def test_a_covariate_with_no_best_coefficient_is_named(column, cause):
     with pytest.raises(ValueError, match=cause):
         fit(*BATTLES, covariates=np.c_[np.ones(M), column], sample_weight=WEIGHT)
+
+
+def test_a_prior_does_not_excuse_a_covariate_that_the_items_determine():
+    with pytest.raises(ValueError, match="already determined"):
+        fit(*BATTLES, covariates=(LOGITS[FIRST] - LOGITS[SECOND])[:, None], prior=0.01)
+
+
+@pytest.mark.parametrize("kind", ["year", "outlier", "heavy tail", "no weight"])
+def test_awkward_covariates_keep_their_errors(kind):
+    z = np.float32(OUTCOME + COVARIATES[:, 1] / 1000).astype(float)
+    column = {
+        "year": z.round() + 2020,
+        "outlier": np.where(np.arange(M) == np.argmax(OUTCOME * WEIGHT), 99_999, z),
+        "heavy tail": np.where((OUTCOME == 1) & (z > 2), 10 ** z.clip(max=4), z),
+        "no weight": np.where(WEIGHT == 0, 1e30, z),
+    }[kind]
+    found = fit(*BATTLES, covariates=np.c_[np.ones(M), column], sample_weight=WEIGHT)
+    plain = z if kind == "no weight" else column - 2020 * (kind == "year")
+    params, _, covariance = bradley_terry(*BATTLES, np.c_[np.ones(M), plain], WEIGHT)
+    assert found.converged
+    assert_allclose(found.coefficients[1], params[-1], 1e-3)
+    assert_allclose(found.standard_errors[-1], covariance[-1, -1] ** 0.5, 1e-3)
+    assert_allclose(found.logits, params[:N], atol=1e-3)
+
+
+def test_covariates_are_not_taken_in_another_order():
+    frame = pd.DataFrame(COVARIATES, columns=["home", "length"])
+    ratings = fit(*BATTLES, covariates=frame, sample_weight=WEIGHT)
+    assert ratings.win_probability(0, 1, frame).shape == (M,)
+    with pytest.raises(ValueError, match="different orders"):
+        ratings.win_probability(0, 1, frame[["length", "home"]])
 
 
 def test_under_jit_bad_data_gives_nan():

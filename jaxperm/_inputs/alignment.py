@@ -22,6 +22,11 @@ def check_cells(**values: Any) -> None:
     _check({f"`{name}`": labels_of(v)[::-1] for name, v in values.items()})
 
 
+def check_columns(value: Any, name: str, fitted: Sequence[Any]) -> None:
+    """For an argument whose last axis had these labels in a fit."""
+    _check({f"`{name}`": labels_of(value)[-1:], "those of the fit": [fitted]})
+
+
 def check_square(value: Any, name: str) -> None:
     """For a table whose rows and columns stand for the same things."""
     labels = labels_of(value)

@@ -21,7 +21,15 @@ def number(**columns: Any) -> tuple[tuple[Any, ...], list[npt.NDArray[np.int32]]
     for name, places in zip(columns, codes, strict=True):
         if (missing := places == len(whole.values)).any():
             raise ValueError(f"`{name}` has a missing name, in row {missing.argmax()}.")
-    return tuple(_listed(whole.values)), codes
+    names = tuple(_listed(whole.values))
+    if whole.kind == "mixed values":
+        kinds = [{type(names[place]) for place in np.unique(table)} for table in own]
+        if {str} in kinds and any(str not in others for others in kinds):
+            raise TypeError(
+                f"Only one of `{'` and `'.join(columns)}` holds text, so no name is in "
+                "both. Convert the other to text too."
+            )
+    return names, codes
 
 
 def _listed(values: npt.NDArray[Any]) -> list[Any]:

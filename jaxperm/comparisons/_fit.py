@@ -13,8 +13,9 @@ from jaxperm._inputs import alignment, checks
 from jaxperm._inputs.checks import ArrayLike, is_traced, on_host
 from jaxperm._inputs.sample_weights import SampleWeights
 from jaxperm._inputs.scales import scaled_down
+from jaxperm._inputs.tables import labels_of
 from jaxperm._learning import logits
-from jaxperm.comparisons import _arguments, _maximum
+from jaxperm.comparisons import _arguments, _covariates, _maximum
 from jaxperm.comparisons._battles import Battles
 from jaxperm.comparisons._ratings import Ratings
 
@@ -72,7 +73,8 @@ def fit(
       clusters: `(m,)` names. Battles that share one, such as a prompt or a judge, need
         not be independent. The errors are too small with under about 30 clusters.
       robust: whether the covariance is the sandwich estimate, which holds with draws
-        and if the model is wrong. If not, it is the inverse information.
+        and if the model is wrong. If not, it is the inverse information, which is
+        the safer for rows that are tallies, and for items with only a few battles.
 
     Returns:
       `Ratings`. Under `jit`, bad data gives NaN.
@@ -118,8 +120,10 @@ def fit(
     )
     if not is_traced(outsiders, loose):
         logits.refuse_outsiders(outsiders, names)
-        _maximum.refuse_loose_covariates(loose)
-    return checks.to_device_of(dataclasses.replace(ratings, names=names), given)
+        _covariates.refuse_loose(loose)
+    labels = tuple(labels_of(covariates)[-1]) or None
+    ratings = dataclasses.replace(ratings, names=names, covariate_names=labels)
+    return checks.to_device_of(ratings, given)
 
 
 @jax.jit(static_argnums=1)
@@ -129,18 +133,16 @@ def _fit(data: _Data, options: _Options) -> tuple[Ratings, Array, Array]:
     total = weights.sum()
     share = scaled_down(1 / total, data.exponent[0])
     prior = jnp.minimum(data.prior * share, jnp.finfo(total.dtype).max ** 0.25)
-    # So that a coefficient is of the size of a logit.
-    largest = lax.stop_gradient(jnp.abs(covariates).max(axis=0))
-    units = jnp.where(largest > 0, largest, 1)
     is_valid = (jnp.minimum(first, second) >= 0) & (first != second)
     is_valid = (is_valid & (outcome >= 0) & (outcome <= 1)).all()
-    is_valid &= jnp.isfinite(prior + total + largest.sum())
+    is_valid &= jnp.isfinite(prior + total) & jnp.isfinite(covariates).all()
     wins, losses = (weights / total * side for side in (outcome, 1 - outcome))
-    battles = Battles(
-        first.clip(0), second.clip(0), wins, losses, covariates / units[None], n
+    battles = Battles(first.clip(0), second.clip(0), wins, losses, covariates, n)
+    white, matrix = _covariates.whitened(
+        battles, (weights > 0).astype(total.dtype) / len(weights)
     )
 
-    merged, outsiders = battles.merged(), jnp.zeros((2, n), bool)
+    merged, outsiders = white.merged(), jnp.zeros((2, n), bool)
     if options.may_lack_prior:
         outsiders = logits.find_outsiders(merged) & (prior == 0) & is_valid
     is_valid &= ~outsiders.any()
@@ -148,34 +150,47 @@ def _fit(data: _Data, options: _Options) -> tuple[Ratings, Array, Array]:
     params, converged = _maximum.best(
         is_large, merged, prior * jnp.where(is_valid, 1, jnp.nan)
     )
-    loose = _maximum.find_loose_covariates(*lax.stop_gradient((battles, params, prior)))
+    odds = white.odds(params)
+    loose = (
+        _covariates.find_loose(*lax.stop_gradient((battles, odds, prior))) & is_valid
+    )
     is_valid &= ~loose.any()
-    scales = jnp.pad(1 / units, (n, 0), constant_values=1)
-    scales *= jnp.where(is_valid, 1, jnp.nan)
+    mark, covariance = jnp.where(is_valid, 1, jnp.nan), None
 
-    covariance = None
     if not is_large:
-        information = merged.outer(merged.bends(merged.odds(params)))
+        # Again, since the battles that say the most are known only now.
+        battles, back = _covariates.whitened(battles, battles.bends(odds))
+        rows = battles if battles.size > n else merged
+        information = rows.outer(
+            rows.bends(odds if rows is battles else rows.odds(params))
+        )
         information = logits.with_prior(information, prior, n)
         inverse = logits.centred_inverse(information, n)
-        converged &= logits.is_resolved_by(information[:n, :n], inverse[:n, :n])
+        converged &= logits.is_resolved_by(information, inverse)
         covariance = share * inverse
         if options.robust:
-            spread = _spread_of_scores(battles, params, data, share, options)
+            spread = _spread_of_scores(battles, odds, data, share, options)
             # The prior counts as data with errors of its own.
             spread = logits.with_prior(spread, share * prior, n)
             covariance = dot(dot(inverse, spread), inverse)
-        covariance = (covariance + covariance.T) / 2 * jnp.outer(scales, scales)
-    params *= scales
-    ratings = Ratings(params[:n], params[n:], converged & is_valid, covariance, None)
+        covariance = _undone(back, _undone(back, covariance).T)
+        covariance = (covariance + covariance.T) / 2 * mark
+    params = _undone(matrix, params) * mark
+    ratings = Ratings(params[:n], params[n:], converged & is_valid, covariance)
     return ratings, outsiders, loose
 
 
+def _undone(matrix: Array, params: Array) -> Array:
+    """With the last rows, the coefficients, in the units of the given covariates."""
+    d = len(matrix)
+    return params.at[-d:].set(dot(matrix, params[-d:])) if d else params
+
+
 def _spread_of_scores(
-    battles: Battles, params: Array, data: _Data, share: Array, options: _Options
+    battles: Battles, odds: Array, data: _Data, share: Array, options: _Options
 ) -> Array:
     """The variance of the gradient, as the battles or their clusters show it."""
-    odds, weights = battles.odds(params), battles.wins + battles.losses
+    weights = battles.wins + battles.losses
     if data.clusters is None:
         errors = (1 - data.outcome) * jax.nn.sigmoid(odds)
         errors -= data.outcome * jax.nn.sigmoid(-odds)

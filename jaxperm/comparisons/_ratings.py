@@ -43,13 +43,19 @@ class Ratings:
         n + d is over 4,096.
       names: the sorted distinct names, in the order of `logits`; `None` if the fit was
         given `num_items`.
+      covariate_names: the columns' labels, if the covariates were a frame.
     """
 
     logits: Array
     coefficients: Array
     converged: Array
     covariance: Array | None
-    names: tuple[Any, ...] | None = dataclasses.field(metadata={"static": True})
+    names: tuple[Any, ...] | None = dataclasses.field(
+        default=None, metadata={"static": True}
+    )
+    covariate_names: tuple[Any, ...] | None = dataclasses.field(
+        default=None, metadata={"static": True}
+    )
 
     @property
     def standard_errors(self) -> Array | None:
@@ -95,6 +101,7 @@ class Ratings:
           [0.75 0.9 ]
         """
         alignment.check_rows(first=first, second=second, covariates=covariates)
+        alignment.check_columns(covariates, "covariates", self.covariate_names or ())
         sides = self._items(first, "first"), self._items(second, "second")
         d = len(self.coefficients)
         given = checks.as_array(
@@ -117,7 +124,7 @@ class Ratings:
             raise TypeError(f"These ratings have names, so `{name}` cannot be traced.")
         places = {known: place for place, known in enumerate(self.names)}
         if isinstance(value, Array | np.ndarray) and not value.ndim:
-            value = value.item()
+            value = checks.on_host(value)[()]
         is_one = isinstance(value, str | bytes) or not np.iterable(value)
         is_one |= isinstance(value, tuple) and value in places
         found, (codes,) = names.number(**{name: [value] if is_one else value})
@@ -132,7 +139,7 @@ class Ratings:
 
 @jax.jit
 def _roots(covariance: Array) -> Array:
-    return jnp.sqrt(jnp.maximum(covariance.diagonal(), 0))
+    return jnp.sqrt(jnp.maximum(covariance.diagonal(0, -2, -1), 0))
 
 
 @jax.jit
