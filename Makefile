@@ -103,8 +103,11 @@ eurobarometer: $(VENV)/examples.installed
 	$(FETCH) eurobarometer55_2.csv.gz > /dev/null
 	JAXPERM_DATA=$(DATA) $(BIN)/python examples/$@.py --figure $@.png
 
+# All 45 pairs of classes. CIFAR=cifar10_airplane_horse.npz runs one, and draws its targets.
+CIFAR ?= cifar10.npz
+
 cifar: $(VENV)/examples.installed
-	$(call experiment,$@,,cifar10_airplane_horse.npz)
+	$(call experiment,$@,,$(CIFAR))
 
 optimization: $(VENV)/examples.installed
 	$(call experiment,bayesian_$@,--evaluations 200 --seeds 10,qap_chr15a.npz burma14.tsp)

@@ -109,7 +109,7 @@ def fit(
     shares, columns = (checks.as_floats(array, dtype) for array in (shares, columns))
     if not is_traced(columns):
         checks.raise_if(
-            ~np.isfinite(columns), f"`covariates` must be finite, as {dtype}."
+            ~np.isfinite(on_host(columns)), f"`covariates` must be finite, as {dtype}."
         )
     precision = checks.as_nonnegative_scalar(prior, "prior", dtype)
     arrays = left, right, shares, columns, *weights.scaled(dtype), clusters, precision

@@ -6,6 +6,7 @@ Each function takes the path to write, and then the files that were downloaded.
 import shutil
 import tarfile
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -129,21 +130,25 @@ def qap(out: Path, first: Path, second: Path) -> None:
     np.savez(out, A=scipy.io.loadmat(first)["A"], B=scipy.io.loadmat(second)["B"])
 
 
-def cifar(out: Path, source: Path) -> None:
-    """Grey airplanes and horses, with the label 1 for a horse."""
+def airplanes_and_horses(out: Path, source: Path) -> None:
+    cifar(out, source, (_AIRPLANE, _HORSE))
+
+
+def cifar(out: Path, source: Path, classes: Sequence[int] = range(10)) -> None:
+    """Grey images, labelled by their place in `classes`."""
     records: dict[str, dict[str, Any]] = {"train": {}, "test": {}}
     with tarfile.open(source) as archive:
         for member in archive:
             if member.name.endswith(".bin") and (file := archive.extractfile(member)):
                 rows = np.frombuffer(file.read(), np.uint8).reshape(-1, 1 + 3 * 32 * 32)
                 part = records["test" if "test_batch" in member.name else "train"]
-                part[member.name] = rows[np.isin(rows[:, 0], [_AIRPLANE, _HORSE])]
+                part[member.name] = rows[np.isin(rows[:, 0], classes)]
     arrays: dict[str, Any] = {}
     for name, batches in records.items():
         rows = np.concatenate([batches[key] for key in sorted(batches)])
         grey = np.einsum("c,scij->sij", _LUMA, rows[:, 1:].reshape(-1, 3, 32, 32))
         arrays[f"X_{name}"] = grey.round().astype(np.uint8)
-        arrays[f"y_{name}"] = np.int8(rows[:, 0] == _HORSE)
+        arrays[f"y_{name}"] = np.int8(np.searchsorted(classes, rows[:, 0]))
     np.savez_compressed(out, **arrays)
 
 

@@ -14,8 +14,14 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 PICKLES = Path(__file__).with_name("pickles")
 CLASSES = {name: member for name, member in PUBLIC.items() if inspect.isclass(member)}
-# These describe a file, and are not worth storing.
-NOT_STORED = ["jaxperm.datasets.Dataset", "jaxperm.datasets.Profile"]
+# Plain tuples that describe a file, or that are newer than the release.
+NOT_STORED = [
+    "jaxperm.comparisons.RankIntervals",
+    "jaxperm.distributed.TopK",
+    "jaxperm.stats.ScreenResult",
+    "jaxperm.datasets.Dataset",
+    "jaxperm.datasets.Profile",
+]
 
 
 def test_every_public_function_pickles_as_itself():
@@ -56,8 +62,12 @@ def test_the_release_stored_every_type():
 
     with (PICKLES / "840a39b.pickle").open("rb") as file:
         Recorder(file).load()
-    # A `PaddedGram` lives on the devices of one run.
-    assert CLASSES.keys() - opened == {"jaxperm.distributed.PaddedGram", *NOT_STORED}
+    # A `PaddedGram` lives on the devices of one run. `Ratings` are newer.
+    assert CLASSES.keys() - opened == {
+        "jaxperm.distributed.PaddedGram",
+        "jaxperm.comparisons.Ratings",
+        *NOT_STORED,
+    }
 
 
 @pytest.mark.parametrize("name", NOT_STORED)

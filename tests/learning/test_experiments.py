@@ -61,3 +61,26 @@ def test_cifar_learns_a_better_target(run, rng, tmp_path):
     for name in ("svd", "bnd", "spav"):
         assert report[name][0] > 0.99 > 0.9 > report["median"][0]
     assert (tmp_path / "a.png").stat().st_size
+
+
+def test_cifar_runs_every_pair_of_classes_and_resumes(run, rng, tmp_path):
+    x = rng.integers(0, 256, (900, 3, 3), np.uint8)
+    y = np.arange(900) % 3
+    x[np.arange(900), y, y] = 255
+    np.savez(
+        tmp_path / "a.npz",
+        X_train=x[:600],
+        y_train=y[:600],
+        X_test=x[600:],
+        y_test=y[600:],
+    )
+    arguments = "cifar.py", tmp_path / "a.npz", "--figure", tmp_path / "a.png"
+    report = run(*arguments)
+    assert report["bnd"][0] > 0.9
+    first, *others = sorted((tmp_path / "a.aucs").iterdir())
+    assert len(others) == 2
+    first.write_text(pd.read_json(first, typ="series").mul(0).to_json())
+    assert run(*arguments)["bnd"][0] == pytest.approx(
+        report["bnd"][0] * 2 / 3, abs=0.03
+    )
+    assert (tmp_path / "a.png").stat().st_size

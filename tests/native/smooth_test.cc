@@ -109,7 +109,8 @@ void TestSmoothing() {
         TestList<double>(n / 2, 3, logistic, n % 2 == 1);
       }
     }
-    for (const float width : {1e-37F, 0.2F, 1e12F}) {
+    // At a smaller width, the true sums of so many slopes overflow a float.
+    for (const float width : {1e-35F, 0.2F, 1e12F}) {
       TestList<float>(701, width, logistic, true);
       TestList<double>(401, width, logistic, false);
     }

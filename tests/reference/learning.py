@@ -5,7 +5,6 @@ import itertools
 
 import numpy as np
 from scipy import optimize, stats
-from sklearn.svm import SVC
 
 from tests.reference.orders import permutation_matrix
 
@@ -61,6 +60,8 @@ def mean_loss(loss, scores, y):
 def least_objective(loss, features, y, l2):
     """The least mean loss + l2/2 · |w|² of a linear model with a bias."""
     if loss == "hinge":
+        from sklearn.svm import SVC  # `make h100` reads this file, and has no extras.
+
         svm = SVC(kernel="linear", C=1 / (l2 * len(y)), tol=1e-7).fit(features, y)
         w = svm.coef_[0]
         return mean_loss(loss, svm.decision_function(features), y) + l2 / 2 * w @ w

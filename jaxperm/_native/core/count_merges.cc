@@ -5,6 +5,7 @@
 // others in y, the score is that of the list, plus the leads of B, less those of A.
 #include <algorithm>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "core/count.h"
@@ -228,8 +229,8 @@ void CountByMerges(Machine machine, const CountJob& job, const SortVisitor& visi
   const bool swapped = times[1] < times[0];
   if (swapped) lists.swap(strips);
   if (job.symmetric) {  // Each pair is counted from its quicker sample.
-    std::stable_sort(lists.begin(), lists.end(), [](const Listed* a, const Listed* b) {
-      return a->time < b->time;
+    std::sort(lists.begin(), lists.end(), [](const Listed* a, const Listed* b) {
+      return std::pair(a->time, a) < std::pair(b->time, b);
     });
     strips = lists;
   }

@@ -194,7 +194,7 @@ class Merges {
       const size_t size = Min(n - block, kPart);
       Halve<kBits>(keys + block, size);
       for (size_t first = block; first < block + size; first += 1 << kShort) {
-        const size_t count = Min<size_t>(block + size - first, 1 << kShort);
+        const auto count = Min<size_t>(block + size - first, 1 << kShort);
         const Marks marks = Finish(keys + first, count, mark);
         totals.Add(marks.running);
         totals.Add(marks.count, uint32_t(n - first - count));
