@@ -233,7 +233,13 @@ def find_outsiders(data: Likelihood) -> Array:
         grown = jnp.where(is_first, pivot[None], reached | (counts > 0))
         return grown, (grown != reached).any() & ~grown.all(), jnp.bool_(False)
 
-    start = jnp.ones((2, data.n), bool), jnp.bool_(True), jnp.bool_(True)
+    # Typed as the counts are, for a user's `shard_map`.
+    like = jax.eval_shape(data.beaten, jnp.int32(1), jnp.ones(data.n, bool))
+    start = (
+        jnp.ones_like(like, bool, (2, data.n)),
+        jnp.ones_like(like, bool, ()),
+        jnp.bool_(True),
+    )
     return ~lax.while_loop(lambda state: state[1], grow, start)[0]
 
 

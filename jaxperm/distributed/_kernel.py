@@ -43,6 +43,7 @@ class KernelArgument:
             if not jax.sharding.get_abstract_mesh().empty:
                 kernel = _with_tracers_as_leaves(kernel, mesh, blocks)
             kernel = meshes.to_auto_axes(kernel, mesh)
+            kernel = jax.tree.map(functools.partial(_off_its_device, mesh), kernel)
         leaves, structure = jax.tree.flatten(kernel)
         is_array = [isinstance(leaf, Array | np.ndarray) for leaf in leaves]
         pairs = [*zip(leaves, is_array, strict=True)]
@@ -65,6 +66,13 @@ def block_of(samples: Any, rows: int) -> Any:
     return jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct((rows, *leaf.shape[1:]), leaf.dtype), samples
     )
+
+
+def _off_its_device(mesh: Mesh, leaf: Any) -> Any:
+    """An array that is committed to one device could not meet those on the mesh."""
+    is_concrete = isinstance(leaf, Array) and not checks.is_traced(leaf)
+    is_tied = is_concrete and leaf.committed and len(leaf.devices()) == 1
+    return meshes.replicate(leaf, mesh) if is_tied else leaf
 
 
 def _with_tracers_as_leaves(kernel: Kernel, mesh: Mesh, blocks: Any) -> Kernel:

@@ -146,10 +146,11 @@ def _keys(values: Array, is_entry: Array) -> Array:
 
 
 @jax.jit
-def _with_block(best: TopK, block: Array, first: Array, p: int) -> TopK:
+def _with_block(best: TopK, block: Array, first: Any, p: Any) -> TopK:
     """Takes in a block whose columns start at `first`. Those from p on are padding."""
     k, width = best.values.shape[1], block.shape[1]
-    keys = _keys(block, first + jnp.arange(width)[None] < p)
+    first, p = (jnp.asarray(number, jnp.int32) for number in (first, p))
+    keys = _keys(block, first + jnp.arange(width, dtype=jnp.int32)[None] < p)
     chosen = lax.top_k(keys, min(k, width))[1]
     columns = jnp.where(first + chosen < p, first + chosen, _VACANT).astype(jnp.int32)
     new = TopK(jnp.take_along_axis(block, chosen, axis=1), columns)
@@ -166,7 +167,7 @@ def _first(entries: TopK, k: int) -> TopK:
 @jax.jit
 def _without_own(best: TopK) -> TopK:
     """Drops each row's own entry, or else its last."""
-    is_own = best.indices == jnp.arange(len(best.indices))[:, None]
+    is_own = best.indices == jnp.arange(len(best.indices), dtype=jnp.int32)[:, None]
     is_past = is_own.cumsum(axis=1)[:, :-1] > 0
     return jax.tree.map(
         lambda leaf: jnp.where(is_past, leaf[:, 1:], leaf[:, :-1]), best

@@ -80,7 +80,7 @@ def test_every_public_kernel_is_in_the_table():
         parameters = inspect.signature(function).parameters
         second = parameters.get("y") or parameters.get("b")
         if inspect.isfunction(function) and second and second.default is None:
-            is_other = "kernel" in parameters or name.endswith("_test")
+            is_other = "kernel" in parameters or ".stats." in name
             kernels |= set() if is_other else {function}
     assert kernels == {c.function for c in [*CASES.values(), *LIST_CASES.values()]}
 

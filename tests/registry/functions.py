@@ -158,10 +158,10 @@ add(
 )
 add(
     "comparisons.fit",
+    covariates=real(50_000, 2, value=ROWS[:, 1:3].copy()),
     outcome=real(50_000, value=WEIGHT / 4),
     first=integer(50_000, value=COLUMN),
     second=integer(50_000, value=(COLUMN + 1 + Y) % 4),
-    covariates=real(50_000, 2, value=WEIGHT[:, None] ** 2),
     prior=SCALAR,
     sample_weight=real(50_000, value=WEIGHT),
     num_items=4,
