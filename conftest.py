@@ -45,7 +45,7 @@ def pytest_addoption(parser):
 
 
 def _skipped_if_absent(report, config):
-    extras = ["polars", "pooch", "preflibtools", "rdata", "tinygp"]
+    extras = ["polars", "pooch", "preflibtools", "rdata", "tinygp", "tqdm"]
     if report.failed and config.getoption("--skip-absent-extras"):
         for name in extras:
             is_cause = f"No module named '{name}'" in str(report.longrepr)
