@@ -4,7 +4,6 @@ from functools import partial
 import jax
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
@@ -27,6 +26,10 @@ OUTCOME = _rng.binomial(2, expit(LOGITS[FIRST] - LOGITS[SECOND])) / 2
 COVARIATES = np.stack([np.ones(M), _rng.normal(size=M) * 1000], axis=1)
 WEIGHT, JUDGES = _rng.integers(0, 4, M), np.arange(M) % 60
 BATTLES = FIRST, SECOND, OUTCOME
+
+
+def polars(names):
+    return pytest.importorskip("polars").Series(names)
 
 
 def assert_same(found, expected, tolerance=2e-5):
@@ -74,7 +77,7 @@ def test_clusters_in_several_steps_and_under_jit():
 
 
 @pytest.mark.parametrize(
-    "wrap", [list, tuple, np.array, pd.Series, pd.Categorical, pl.Series]
+    "wrap", [list, tuple, np.array, pd.Series, pd.Categorical, polars]
 )
 def test_names_and_sides_change_nothing(wrap):
     names = np.array([*"fedcba"])
