@@ -65,6 +65,7 @@ def draw_pairs(aucs: pd.DataFrame, path: Path) -> None:
     left, right = figure.subplots(1, 2)
     left.boxplot(aucs, tick_labels=aucs.columns)
     left.set(ylabel="test AUC")
+    left.tick_params("x", rotation=30)
     for name in LEARNED:
         right.plot(aucs["median"], aucs[name], "o", label=name)
     right.axline((aucs["median"].min(),) * 2, slope=1, color="0.6")
