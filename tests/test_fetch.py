@@ -65,8 +65,10 @@ def in_r(value):
 
 
 def test_every_source_is_pinned_and_credited():
-    files = [file.split("/")[-1] for s in SOURCES.values() for file in s["files"]]
-    assert len(set(files)) == len(files)
+    # Downloads share a folder, so one name must stand for one checksum.
+    entries = [entry for s in SOURCES.values() for entry in s["files"].items()]
+    files = {(file.split("/")[-1], checksum) for file, checksum in entries}
+    assert len(dict(files)) == len(files)
     for name, source in SOURCES.items():
         assert re.search(r"/[0-9a-f]{40}/$", source["address"]) or "cifar" in name
         assert source["credit"]
