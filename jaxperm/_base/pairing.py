@@ -21,15 +21,18 @@ def pairable(function: Function) -> Function:
     def either(operands: Any, *rest: Any) -> Any:
         if not operands.paired:
             return function(operands, *rest)
-        return _broadcasting_map(
+        return broadcasting_map(
             lambda *sides: function(operands.with_sides(*sides), *rest), *operands.sides
         )
 
     return cast(Function, either)
 
 
-def _broadcasting_map(function: Callable[..., Any], *sides: Any) -> Any:
-    """A side is not mapped along an axis that it lacks, so it is sorted only once."""
+def broadcasting_map(function: Callable[..., Any], *sides: Any) -> Any:
+    """Maps a function of single samples over the leading axes of `(..., n)` pytrees.
+
+    A side is not mapped along an axis that it lacks, so it is sorted only once.
+    """
     shapes = [jax.tree.leaves(side)[0].shape[:-1] for side in sides]
     if not (whole := np.broadcast_shapes(*shapes)):
         return function(*sides)
@@ -39,4 +42,4 @@ def _broadcasting_map(function: Callable[..., Any], *sides: Any) -> Any:
         is_broadcast = length == 1 != whole[0]
         arguments.append(jax.tree.map(lambda a: a[0], side) if is_broadcast else side)
         axes.append(0 if length == whole[0] else None)
-    return jax.vmap(functools.partial(_broadcasting_map, function), axes)(*arguments)
+    return jax.vmap(functools.partial(broadcasting_map, function), axes)(*arguments)

@@ -248,9 +248,11 @@ def check_same_items(**arrays: AnyArray) -> None:
         )
 
 
-def paired_shape(**arrays: Any) -> tuple[int, ...]:
-    """The shape that the samples of two arrays broadcast to."""
+def result_shape(paired: bool, **arrays: Any) -> tuple[int, ...]:
+    """That of a kernel of two arrays: a Gram, or if `paired` what they broadcast to."""
     (first, a), (second, b) = arrays.items()
+    if not paired:
+        return a.shape[:-1] + b.shape[:-1]
     try:
         return np.broadcast_shapes(a.shape[:-1], b.shape[:-1])
     except ValueError as error:

@@ -105,7 +105,7 @@ def pair(
     both: dict[str, Any] = {names[0]: left, names[1]: read(y, names[1])}
     checks.check_same_items(**both)
     if paired:
-        checks.paired_shape(**both)
+        checks.result_shape(paired, **both)
     (alignment.check_cells if paired else alignment.check_items)(
         **{names[0]: x, names[1]: y}
     )

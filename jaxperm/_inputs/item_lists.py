@@ -16,11 +16,9 @@ def as_item_lists(
     checks.check_flag(paired, "paired")
     given = {"a": a} if b is None or b is a else {"a": a, "b": b}
     arrays = [_as_ids(value, name, paired) for name, value in given.items()]
-    shape = arrays[0].shape[:-1] + arrays[-1].shape[:-1]
-    if paired:
-        shape = checks.paired_shape(a=arrays[0], b=arrays[-1])
-        if arrays[0].ndim == arrays[-1].ndim == 2:
-            alignment.check_rows(**given)
+    shape = checks.result_shape(paired, a=arrays[0], b=arrays[-1])
+    if paired and arrays[0].ndim == arrays[-1].ndim == 2:
+        alignment.check_rows(**given)
     limits.check_gram(shape, arrays[0])
     advice = "Pass some of the lists at a time."
     size = sum(array.size for array in arrays)

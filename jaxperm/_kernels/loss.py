@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 
 from jaxperm._base.batches import bounded_under_vmap
 from jaxperm._base.choices import choose
+from jaxperm._base.pairing import broadcasting_map
 from jaxperm._base.xla import look_up, vary_with
 from jaxperm._inputs import checks, doors, limits
 from jaxperm._inputs.checks import AnyArray, ArrayLike
@@ -25,7 +26,7 @@ from jaxperm._inputs.pair_weights import (
 )
 from jaxperm._native import bridge
 from jaxperm._orders.ranks import among_kept
-from jaxperm._orders.smoothing import Noise, Smoothing, over_lists, working_size
+from jaxperm._orders.smoothing import Noise, Smoothing, working_size
 from jaxperm._pairs.count.signs import sign
 from jaxperm._pairs.statistics import fix_rounding
 from jaxperm._pairs.windows import MOST_SLOTS, sum_over_pairs, usual_width
@@ -254,7 +255,7 @@ def _sums_in_jax(
 ) -> _Sums:
     is_long = values.shape[-1] > choose("most_unsorted", _MOST_ITEMS_UNSORTED)
     if is_long and matrix is None:
-        return over_lists(
+        return broadcasting_map(
             functools.partial(_by_sorting, smoothing), values, mask, items
         )
 

@@ -65,9 +65,10 @@ class Operands:
         advice = "Compare some of the items; `spearman` and `rank` take more."
         limits.check(n, most_items, "`x` has", "items", advice)
         smooth = Smoothing.of(smoothing, noise, n, missing, by_sorting=by_sorting)
-        batches = [(samples[0] if s is None else s).shape[:-1] for s in samples]
-        shape = np.broadcast_shapes(*batches) if paired else sum(batches, ())
-        limits.check_gram(shape, samples[0])
+        other = samples[0] if samples[1] is None else samples[1]
+        limits.check_gram(
+            checks.result_shape(paired, x=samples[0], y=other), samples[0]
+        )
         dtype = checks.float_dtype(samples, smoothing, parameters)
         left, right = jax.tree.map(
             lambda a: to_orders(a, descending=descending), samples

@@ -43,9 +43,7 @@ def _in_strips(kernel: Callable[..., Any], x: Any, y: Any, paired: bool) -> Any:
     other = x if y is None else y
     if max(x.ndim, other.ndim) > 2:
         raise ValueError("Beside a sparse matrix, samples must be (n,) or (m, n).")
-    shape = (
-        checks.paired_shape(x=x, y=other) if paired else x.shape[:-1] + other.shape[:-1]
-    )
+    shape = checks.result_shape(paired, x=x, y=other)
     limits.check_gram(shape, None)
     most = sparse.most_rows(_MOST_ROWS, x, y)
     if not shape:

@@ -147,7 +147,6 @@ class System(NamedTuple):
     objective: Array
     gradient: Array
     diagonal: Array
-    hessian: Callable[[Array], Array]
     solve: Callable[[Array, Any], Array]
 
     @classmethod
@@ -178,9 +177,7 @@ class System(NamedTuple):
             )
 
         value = loss + (prior * params**2).sum() / 2
-        return cls(
-            value, without_shift(gradient + prior * params), diagonal, hessian, solve
-        )
+        return cls(value, without_shift(gradient + prior * params), diagonal, solve)
 
 
 def _is_resolved(data: Likelihood, params: Array, prior: Array) -> Array:

@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from jaxperm._base.choices import choose
 from jaxperm._base.linear import linear
+from jaxperm._base.pairing import broadcasting_map
 from jaxperm._base.pytrees import pytree
 from jaxperm._base.steps import map_rows
 from jaxperm._base.xla import scatter_rows, take_rows, vary_with
@@ -202,13 +203,6 @@ def working_size(values: Array, *_: object) -> int:
     return values.size * (min(n, 128) if n <= _MOST_ITEMS_UNSORTED else 16)
 
 
-def over_lists(function: Callable[..., Any], *lists: Any) -> Any:
-    """Maps a function of one list over the leading axes of pytrees of `(..., n)`."""
-    for _ in jax.tree.leaves(lists)[0].shape[:-1]:
-        function = jax.vmap(function)
-    return function(*lists)
-
-
 def _signs_in_jax(values: Array, smoothing: Smoothing, mask: Array) -> Array:
     if values.shape[-1] <= choose("most_unsorted", _MOST_ITEMS_UNSORTED):
         return jnp.where(mask, _sum_against_all(smoothing.sign, values, mask), 0)
@@ -216,7 +210,7 @@ def _signs_in_jax(values: Array, smoothing: Smoothing, mask: Array) -> Array:
     def one_list(values: Array, mask: Array) -> Array:
         return smoothing.sum_signs(values, None, mask[None].astype(values.dtype))[0]
 
-    return jnp.where(mask, over_lists(one_list, values, mask), 0)
+    return jnp.where(mask, broadcasting_map(one_list, values, mask), 0)
 
 
 def _sign_changes_in_jax(
