@@ -37,6 +37,9 @@ def _quick_examples(request):
     """An example compiles programs that it runs once, on a few numbers."""
     is_example = isinstance(request.node, pytest.DoctestItem)
     jax.config.update("jax_disable_most_optimizations", is_example)
+    needs_four = is_example and "make_mesh" in request.node.dtest.docstring
+    if needs_four and jax.device_count() < 4:
+        pytest.skip("there are fewer than four devices")
 
 
 def pytest_addoption(parser):
@@ -45,7 +48,7 @@ def pytest_addoption(parser):
 
 
 def _skipped_if_absent(report, config):
-    extras = ["polars", "pooch", "preflibtools", "rdata", "tinygp", "tqdm"]
+    extras = ["polars", "pooch", "preflibtools", "rdata", "tinygp"]
     if report.failed and config.getoption("--skip-absent-extras"):
         for name in extras:
             is_cause = f"No module named '{name}'" in str(report.longrepr)

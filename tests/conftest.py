@@ -99,7 +99,7 @@ def native_or_pure(request):
 
 @pytest.fixture
 def native():
-    if jaxperm.cpu_backend() == "jax":
+    if jaxperm.cpu_backend() == "jax" or not paths.ON_CPU:
         pytest.skip("the native library is not in use")
 
 
@@ -156,12 +156,19 @@ def run(monkeypatch, capsys):
 
 
 @pytest.fixture
-def mesh():
-    return Mesh(np.array(jax.devices()[:4]), ("rows",))
+def four_devices():
+    if jax.device_count() < 4:
+        pytest.skip("there are fewer than four devices")
+    return jax.devices()[:4]
 
 
 @pytest.fixture
-def explicit_mesh():
+def mesh(four_devices):
+    return Mesh(np.array(four_devices), ("rows",))
+
+
+@pytest.fixture
+def explicit_mesh(four_devices):
     return jax.make_mesh((2, 2), ("hosts", "cards"), (AxisType.Explicit,) * 2)
 
 

@@ -2,11 +2,14 @@
 
 import contextlib
 
+import jax
+
 from jaxperm._base import choices
 from jaxperm._native import library
 
+ON_CPU = jax.default_backend() == "cpu"
 # All that this machine has, whatever `JAXPERM_CPU` asks for.
-NATIVE = library.supported()
+NATIVE = library.supported() if ON_CPU else []
 BACKENDS = [*NATIVE, "jax"]
 
 _in_use = [library.cpu_backend()]

@@ -69,8 +69,8 @@ def test_kernels_match_their_definitions(label, mesh, rng):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("devices", "m"), [(4, 8), (4, 7), (4, 1), (3, 6), (1, 2)])
-def test_counts_are_exact_and_no_device_holds_all(devices, m, rng):
-    mesh = Mesh(np.array(jax.devices()[:devices]), ("any name",))
+def test_counts_are_exact_and_no_device_holds_all(devices, m, rng, four_devices):
+    mesh = Mesh(np.array(four_devices[:devices]), ("any name",))
     x = samples(rng, m)
     k = gram(jaxperm.discordant_pairs, x, mesh=mesh)
     assert isinstance(k, PaddedGram if m % devices else jax.Array)
@@ -90,7 +90,7 @@ def test_a_float_gram_is_exactly_symmetric_and_keeps_nan_apart(mesh, rng):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("second", [AxisType.Explicit, AxisType.Auto])
-def test_sharded_samples_on_two_axes(second, rng):
+def test_sharded_samples_on_two_axes(second, rng, four_devices):
     mesh = jax.make_mesh((2, 2), ("a", "b"), (AxisType.Explicit, second))
     x = samples(rng, 6)
     sharded = jax.device_put(x, NamedSharding(mesh, P("a")))

@@ -128,7 +128,7 @@ def test_each_container_gives_the_clean_result_or_its_cause(call):
 @pytest.mark.sweep
 @pytest.mark.parametrize("call", SMALL.values(), ids=SMALL)
 def test_jax_arrays_give_the_same_on_their_own_device(call):
-    (x, *rest), second = call.values, jax.devices()[1]
+    (x, *rest), second = call.values, jax.devices("cpu")[1]
     on_second = jax.device_put(call.values, second)
     with jax.transfer_guard("disallow"), jax.transfer_guard_device_to_device("allow"):
         found = call(*on_second)

@@ -23,8 +23,8 @@ def unloaded(monkeypatch):
 
 def test_the_library_is_built_where_there_is_a_compiler():
     """A build that fails falls back to pure JAX, and every other test would pass."""
-    if not shutil.which("c++") or sys.platform == "win32":
-        pytest.skip("no compiler")
+    if not shutil.which("c++") or sys.platform == "win32" or not paths.ON_CPU:
+        pytest.skip("there is no compiler, or the tests run on an accelerator")
     assert paths.NATIVE[-1:] == ["scalar"]
     assert jaxperm.cpu_backend() == (os.getenv("JAXPERM_CPU") or paths.NATIVE[0])
 

@@ -2,7 +2,6 @@ import re
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -131,6 +130,8 @@ def test_tables_as_they_come():
     expected = CrossFeatures().fit_transform(clean, y)
     features = CrossFeatures().fit(raw, y)
     same(features.transform(raw[raw.columns[::-1]]), expected)
+    import polars as pl  # Late, since a GPU machine may lack it.
+
     same(CrossFeatures().fit_transform(pl.from_pandas(raw), pl.Series(y)), expected)
     reordered = CrossFeatures().fit(raw[raw.columns[::-1]], y == "yes")
     assert [*map(set, reordered.crosses_)] == [*map(set, features.crosses_)]

@@ -6,7 +6,6 @@ import pickle
 import numpy as np
 import optax
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -53,6 +52,8 @@ def test_defaults_learn_several_named_classes(kind, capsys):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_tables_as_they_come(kind):
+    import polars as pl  # Late, since a GPU machine may lack it.
+
     y = labels(TRAIN) == "é"
     model = kind().fit(TRAIN, y)
     expected = model.decision_function(NEW)
