@@ -143,6 +143,27 @@ def test_intervals_cover_and_with_correlated_judges_only_clustered_ones_do():
     assert 0.9 < coverage(correlated, clusters=judges)[0] < 0.97
 
 
+def test_a_newcomer_with_one_draw_is_as_uncertain_as_the_model_says():
+    battles = np.r_[FIRST, N], np.r_[SECOND, 0], np.r_[OUTCOME, 0.5]
+    for options in {}, {"clusters": np.r_[JUDGES, 0]}:
+        found = fit(*battles, **options)
+        lead = np.eye(N + 1)[N] - np.eye(N + 1)[0]
+        # One even game has the information 1/4.
+        assert lead @ found.covariance @ lead == pytest.approx(4, rel=1e-3)
+        assert np.transpose(found.rank_intervals())[N].tolist() == [0, N]
+
+
+@pytest.mark.parametrize("games", [2, 5])
+def test_intervals_cover_a_newcomer(games):
+    rng, logits = np.random.default_rng(1), np.r_[LOGITS, 0.7]
+    first, second = np.r_[FIRST, [N] * games], np.r_[SECOND, [2] * games]
+    chances = expit(logits[first] - logits[second])
+    outcomes = rng.binomial(2, chances, (400, len(first))) / 2
+    found = jax.vmap(partial(fit, first, second, num_items=N + 1, prior=0.01))(outcomes)
+    errors = abs(found.logits[:, N] - (logits[N] - logits.mean()))
+    assert (errors < 1.96 * found.standard_errors[:, N]).mean() > 0.95
+
+
 def test_implicit_derivatives():
     def params(outcome, covariates, prior, weight):
         found = fit(

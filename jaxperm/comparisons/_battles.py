@@ -77,7 +77,7 @@ class Battles:
         return Quadratic(
             self.loss(params),
             self._joined(slopes, residuals, self.covariates),
-            self._joined(self._by_item(bends, bends), bends, self.covariates**2),
+            self._joined(self.by_item(bends, bends), bends, self.covariates**2),
             lambda v: self.pulled_back(bends * self.odds(v)),
         )
 
@@ -85,11 +85,11 @@ class Battles:
         won, lost = self.wins > 0, self.losses > 0
         to_first = look_up(members, self.second) & jnp.where(direction > 0, lost, won)
         to_second = look_up(members, self.first) & jnp.where(direction > 0, won, lost)
-        return self._by_item(to_first.astype(jnp.int32), to_second.astype(jnp.int32))
+        return self.by_item(to_first.astype(jnp.int32), to_second.astype(jnp.int32))
 
     def pulled_back(self, values: Array) -> Array:
         """Σ value · z."""
-        return self._joined(self._by_item(values, -values), values, self.covariates)
+        return self._joined(self.by_item(values, -values), values, self.covariates)
 
     def outer(self, weights: Array) -> Array:
         """Σ weight · z zᵀ."""
@@ -128,7 +128,7 @@ class Battles:
             return of_logits
         return jnp.concatenate([of_logits, weighted_sum(values, columns)])
 
-    def _by_item(self, to_first: Array, to_second: Array) -> Array:
+    def by_item(self, to_first: Array, to_second: Array) -> Array:
         sums = jnp.zeros_like(to_first, shape=self.n)
         for items, values in (self.first, to_first), (self.second, to_second):
             sums = sums.at[items.astype(jnp.uint32)].add(

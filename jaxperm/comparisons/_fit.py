@@ -19,6 +19,9 @@ from jaxperm.comparisons import _arguments, _covariates, _maximum
 from jaxperm.comparisons._battles import Battles
 from jaxperm.comparisons._ratings import Ratings
 
+# Battles that show no scatter may still have that of about this many even games.
+_UNSEEN_GAMES = 4
+
 
 class _Data(NamedTuple):
     """Checked arguments. The weights are those given, over 2^exponent."""
@@ -73,8 +76,9 @@ def fit(
       clusters: `(m,)` names. Battles that share one, such as a prompt or a judge, need
         not be independent. The errors are too small with under about 30 clusters.
       robust: whether the covariance is the sandwich estimate, which holds with draws
-        and if the model is wrong. If not, it is the inverse information, which is
-        the safer for rows that are tallies, and for items with only a few battles.
+        and if the model is wrong. An item with too few battles to show their scatter
+        takes it from the model. If false, it is the inverse information, which is the
+        safer for rows that are tallies.
 
     Returns:
       `Ratings`. Under `jit`, bad data gives NaN.
@@ -170,6 +174,7 @@ def _fit(data: _Data, options: _Options) -> tuple[Ratings, Array, Array]:
         covariance = share * inverse
         if options.robust:
             spread = _spread_of_scores(battles, odds, data, share, options)
+            spread += share * _unseen_spread(battles, odds, spread / share, share)
             # The prior counts as data with errors of its own.
             spread = logits.with_prior(spread, share * prior, n)
             covariance = dot(dot(inverse, spread), inverse)
@@ -200,3 +205,16 @@ def _spread_of_scores(
     )
     others = (weights > 0) & (data.clusters != data.clusters[weights.argmax()])
     return spread * jnp.where(others.any(), 1, jnp.nan)
+
+
+def _unseen_spread(battles: Battles, odds: Array, seen: Array, share: Array) -> Array:
+    """What items with too few battles to show their scatter take from the model.
+
+    A newcomer's logit fits its one draw exactly, which would make it look certain.
+    """
+    bends = battles.bends(odds)
+    expected = battles.by_item(bends, bends)
+    least = jnp.minimum(expected, share * (_UNSEEN_GAMES / 4))
+    lack = jnp.maximum(least - seen.diagonal()[: battles.n], 0)
+    lack /= jnp.where(expected > 0, expected, 1)
+    return battles.outer(bends * jnp.maximum(lack[battles.first], lack[battles.second]))
