@@ -93,6 +93,6 @@ __all__ = [
     "weights",
 ]
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _publish(__name__)

@@ -1,7 +1,7 @@
 """A sample of all that users may store, each with what it must go on giving.
 
 At a release that changes what any of it holds, run
-`python -m tests.base.stored > tests/base/pickles/COMMIT.pickle`.
+`python -m tests.base.stored > tests/base/pickles/VERSION.pickle`.
 Never change or remove an earlier file.
 """
 
@@ -94,8 +94,15 @@ def fit_everything():
             key=jax.random.key(0),
             prior=0.1,
         ),
+        "ratings": jaxperm.comparisons.fit(
+            TABLE.text, np.where(TABLE.text == "a", "b", "c"), Y, covariates=X[:, 3:]
+        ),
+        "screen": jaxperm.stats.screen(X.T[[0, 1, 2, 0]]),
+        "top_k": jaxperm.distributed.gram_top_k(jaxperm.kendall, X, k=2),
+        "ridge targets": machines.kernel_ridge(gram, X[:, :2] / 47, l2=1.0),
         "local_search": jaxperm.local_search(lambda p: p @ X[0], np.arange(5)),
     }
+    results["intervals"] = results["ratings"].rank_intervals()
     for name in ("suquan", "learned_kendall"):
         results[f"{name} descending"] = getattr(jaxperm, name).fit(
             X, Y, method="joint", max_steps=9, descending=True
@@ -126,6 +133,9 @@ def outputs(name, result):
             return result.score(X % 3)
         case "mixture" | "plackett_luce":
             return getattr(result, "params", result).log_prob(jaxperm.to_permutation(X))
+        case "ratings":
+            chances = result.win_probability("a", "c", X[:, 3:])
+            return np.hstack([chances, result.standard_errors])
         case "kernel":
             return result(X)
         case "weights":
@@ -138,7 +148,7 @@ def outputs(name, result):
             return result.predict(X)
     if isinstance(result, BaseEstimator):
         return result.decision_function(X)
-    return np.hstack(result)
+    return np.hstack([*map(np.ravel, result)])
 
 
 if __name__ == "__main__":

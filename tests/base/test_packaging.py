@@ -14,14 +14,8 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 PICKLES = Path(__file__).with_name("pickles")
 CLASSES = {name: member for name, member in PUBLIC.items() if inspect.isclass(member)}
-# Plain tuples that describe a file, or that are newer than the release.
-NOT_STORED = [
-    "jaxperm.comparisons.RankIntervals",
-    "jaxperm.distributed.TopK",
-    "jaxperm.stats.ScreenResult",
-    "jaxperm.datasets.Dataset",
-    "jaxperm.datasets.Profile",
-]
+# Plain tuples that describe a file.
+NOT_STORED = ["jaxperm.datasets.Dataset", "jaxperm.datasets.Profile"]
 
 
 def test_every_public_function_pickles_as_itself():
@@ -40,7 +34,7 @@ def test_a_private_name_is_noticed():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("version", ["0.1.0", "8313ffe", "840a39b"])
+@pytest.mark.parametrize("version", ["0.1.0", "8313ffe", "840a39b", "0.3.0"])
 def test_what_a_release_stored_gives_the_same_outputs(version):
     stored = load((PICKLES / f"{version}.pickle").read_bytes())
     for name, (result, expected) in stored.items():
@@ -60,14 +54,10 @@ def test_the_release_stored_every_type():
             opened.add(f"{module}.{name}")
             return super().find_class(module, name)
 
-    with (PICKLES / "840a39b.pickle").open("rb") as file:
+    with (PICKLES / "0.3.0.pickle").open("rb") as file:
         Recorder(file).load()
-    # A `PaddedGram` lives on the devices of one run. `Ratings` are newer.
-    assert CLASSES.keys() - opened == {
-        "jaxperm.distributed.PaddedGram",
-        "jaxperm.comparisons.Ratings",
-        *NOT_STORED,
-    }
+    # A `PaddedGram` lives on the devices of one run.
+    assert CLASSES.keys() - opened == {"jaxperm.distributed.PaddedGram", *NOT_STORED}
 
 
 @pytest.mark.parametrize("name", NOT_STORED)
