@@ -132,7 +132,7 @@ def refusals() -> None:
         try:
             job()
         except ValueError as error:
-            if "limit" in str(error):
+            if "maximum" in str(error):
                 return
             raise
         raise RuntimeError("The job was not refused.")

@@ -118,6 +118,7 @@ def _lbfgs(problem: Problem) -> optax.GradientTransformationExtraArgs:
             problem.free(curvatures),
             jnp.sqrt(jnp.maximum(null_objective(problem.loss, problem.labels), 1)),
         )
+    # Backtracking is faster on these problems than Optax's zoom search.
     # The gap may need steps whose gain is too small for the value to show.
     line_search = optax.scale_by_backtracking_linesearch(
         _MOST_BACKTRACKS,
