@@ -1,5 +1,8 @@
 """Exact, fast kernels, models and feature crosses for learning from orders, in JAX."""
 
+import importlib as _importlib
+import typing as _typing
+
 from jaxperm import (
     comparisons,
     consensus,
@@ -96,3 +99,12 @@ __all__ = [
 __version__ = "0.3.0"
 
 _publish(__name__)
+
+# Hidden from type checkers, which would then accept any misspelt name.
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Loads an extra at its first use, since what it needs is optional."""
+        if name not in ("plot", "sklearn"):
+            raise AttributeError(f"module 'jaxperm' has no attribute {name!r}")
+        return _importlib.import_module(f"jaxperm.{name}")

@@ -86,13 +86,15 @@ def test_every_public_function_has_an_example():
 
 
 @pytest.mark.slow
-def test_importing_starts_no_device_and_loads_no_extra():
+def test_importing_starts_no_device_and_loads_extras_only_when_used():
     # JAX refuses to change the number of devices once it has started any.
     program = """
 import sys, jax, jaxperm
 jax.config.update("jax_num_cpu_devices", 3)
 assert jax.device_count("cpu") == 3
 assert not {"sklearn", "narwhals", "matplotlib", "pandas"} & set(sys.modules)
+assert jaxperm.sklearn.RankKernel and jaxperm.plot.leaderboard
+assert not hasattr(jaxperm, "scikit")
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
 

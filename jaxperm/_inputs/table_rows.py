@@ -85,8 +85,8 @@ def _check_comparable(labels: list[str], columns: list[Column]) -> None:
     for label, kind in kinds:
         if kind in ("text", "mixed values"):
             raise ValueError(
-                f"{label} holds {kind}, but must hold numbers. Where only the order "
-                "counts, dates, durations and ordered categories serve too."
+                f"{label} holds {kind}. Numbers serve, and where only the order "
+                "counts, so do dates, durations and ordered categories."
             )
         if kind != kinds[0][1]:
             raise ValueError(
