@@ -66,7 +66,8 @@ class Battles:
         return (self.losses * softplus(odds) + self.wins * softplus(-odds)).sum()
 
     def extent(self, step: Array) -> Array:
-        return jnp.abs(self.odds(step)).max()
+        # A row of no weight may hold any covariates, and must not shorten the step.
+        return jnp.where(self.wins + self.losses > 0, jnp.abs(self.odds(step)), 0).max()
 
     def near(self, params: Array) -> Quadratic:
         odds = self.odds(params)
