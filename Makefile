@@ -72,8 +72,9 @@ h100:
 	$(VENV)-h100/bin/python -m tests.devices.h100 '$(CASES)'
 
 # For a machine with a GPU. It installs nothing: $(PYTHON) runs the source tree, and needs
-# JAX, Optax, pytest with xdist, Hypothesis, SciPy, pandas, scikit-learn and Matplotlib. A
-# step that runs out of its share of eight minutes is stopped, and the other still runs.
+# JAX, Optax, pytest with xdist, Hypothesis, SciPy, pandas, Arrow, Narwhals, scikit-learn,
+# Equinox, tqdm and Matplotlib. A step that runs out of its share of eight minutes is
+# stopped, and the other still runs.
 DEVICE ?= gpu
 
 gpu: export XLA_PYTHON_CLIENT_PREALLOCATE = false
@@ -82,7 +83,7 @@ gpu:
 	$(PYTHON) -c 'import jax; print(jax.devices("$(DEVICE)"))'
 	PROFILE=$(BUILD)/profile timeout 150 $(PYTHON) benchmarks/devices.py; \
 	  timed=$$?; \
-	  timeout 310 $(PYTHON) -m pytest -n auto --maxprocesses 16 --skip-absent-extras $(TESTS) && \
+	  timeout -s INT -k 10 310 $(PYTHON) -m pytest -n auto --maxprocesses 16 --skip-absent-extras $(TESTS) && \
 	  exit $$timed
 
 # The experiments and the benchmarks download their data into this folder.

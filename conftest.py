@@ -37,7 +37,12 @@ def _quick_examples(request):
     """An example compiles programs that it runs once, on a few numbers."""
     is_example = isinstance(request.node, pytest.DoctestItem)
     jax.config.update("jax_disable_most_optimizations", is_example)
-    needs_four = is_example and "make_mesh" in request.node.dtest.docstring
+
+
+def pytest_runtest_setup(item):
+    # In a fixture, a skip would need a line number, which some docstrings lack.
+    is_example = isinstance(item, pytest.DoctestItem)
+    needs_four = is_example and "make_mesh" in item.dtest.docstring
     if needs_four and jax.device_count() < 4:
         pytest.skip("there are fewer than four devices")
 

@@ -39,7 +39,8 @@ def several_hosts(script, rng):
     ):
         exec(script, {})
     initialize.assert_called_once()
-    rows = [np.load(f"rows-from-{start}.npy") for start in (0, 2, 4, 6)]
+    rows = [np.load(path) for path in sorted(Path().glob("rows-from-*.npy"))]
+    assert len(rows) == min(jax.device_count(), len(x))
     expected = reference.gram(reference.kendall, x)
     np.testing.assert_allclose(np.vstack(rows), expected, atol=1e-6)
 

@@ -21,10 +21,12 @@ def unloaded(monkeypatch):
     monkeypatch.setattr(library, "_library", library._library.__wrapped__)
 
 
-def test_the_library_is_built_where_there_is_a_compiler():
+def test_the_library_is_built_where_there_is_a_compiler(pytestconfig):
     """A build that fails falls back to pure JAX, and every other test would pass."""
     if not shutil.which("c++") or sys.platform == "win32" or not paths.ON_CPU:
         pytest.skip("there is no compiler, or the tests run on an accelerator")
+    if pytestconfig.getoption("--skip-absent-extras") and not paths.NATIVE:
+        pytest.skip("the source tree is run without being built")
     assert paths.NATIVE[-1:] == ["scalar"]
     assert jaxperm.cpu_backend() == (os.getenv("JAXPERM_CPU") or paths.NATIVE[0])
 
