@@ -1,7 +1,9 @@
 """Every jittable function and its gradient at a real size, against a CPU's results.
 
-With no accelerator, the CPU takes the accelerator's paths in its place.
+In `make gpu DEVICE=cpu`, the CPU takes the accelerator's paths in its place.
 """
+
+import os
 
 import jax
 import numpy as np
@@ -10,7 +12,9 @@ import pytest
 from tests import paths
 from tests.registry import LARGE, calls
 
-pytestmark = [pytest.mark.sweep] if paths.ON_CPU else []
+pytestmark = pytest.mark.skipif(
+    paths.ON_CPU and os.environ.get("DEVICE") != "cpu", reason="there is no accelerator"
+)
 
 # A mixture has many local optima on random data, so two fits need not agree.
 CALLS = {k: c for k, c in LARGE.items() if c.shapes and "fit_mixture" not in k}
