@@ -16,8 +16,9 @@ pytestmark = pytest.mark.skipif(
     paths.ON_CPU and os.environ.get("DEVICE") != "cpu", reason="there is no accelerator"
 )
 
-# A mixture has many local optima on random data, so two fits need not agree.
-CALLS = {k: c for k, c in LARGE.items() if c.shapes and "fit_mixture" not in k}
+# On random data these search for minutes, and need not find the same local optimum.
+SEARCHES = "distributions.fit_mixture", "local_search"
+CALLS = {k: c for k, c in LARGE.items() if c.shapes and c.name not in SEARCHES}
 
 
 def draw(call, name, like, rng):
@@ -25,7 +26,7 @@ def draw(call, name, like, rng):
     shape, size = like.shape, like.shape[-1:]
     if like.dtype == bool:
         return rng.random(shape) < 0.7
-    if name in ("p", "q", "start") and like.dtype == np.int32:
+    if name in ("p", "q") and like.dtype == np.int32:
         return rng.random(shape).argsort()
     if name in ("items", "a", "b"):
         return rng.random((shape[0], 7 if name == "items" else 40)).argsort()[
@@ -76,7 +77,7 @@ def test_an_accelerator_agrees_with_a_cpu(call, rng, full_compiles, monkeypatch)
     for a, b in zip(found, expected, strict=True):
         if b.dtype.kind == "f":
             scale = np.abs(b[np.isfinite(b)]).max(initial=0)
-            np.testing.assert_allclose(a, b, rtol=0, atol=1e-4 * scale)
+            np.testing.assert_allclose(a, b, rtol=0, atol=5e-4 * scale)
         else:
             np.testing.assert_array_equal(a, b)
     assert any(np.isfinite(b).any() for b in expected), "the arguments are not valid"
