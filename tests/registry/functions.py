@@ -251,6 +251,8 @@ add(
     method="svd",
     loss="hinge",
     batch_size=32,
+    # Over more passes, the hinge's kinks turn rounding errors into other steps.
+    max_steps=40,
     gradient=False,
 )
 
