@@ -118,7 +118,7 @@ bench: $(VENV)/bench.installed
 	$(BIN)/python -m pip install --quiet --no-deps rbo arena-rank
 	$(FETCH) > /dev/null
 	for name in kendall weighted smoothing lists_and_tests screens rankings leaderboards \
-	  features learning fourier crosses cross_features devices sizes; do \
+	  features learning fourier crosses cross_features instruction_sets devices sizes; do \
 	  $(BIN)/python benchmarks/$$name.py || exit; \
 	done
 
