@@ -101,9 +101,37 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keeps the rows of `X`, or draws landmarks from them. `y` is ignored."""
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Values:
+        """`fit(X).transform(X)`, which reuses the Gram that the fit measures."""
+        gram = self._fit(X)
+        if self.whitening_ is not None or len(gram) < len(self.rows_):
+            return self.transform(X)
+        gram /= self.scale_
+        return _typed_like(gram, self.rows_)
+
+    def transform(self, X: Any) -> Values:
+        """The kernel with each of `rows_`, or as many features, `(m, len(rows_))`."""
+        x = new_samples(self, X, "rows_")
+        is_same = np.array_equal(x, self.rows_, equal_nan=True)
+        gram = self._scaled_gram(x, None if is_same else self.rows_)
+        if self.whitening_ is not None:
+            for first in range(0, len(gram), _LONGEST_SIDE):
+                gram[first : first + _LONGEST_SIDE] @= self.whitening_
+        return _typed_like(gram, x)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing != "propagate"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _fit(self, X: Any) -> Values:
         with fitting(self, X, None, None):
             x = training_samples(self, X)
-            self._measure(x)
+            measured = self._measure(x)
             if self.n_components is None:
                 self.rows_, self.whitening_ = x.copy(), None
             else:
@@ -114,26 +142,13 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
                 gram = self._scaled_gram(self.rows_, None)
                 self.whitening_ = np.asarray(whitening(gram, count))
             self._n_features_out = len(self.rows_)
-        return self
+        return measured
 
-    def transform(self, X: Any) -> Values:
-        """The kernel with each of `rows_`, or as many features, `(m, len(rows_))`."""
-        x = new_samples(self, X, "rows_")
-        is_same = np.array_equal(x, self.rows_, equal_nan=True)
-        gram = self._scaled_gram(x, None if is_same else self.rows_)
-        if self.whitening_ is not None:
-            for first in range(0, len(gram), _LONGEST_SIDE):
-                gram[first : first + _LONGEST_SIDE] @= self.whitening_
-        return gram.astype(x.dtype if x.dtype == np.float32 else float, copy=False)
+    def _measure(self, x: Values) -> Values:
+        """Sets `lam_` and `scale_`, and returns the Gram of the rows that it used.
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing != "propagate"
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-    def _measure(self, x: Values) -> None:
-        """Sets `lam_` and `scale_`. The kernel checks its own options on the way."""
+        The kernel checks its own options on the way.
+        """
         checks.check_flag(self.scale, "scale")
         if len(x) > _MOST_ROWS_MEASURED:
             x = np.random.default_rng(0).choice(x, _MOST_ROWS_MEASURED, replace=False)
@@ -155,6 +170,7 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
                 "Turn on `jax_enable_x64` and pass float64 rows, or choose a kernel "
                 "that sees the difference. `scale=False` keeps it as it is."
             )
+        return gram
 
     def _function(self) -> Callable[[Any, Any], Any]:
         if callable(self.kernel):
@@ -194,6 +210,10 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
                 )
             gram[rows, columns] = np.where(np.isnan(block), 0, block)
         return gram  # type: ignore[return-value]
+
+
+def _typed_like(gram: Values, x: Values) -> Values:
+    return gram.astype(x.dtype if x.dtype == np.float32 else float, copy=False)
 
 
 def _differ_in_order(x: Values) -> bool:

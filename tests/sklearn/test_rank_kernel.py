@@ -51,6 +51,23 @@ def test_lam_and_scale_come_from_the_training_rows(rng):
     assert variance(many) == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.parametrize(
+    ("options", "calls"),
+    [({}, 1), ({"scale": False}, 2), ({"n_components": 4}, 3)],
+)
+def test_fit_transform_computes_no_gram_twice(options, calls, rng):
+    x, seen = rng.normal(size=(30, 5)), []
+
+    def kernel(a, b):
+        seen.append(a)
+        return jaxperm.kendall(a, b)
+
+    model = RankKernel(kernel, random_state=0, **options)
+    found = model.set_output(transform="pandas").fit_transform(x)
+    assert len(seen) == calls
+    assert found.equals(model.transform(x))
+
+
 def test_a_search_over_lam_and_folds_compiles_once(compilations):
     pipeline = Pipeline(
         [("kernel", RankKernel("mallows")), ("svm", SVC(kernel="precomputed"))]
