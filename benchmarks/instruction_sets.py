@@ -53,9 +53,10 @@ def instruction_sets() -> None:
     for title, job in jobs():
         expected = np.asarray(job())
         times: dict[str, list[float]] = {name: [] for name in names}
-        # They share one compiled program, so they can take turns.
+        # Not `take_turns`, which would also time the check that `select` runs.
         for name in names * 11:
-            assert library.select(name) == name
+            selected = library.select(name)
+            assert selected == name
             seconds, found = timed(job)
             np.testing.assert_allclose(found, expected, 0, 1e-5 * abs(expected).max())
             times[name].append(seconds)

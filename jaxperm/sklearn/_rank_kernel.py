@@ -129,6 +129,7 @@ class RankKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MigratingEst
         return tags
 
     def _fit(self, X: Any) -> Values:
+        """Fits, and returns the unscaled Gram of the rows that it measured."""
         with fitting(self, X, None, None):
             x = training_samples(self, X)
             measured = self._measure(x)
